@@ -1,0 +1,74 @@
+"""The ways a run can end badly. Each knows its exit status and may carry a hint."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import ClassVar
+
+
+class HubportError(Exception):
+    """A failure that is shown to the user as one message, never as a traceback."""
+
+    exit_status: ClassVar[int]
+
+    def __init__(self, message: str, *, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.hint})" if self.hint else self.message
+
+
+class UnprovedError(HubportError):
+    """The converted model is not proved to match its original."""
+
+    exit_status = 1
+
+
+class UsageError(HubportError):
+    """The command, or the place that it writes to, cannot work as given."""
+
+    exit_status = 2
+
+
+class SourceError(HubportError):
+    """The source is damaged, ambiguous or not convertible."""
+
+    exit_status = 3
+
+
+class NetworkError(HubportError):
+    """The Hub or another server could not be reached, or said no."""
+
+    exit_status = 4
+
+
+class RuntimeSetupError(HubportError):
+    """The original framework could not be installed or run."""
+
+    exit_status = 5
+
+
+class Refusals:
+    """Collects every reason not to convert, so that the user learns them all in one run."""
+
+    def __init__(self) -> None:
+        self._causes: list[SourceError] = []
+
+    def add(self, cause: str, *, hint: str | None = None) -> None:
+        self._causes.append(SourceError(cause, hint=hint))
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Keep a refusal raised in the block for later, and carry on after the block."""
+        try:
+            yield
+        except SourceError as cause:
+            self._causes.append(cause)
+
+    def raise_if_any(self) -> None:
+        if len(self._causes) == 1:
+            raise self._causes[0]
+        if self._causes:
+            listed = "".join(f"\n  - {cause}" for cause in self._causes)
+            raise SourceError(f"this checkpoint cannot be converted:{listed}")

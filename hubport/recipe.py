@@ -1,0 +1,158 @@
+"""One job's options, whether they come from flags, from hubport.yaml or from Python."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+)
+
+from hubport.errors import UsageError
+
+StorageDtype = Literal["float32", "float16", "bfloat16"]
+
+NO_TOKENIZER = "none"
+MODEL_FLAGS = {"task", "part", "labels", "set"}
+"""The options that say which model is meant, and that hold no path."""
+_SET_BY_FLAG = {
+    "architectures": "--task",
+    "dtype": "--dtype",
+    "id2label": "--labels",
+    "label2id": "--labels",
+}
+"""Config keys that `--set` may not touch, because other things must change with them."""
+_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "KI": 2**10, "MI": 2**20, "GI": 2**30}
+
+
+def typed_yaml(written: str) -> Any:
+    """The value of a `--set`."""
+    try:
+        value = yaml.load(written, _ValueLoader)
+    except (yaml.YAMLError, RecursionError):
+        raise ValueError("the value is not valid YAML") from None
+    return {str(key): item for key, item in value.items()} if isinstance(value, dict) else value
+
+
+class _ValueLoader(yaml.SafeLoader):
+    """YAML 1.1 reads 1e-5 as text, which no one who types it means."""
+
+
+_ValueLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
+)
+
+
+def bytes_in(size: str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMG]I?)?B?", size.strip().upper())
+    if match is None:
+        raise ValueError(f"{size!r} is not a size such as 500MB or 5GB")
+    return int(float(match[1]) * _UNITS[match[2] or ""])
+
+
+def _as_bytes(size: object) -> object:
+    return bytes_in(size) if isinstance(size, str) else size
+
+
+def _distinct(labels: tuple[str, ...]) -> tuple[str, ...]:
+    if "" in labels or len(set(labels)) < len(labels):
+        raise ValueError("each label needs a name of its own")
+    return labels
+
+
+def _settable(overrides: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for key in overrides.keys() & _SET_BY_FLAG.keys():
+        raise ValueError(f"{key} is set by {_SET_BY_FLAG[key]}")
+    json.dumps(overrides, allow_nan=False)
+    return overrides
+
+
+def _written_as(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"expected {expected}, not {text!r}")
+        return text
+
+    return AfterValidator(check)
+
+
+_ClassName = Annotated[str, _written_as(r".+:\w[\w.]*", "module:Class or file.py:Class")]
+_Device = Annotated[str, _written_as(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cuda:N")]
+_Sha256 = Annotated[str, AfterValidator(str.lower), _written_as(r"[0-9a-f]{64}", "64 hex digits")]
+
+
+class Options(BaseModel):
+    """Validated options. A bad one is a `UsageError` that names its flag."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
+
+    def __init__(self, **options: object) -> None:
+        try:
+            super().__init__(**options)
+        except ValidationError as invalid:
+            faults = (
+                f"--{str(fault['loc'][0]).removeprefix('model_').replace('_', '-')}: "
+                f"{fault['msg'].removeprefix('Value error, ')}"
+                for fault in invalid.errors()
+            )
+            raise UsageError("; ".join(faults)) from None
+
+
+class CardOptions(Options):
+    """Card metadata that only the author knows."""
+
+    license: str | None = None
+    language: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    base_model: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()
+    pipeline_tag: str | None = None
+    template: Path | None = None
+
+    def given(self) -> dict[str, JsonValue]:
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"template"})
+
+
+class Recipe(Options):
+    """How to convert and verify one checkpoint. Each field is the flag of the same name."""
+
+    sha256: _Sha256 | None = None
+    task: str | None = None
+    part: str | None = None
+    labels: Annotated[tuple[str, ...], AfterValidator(_distinct)] = ()
+    set: Annotated[dict[str, JsonValue], AfterValidator(_settable)] = {}
+    tokenizer: tuple[str, ...] = ()
+    model_class: _ClassName | None = None
+    """`--class`"""
+    inputs: str | None = None
+    metadata: tuple[str, ...] = ()
+    dtype: StorageDtype | None = None
+    max_shard_size: Annotated[int, BeforeValidator(_as_bytes), Field(gt=0)] = 5 * 10**9
+    also: tuple[Literal["tf"], ...] = ()
+    verify: bool = True
+    device: _Device = "auto"
+    reference_python: Path | None = None
+    card: CardOptions = CardOptions()
+
+    @property
+    def wants_tokenizer(self) -> bool:
+        return NO_TOKENIZER not in self.tokenizer
+
+
+class Delivery(Options):
+    """How a model reaches the Hub. Each field is the `publish` flag of the same name."""
+
+    direct: bool = False
+    private: bool = False
+    tag: str | None = None
+    dry_run: bool = False
+    replace: bool = False
+    allow_unverified: bool = False
