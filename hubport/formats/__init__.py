@@ -1,0 +1,1 @@
+"""File formats, as lazy named tensors. Nothing here knows a model."""

@@ -1,0 +1,193 @@
+"""A TensorFlow checkpoint: an `.index` of entries, and `.data-*` shards that hold their bytes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import google_crc32c
+
+from hubport.errors import SourceError
+from hubport.formats.leveldb_table import Cursor, MalformedError, masked, read_table
+from hubport.formats.source_file import SourceFile, Span, read_bytes
+from hubport.formats.tensor import BLOCK_BYTES, Tensor, dtype_named
+from hubport.formats.tf_protos import DTYPES, STRING, parse
+from hubport.formats.tf_slices import SLICE_KEY_START, joined, slice_key
+from hubport.formats.view import View, is_shape, lazy_tensor
+
+MAX_SHARDS = 10_000
+MAX_STRING_BYTES = 256 << 20
+"""Of all strings together: entries may overlap."""
+
+_SUFFIX = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})$")
+_LATEST = re.compile(r'^model_checkpoint_path:\s*"(.*)"', re.MULTILINE)
+_STATE_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class Bundle:
+    prefix: Path
+    files: list[Path]
+    """The index, then the data shards."""
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+    """Each is checked against its CRC32C when it is first read."""
+    strings: dict[str, bytes] = field(default_factory=dict)
+    """The scalar string tensors, such as the object graph."""
+    partitioned: dict[str, int] = field(default_factory=dict)
+    """The number of slices of each variable that was saved in several, and is joined here."""
+    opaque: list[str] = field(default_factory=list)
+    """Entries that are no numbers: arrays of strings, the state of an iterator."""
+
+
+def bundle_prefix(path: Path) -> Path | None:
+    """The checkpoint that `path` is the prefix of, is one file of, or names as the latest."""
+    if _with_suffix(path, ".index").is_file():
+        return path
+    if not path.is_file():
+        return None
+    if path.name == "checkpoint":
+        return _latest_prefix(path)
+    return path.with_name(_SUFFIX.sub("", path.name)) if _SUFFIX.search(path.name[1:]) else None
+
+
+def read_bundle(prefix: Path) -> Bundle:
+    index_path = _with_suffix(prefix, ".index")
+    if not index_path.is_file():
+        raise SourceError(
+            f"the checkpoint's index {index_path} is missing",
+            hint="a checkpoint is its .index file and all of its .data files",
+        )
+    return _Reader(prefix, SourceFile(index_path)).read()
+
+
+def _with_suffix(prefix: Path, suffix: str) -> Path:
+    return Path(f"{prefix}{suffix}")
+
+
+def _latest_prefix(state: Path) -> Path | None:
+    file = SourceFile(state)
+    text = read_bytes(file, 0, min(file.size, _STATE_BYTES)).decode("latin-1")
+    if not (latest := _LATEST.search(text)):
+        return None
+    # Text protobuf escapes bytes as C does.
+    path = latest[1].encode("latin-1").decode("unicode_escape", "replace")
+    path = path.encode("latin-1", "replace").decode(errors="replace")
+    # The folder is usually that of the machine that trained the model, so only the name counts.
+    prefix = state.parent / PureWindowsPath(path).name
+    return prefix if _with_suffix(prefix, ".index").is_file() else None
+
+
+class _Reader:
+    def __init__(self, prefix: Path, index: SourceFile) -> None:
+        self._prefix = prefix
+        self._index = index
+        self._table = read_table(index)
+        if b"" not in self._table:
+            raise index.damaged("it has no header")
+        header = parse("BundleHeader", self._table.pop(b""), index)
+        self._byteorder = "big" if header.endianness else "little"
+        self._shards = self._open_shards(header.num_shards)
+        self._unused_slices = {k: v for k, v in self._table.items() if k[:1] == SLICE_KEY_START}
+        self._string_bytes = 0
+
+    def read(self) -> Bundle:
+        bundle = Bundle(self._prefix, [file.path for file in (self._index, *self._shards)])
+        for key, value in self._table.items():
+            if key.startswith(SLICE_KEY_START):
+                continue
+            name = key.decode(errors="backslashreplace")
+            entry = parse("BundleEntry", value, self._index)
+            if entry.dtype in DTYPES and entry.slices:
+                bundle.tensors[name] = self._joined(name, key, entry)
+                if len(entry.slices) > 1:
+                    bundle.partitioned[name] = len(entry.slices)
+            elif entry.dtype in DTYPES:
+                bundle.tensors[name] = self._tensor(name, entry)
+            elif entry.dtype == STRING and not entry.shape.dim:
+                bundle.strings[name] = self._string(name, entry)
+            else:
+                bundle.opaque.append(name)
+        return bundle
+
+    def _open_shards(self, count: int) -> Sequence[SourceFile]:
+        if not 0 < count <= MAX_SHARDS:
+            raise self._index.damaged(f"it declares {count:,} data shards")
+        paths = [_with_suffix(self._prefix, f".data-{n:05}-of-{count:05}") for n in range(count)]
+        if missing := [path.name for path in paths if not path.is_file()]:
+            more = f" and {len(missing) - 1} more" if missing[1:] else ""
+            raise SourceError(
+                f"{self._prefix} is missing its data shard {missing[0]}{more}",
+                hint="download or copy the whole checkpoint again",
+            )
+        return [SourceFile(path) for path in paths]
+
+    def _shape(self, name: str, entry: Any) -> tuple[int, ...]:
+        shape = tuple(dimension.size for dimension in entry.shape.dim)
+        if not is_shape(shape):
+            raise self._index.damaged(f"{name} has an impossible shape")
+        return shape
+
+    def _span(self, name: str, entry: Any) -> Span:
+        if not 0 <= entry.shard_id < len(self._shards) or min(entry.offset, entry.size) < 0:
+            raise self._index.damaged(f"{name} lies in no data shard")
+        shard: SourceFile = self._shards[entry.shard_id]
+        if entry.offset + entry.size > shard.size and shard.head().startswith(b"version https:"):
+            raise shard.wrong_kind("a data shard")
+        return shard.span(entry.offset, entry.size)
+
+    def _tensor(self, name: str, entry: Any) -> Tensor:
+        view = View.contiguous(dtype_named(DTYPES[entry.dtype]), self._shape(name, entry))
+        if view.nbytes != entry.size:
+            raise self._index.damaged(f"the size of {name} does not fit its shape")
+        span, expected = self._span(name, entry), entry.crc32c
+
+        # A pass of its own, since a reader may want only some rows, or want them in any order.
+        @cache
+        def checked() -> Span:
+            crc = 0
+            for start in range(0, span.size, BLOCK_BYTES):
+                block = read_bytes(span, start, min(BLOCK_BYTES, span.size - start))
+                crc = google_crc32c.extend(crc, block)
+            _require_crc(name, span, crc, expected)
+            return span
+
+        origin = (span.file.real_path, span.start)
+        return lazy_tensor(view, checked, origin=origin, byteorder=self._byteorder)
+
+    def _joined(self, name: str, key: bytes, entry: Any) -> Tensor:
+        pieces = []
+        for piece in entry.slices:
+            # An extent with no length is a whole axis.
+            extents = [(e.start, e.length if e.HasField("length") else -1) for e in piece.extent]
+            if (stored := self._unused_slices.pop(slice_key(key, extents), None)) is None:
+                raise self._index.damaged(f"a slice of {name} is missing, or is listed twice")
+            part = parse("BundleEntry", stored, self._index)
+            if part.dtype != entry.dtype:
+                raise self._index.damaged(f"the slices of {name} differ in type")
+            pieces.append((tuple(start for start, _ in extents), self._tensor(name, part)))
+        try:
+            return joined(self._shape(name, entry), pieces)
+        except MalformedError as error:
+            raise self._index.damaged(f"the slices of {name} {error}") from error
+
+    def _string(self, name: str, entry: Any) -> bytes:
+        """Stored as its length, the checksum of that length, and its bytes."""
+        span = self._span(name, entry)
+        self._string_bytes += span.size
+        if self._string_bytes > MAX_STRING_BYTES:
+            raise span.file.refusal(f"holds more than {MAX_STRING_BYTES >> 20} MiB of strings")
+        cursor = Cursor(read_bytes(span, 0, span.size))
+        try:
+            length = (cursor.varint() & 0xFFFFFFFF).to_bytes(4, "little")
+        except MalformedError as error:
+            raise span.file.damaged(f"in {name}, {error}") from error
+        rest = cursor.take(cursor.remaining)
+        _require_crc(name, span, google_crc32c.value(length + rest), entry.crc32c)
+        return rest[4:]
+
+
+def _require_crc(name: str, span: Span, crc: int, expected: int) -> None:
+    if masked(crc) != expected:
+        raise span.file.damaged(f"{name} fails its CRC32C checksum")

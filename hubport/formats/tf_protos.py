@@ -1,0 +1,93 @@
+"""The few of TensorFlow's protobuf messages that hubport reads, with only the fields it needs."""
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+
+from hubport.formats.source_file import SourceFile
+
+STRING = 7
+DTYPES = {
+    1: "float32",
+    2: "float64",
+    3: "int32",
+    4: "uint8",
+    5: "int16",
+    6: "int8",
+    8: "complex64",
+    9: "int64",
+    10: "bool",
+    14: "bfloat16",
+    17: "uint16",
+    18: "complex128",
+    19: "float16",
+    22: "uint32",
+    23: "uint64",
+}
+
+# Each field is `name:number:type`, and `*` marks a repeated one. A map is its list of entries, as
+# on the wire.
+_SCHEMA = {
+    "Dimension": "size:1:int64",
+    "Shape": "dim:2:*Dimension unknown_rank:3:bool",
+    "Extent": "start:1:int64 length:2:int64",
+    "Slice": "extent:1:*Extent",
+    "BundleHeader": "num_shards:1:int32 endianness:2:int32",
+    "BundleEntry": """dtype:1:int32 shape:2:Shape shard_id:3:int32 offset:4:int64 size:5:int64
+        crc32c:6:fixed32 slices:7:*Slice""",
+    "Tensor": """dtype:1:int32 shape:2:Shape content:4:bytes float_val:5:*float
+        double_val:6:*double int_val:7:*int32 string_val:8:*bytes int64_val:10:*int64
+        bool_val:11:*bool half_val:13:*int32 uint32_val:16:*uint32 uint64_val:17:*uint64""",
+    "NamedFunction": "name:1:string",
+    "AttrList": """s:2:*bytes i:3:*int64 f:4:*float b:5:*bool type:6:*int32 shape:7:*Shape
+        func:9:*NamedFunction""",
+    "Attr": """list:1:AttrList s:2:bytes i:3:int64 f:4:float b:5:bool type:6:int32 shape:7:Shape
+        tensor:8:Tensor func:10:NamedFunction""",
+    "AttrEntry": "key:1:string value:2:Attr",
+    "Node": "name:1:string op:2:string input:3:*string attr:5:*AttrEntry",
+    "Signature": "name:1:string",
+    "Function": "signature:1:Signature node_def:3:*Node",
+    "Library": "function:1:*Function",
+    "Graph": "node:1:*Node library:2:Library",
+    "Edge": "node_id:1:int32 local_name:2:string",
+    "MetaGraph": "graph_def:2:Graph",
+    "SavedModel": "meta_graphs:2:*MetaGraph",
+    "SavedValue": "full_name:2:string checkpoint_key:3:string",
+    "Slot": "slot_name:2:string",
+    "Trackable": "children:1:*Edge attributes:2:*SavedValue slot_variables:3:*Slot",
+    "Trackables": "nodes:1:*Trackable",
+}
+
+
+def parse(message: str, data: bytes, file: SourceFile) -> Any:
+    """`data`, which came from `file`, as the message of that name."""
+    descriptor = _POOL.FindMessageTypeByName(message)
+    try:
+        return message_factory.GetMessageClass(descriptor).FromString(data)
+    except DecodeError as error:
+        raise file.damaged(f"its {message} message cannot be parsed") from error
+
+
+def _build_pool() -> Any:
+    field_type = descriptor_pb2.FieldDescriptorProto
+    # proto2 would hand over a name that is not UTF-8 as bytes.
+    file = descriptor_pb2.FileDescriptorProto(name="tensorflow.proto", syntax="proto3")
+    for message, fields in _SCHEMA.items():
+        declared = file.message_type.add(name=message)
+        for name, number, kind in (field.split(":") for field in fields.split()):
+            label = field_type.LABEL_REPEATED if kind[0] == "*" else field_type.LABEL_OPTIONAL
+            field = declared.field.add(name=name, number=int(number), label=label)
+            if label == field_type.LABEL_OPTIONAL:  # so that a zero differs from no value
+                field.proto3_optional, field.oneof_index = True, len(declared.oneof_decl)
+                declared.oneof_decl.add(name=f"_{name}")
+            if (kind := kind.lstrip("*")) in _SCHEMA:
+                field.type, field.type_name = field_type.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = field_type.Type.Value(f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return pool
+
+
+_POOL = _build_pool()
