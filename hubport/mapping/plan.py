@@ -1,0 +1,123 @@
+"""Rules meet names and shapes: every source is used or dropped, and every target is made."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from hubport.errors import Refusals, SourceError
+from hubport.formats.tensor import Tensor
+from hubport.mapping.rules import Drop, Duplicate, Fill, Move, Rules, flatten
+
+NAMES_SHOWN = 8
+Groups = Mapping[str, Sequence[str]]
+"""Tensor names under the reason that they share."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    sources: Mapping[str, Tensor]
+    targets: Mapping[str, Tensor]
+    dropped: Groups
+    filled: Groups
+    duplicates: Sequence[Duplicate]
+
+    def check_duplicates(self) -> None:
+        """Refuse a tensor that was dropped as a repeat and is none. This reads values."""
+        for rule in self.duplicates:
+            if not same_values(self.sources[rule.source], self.sources[rule.original]):
+                raise SourceError(
+                    f"{rule.source} should be tied to {rule.original}, but their values differ"
+                )
+
+
+def make_plan(
+    sources: Mapping[str, Tensor], rules: Rules, sizes: Mapping[str, object], refusals: Refusals
+) -> Plan:
+    """Apply `rules`, with `sizes` for the shapes that they name. Faults go to `refusals`."""
+    every_rule = list(flatten(rules))
+    moves = [rule for rule in every_rule if isinstance(rule, Move)]
+    wanted = dict.fromkeys(name for rule in moves for name in rule.sources)
+
+    targets = _moved(moves, sources, sizes, refusals)
+    filled = defaultdict(list)
+    for rule in every_rule:
+        if isinstance(rule, Fill):
+            targets[rule.target] = rule.tensor
+            filled[rule.because].append(rule.target)
+
+    duplicates = [r for r in every_rule if isinstance(r, Duplicate) and r.source in sources]
+    repeats = {rule.source: f"duplicate of {rule.original}" for rule in duplicates}
+    drops = [rule for rule in every_rule if isinstance(rule, Drop)]
+    dropped, unknown = defaultdict(list), []
+    for name in (name for name in sources if name not in wanted):
+        reasons = (rule.because for rule in drops if fnmatchcase(name, rule.pattern))
+        if because := repeats.get(name) or next(reasons, None):
+            dropped[because].append(name)
+        else:
+            unknown.append(name)
+
+    missing = [name for name in wanted if name not in sources]
+    if missing:
+        refusals.add(f"missing from the checkpoint: {_listed(missing, unknown)}")
+    if unknown:
+        refusals.add(f"the target has no place for: {_listed(unknown, missing or wanted)}")
+    return Plan(sources, targets, dict(dropped), dict(filled), duplicates)
+
+
+def same_values(one: Tensor, other: Tensor) -> bool:
+    if one.location is not None and one.location == other.location:
+        return True
+    return (one.shape, one.dtype) == (other.shape, other.dtype) and all(
+        ours.tobytes() == theirs.tobytes()
+        for ours, theirs in zip(one.blocks(), other.blocks(), strict=True)
+    )
+
+
+def patterns_of(names: Collection[str]) -> list[str]:
+    """Shorten a list of names by writing those that differ only in a layer number once."""
+    alike = defaultdict(list)
+    for name in names:
+        alike[re.sub(r"(?<=[._/])\d+(?=[./])", "*", name)].append(name)
+    return [pattern if len(group) > 1 else group[0] for pattern, group in alike.items()]
+
+
+def _moved(
+    moves: Sequence[Move],
+    sources: Mapping[str, Tensor],
+    sizes: Mapping[str, object],
+    refusals: Refusals,
+) -> dict[str, Tensor]:
+    targets, misfits = {}, []
+    for rule in moves:
+        if not all(name in sources for name in rule.sources):
+            continue
+        try:
+            tensor = targets[rule.target] = rule.operation(*(sources[n] for n in rule.sources))
+        except SourceError as fault:
+            misfits.append(f"{rule.sources[0]}: {fault}")
+            continue
+        if rule.shape is not None:
+            needed = tuple(sizes[axis] if isinstance(axis, str) else axis for axis in rule.shape)
+            if tensor.shape != needed:
+                axes = " × ".join(map(str, rule.shape))
+                misfits.append(f"{rule.sources[0]} gives {tensor.shape}, not {needed} ({axes})")
+    if misfits:
+        refusals.add(f"shapes do not fit: {_first_few(misfits)}")
+    return targets
+
+
+def _listed(names: Sequence[str], candidates: Collection[str]) -> str:
+    def with_nearest(name: str) -> str:
+        nearest = get_close_matches(name, candidates, n=1, cutoff=0.8)
+        return f"{name} (nearest: {nearest[0]})" if nearest else name
+
+    patterns = patterns_of(names)
+    return _first_few([*map(with_nearest, patterns[:NAMES_SHOWN]), *patterns[NAMES_SHOWN:]])
+
+
+def _first_few(items: Sequence[str]) -> str:
+    more = f" and {len(items) - NAMES_SHOWN} more" if len(items) > NAMES_SHOWN else ""
+    return ", ".join(items[:NAMES_SHOWN]) + more

@@ -1,0 +1,70 @@
+"""Config values, each with a record of where it came from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, Literal
+
+from hubport.errors import Refusals, UsageError
+
+Origin = Literal["checkpoint", "shape", "graph", "architecture", "user", "assumed"]
+"""`architecture` is for what the original's code fixes, whatever the checkpoint says."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: Any
+    origin: Origin
+
+
+class Settings(Mapping[str, Any]):
+    """The target's config. `--set` wins over everything but the tensors' own shapes."""
+
+    def __init__(self, overrides: Mapping[str, Any], refusals: Refusals) -> None:
+        self.recorded = {key: Setting(value, "user") for key, value in overrides.items()}
+        self._overrides = overrides
+        self._refusals = refusals
+        self._known: set[str] = set()
+
+    def record(self, origin: Origin, /, **values: Any) -> None:
+        self._known.update(values)
+        for key, value in values.items():
+            if key not in self._overrides:
+                self.recorded[key] = Setting(value, origin)
+            elif origin == "shape" and self[key] != value:
+                self._refusals.add(f"--set {key}={self[key]} contradicts the tensors ({value})")
+                self.recorded[key] = Setting(value, origin)
+            else:
+                _check_kind(key, self[key], like=value)
+
+    def take_flag(self, key: str) -> bool | None:
+        """What `--set` says of a switch that belongs elsewhere than in the config, if anything."""
+        self._known.add(key)
+        self.recorded.pop(key, None)
+        flag: bool | None = self._overrides.get(key)
+        if flag is not None:
+            _check_kind(key, flag, like=True)
+        return flag
+
+    def check_spelling(self) -> None:
+        """Any key may be set, but one that is a slip away from a recorded key would do nothing."""
+        for key in self._overrides.keys() - self._known:
+            if nearest := get_close_matches(key, self._known, n=1, cutoff=0.9):
+                raise UsageError(
+                    f"--set {key}: no such setting", hint=f"did you mean {nearest[0]}?"
+                )
+
+    def __getitem__(self, key: str) -> Any:
+        return self.recorded[key].value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.recorded)
+
+    def __len__(self) -> int:
+        return len(self.recorded)
+
+
+def _check_kind(key: str, value: Any, *, like: Any) -> None:
+    allowed = (int, float) if isinstance(like, float) else (type(like),)
+    if like is not None and type(value) not in allowed:
+        raise UsageError(f"--set {key}: {value!r} is not the same kind of value as {like!r}")
