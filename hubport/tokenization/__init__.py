@@ -1,0 +1,1 @@
+"""Vocabulary files of the original frameworks, as tokenizers that transformers loads."""

@@ -1,0 +1,118 @@
+"""SentencePiece's rewriting rules (NFKC, case folding and so on), applied as it applies them.
+
+SentencePiece takes the longest rule at each position. tokenizers' `Precompiled` step reads the
+same table, but takes the shortest rule for each grapheme and drops what is left of it: decomposed
+"Việt" loses an accent, and decomposed Hangul stays apart. It is right on a lone character. So
+these steps fence off each match, have it map one character at a time, and let NFC compose the
+result within the fences. The few rules that this gets wrong are then spelled out.
+"""
+
+import base64
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import sentencepiece
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from tokenizers.normalizers import NFC
+
+from hubport.errors import SourceError
+from hubport.tokenization.steps import ANY_CHARACTER, Step, longest_of, one_of, replace
+
+# Unassigned code points that Unicode reserves as invisible controls. Each ends a grapheme.
+_FENCE, _GAP = "\U000e0f00", "\U000e0f01"
+_STAND_INS = [chr(code) for code in range(0xE0F02, 0xE1000)]
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    steps: tuple[Step, ...] = ()
+    blanks: frozenset[str] = frozenset(" ")
+    """The characters that become one space."""
+
+
+@lru_cache(maxsize=4)  # nearly all models have the same rules, and reading them takes a second
+def rewriting(charsmap: bytes, protected: tuple[str, ...]) -> Rewriting:
+    """`protected` are the user-defined symbols, which no rule may touch."""
+    if not charsmap:
+        return Rewriting()
+    rules = _decompile(charsmap)
+    singles = {source: target for source, target in rules.items() if len(source) == 1}
+    sequences = {source: target for source, target in rules.items() if len(source) > 1}
+    composes = _may_compose(singles)
+    irregular = _irregular(sequences | {symbol: symbol for symbol in protected}, singles, composes)
+
+    stand_ins = list(zip(_STAND_INS, irregular, strict=False))
+    steps = (
+        replace(_end_of_match(singles, sequences, protected), _FENCE),
+        *(replace(longest_of(sources) + _FENCE, mark) for mark, (sources, _) in stand_ins),
+        replace(rf"(?<={ANY_CHARACTER})\Y", _GAP),  # \Y is any place inside a grapheme
+        {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(charsmap).decode()},
+        replace(_GAP, ""),
+        *([{"type": "NFC"}] if composes else []),
+        replace(_FENCE, ""),
+        *(replace(mark, target) for mark, (_, target) in stand_ins),
+    )
+    blanks = {" ", *(source for source, target in singles.items() if target == " ")}
+    return Rewriting(steps, frozenset(blanks.difference(protected)))
+
+
+def _end_of_match(
+    singles: Mapping[str, str], sequences: Collection[str], protected: Collection[str]
+) -> str:
+    """Where a fence goes. A lone character needs none unless the next might join it."""
+    matches = [longest_of(protected)] if protected else []
+    continuations = set("".join(source[1:] for source in sequences))
+    if sequences:
+        # The lookahead spares ordinary text a walk through the whole pattern.
+        matches.append(f"(?={ANY_CHARACTER}{one_of(continuations)}){longest_of(sequences)}")
+    joiners = [r"\Y", r"\p{M}"]
+    if joining := continuations | {c for c, to in singles.items() if _joins(to, continuations)}:
+        joiners.append(one_of(joining))
+    matches.append(f"{ANY_CHARACTER}(?={'|'.join(joiners)})")
+    return rf"(?:{'|'.join(matches)})\K"
+
+
+def _decompile(charsmap: bytes) -> dict[str, str]:
+    model = ModelProto()
+    model.normalizer_spec.precompiled_charsmap = charsmap
+    try:
+        normalizer = sentencepiece.SentencePieceNormalizer(model_proto=model.SerializeToString())
+        return dict(normalizer.Decompile())
+    except (RuntimeError, ValueError) as error:
+        raise SourceError("its normalizer is damaged") from error
+
+
+def _may_compose(singles: Mapping[str, str]) -> bool:
+    """Whether NFC leaves every lone character as the rules leave it."""
+    characters = map(chr, range(0x2FA1E))  # NFC changes none after these
+    return all(unicodedata.is_normalized("NFC", singles.get(c, c)) for c in characters)
+
+
+def _joins(target: str, continuations: Collection[str]) -> bool:
+    return bool(target) and (target[0] in continuations or unicodedata.combining(target[0]) > 0)
+
+
+def _irregular(
+    rules: Mapping[str, str], singles: Mapping[str, str], composes: bool
+) -> list[tuple[list[str], str]]:
+    """The rules that mapping and composing do not reproduce: sources by target, longest first."""
+    table = str.maketrans(dict(singles))
+    results = _FENCE.join(rules).translate(table).split(_FENCE) if rules else []
+    if composes:
+        # tokenizers' own NFC, which knows an older Unicode than Python's.
+        nfc = NFC()
+        composed = {result: nfc.normalize_str(result) for result in set(results)}
+        results = [composed[result] for result in results]
+    groups: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+    for (source, target), result in zip(rules.items(), results, strict=True):
+        if result != target:
+            groups[len(source), target].append(source)
+    if len(groups) > len(_STAND_INS):
+        raise SourceError(
+            f"its normalizer has {len(groups):,} rules of its own that span several characters, "
+            f"and at most {len(_STAND_INS)} can be expressed"
+        )
+    return [(sources, target) for (_, target), sources in sorted(groups.items(), reverse=True)]

@@ -1,0 +1,81 @@
+"""fairseq's dict.txt, which gives every symbol its id."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from hubport.errors import SourceError
+from hubport.tokenization.text import read_text
+
+BOS, PAD, EOS, UNK, MASK = "<s>", "<pad>", "</s>", "<unk>", "<mask>"
+_BUILT_IN = (BOS, PAD, EOS, UNK)
+_OVERWRITE = "#fairseq:overwrite"
+_PLAIN_LINE = re.compile(r"^([^ \n]+) [0-9]+$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    symbols: tuple[str, ...] = _BUILT_IN
+    """By id. An overwritten symbol is here twice, and `index` finds the later one."""
+
+    # As in fairseq, these stay put when the file overwrites their symbols.
+    bos: ClassVar[int] = 0
+    pad: ClassVar[int] = 1
+    eos: ClassVar[int] = 2
+    unk: ClassVar[int] = 3
+
+    @classmethod
+    def read(cls, path: Path) -> "Dictionary":
+        # Not splitlines(), which also breaks at U+2028 and U+0085: symbols may hold those.
+        lines = (text := read_text(path)).split("\n")[:-1]
+        # A quarter of a million plain lines take a tenth of the time this way.
+        plain = cls((*_BUILT_IN, *_PLAIN_LINE.findall(text)))
+        if len(plain.ids) == len(_BUILT_IN) + len(lines):
+            return plain
+        symbols = list(_BUILT_IN)
+        seen = set(symbols)
+        for number, line in enumerate(lines, start=1):
+            try:
+                symbol, overwrites = _parse(line)
+            except ValueError:
+                raise SourceError(
+                    f"{path}, line {number}: expected '<symbol> <count>', found {line[:60]!r}"
+                ) from None
+            if symbol in seen and not overwrites:
+                raise SourceError(
+                    f"{path}, line {number}: {symbol!r} is already in the dictionary",
+                    hint=f"if it is meant to take a second id, end the line with {_OVERWRITE}",
+                )
+            seen.add(symbol)
+            symbols.append(symbol)
+        return cls(tuple(symbols))
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def __contains__(self, symbol: str) -> bool:
+        return symbol in self.ids
+
+    @cached_property
+    def ids(self) -> Mapping[str, int]:
+        return dict(zip(self.symbols, range(len(self)), strict=True))
+
+    def index(self, symbol: str) -> int:
+        return self.ids.get(symbol, self.unk)
+
+    def with_symbols(self, *symbols: str) -> "Dictionary":
+        """A dictionary that ends with those of `symbols` that this one lacks."""
+        new = tuple(symbol for symbol in dict.fromkeys(symbols) if symbol not in self)
+        return Dictionary(self.symbols + new) if new else self
+
+
+def _parse(line: str) -> tuple[str, bool]:
+    symbol, count = line.rstrip().rsplit(" ", 1)
+    overwrites = count == _OVERWRITE
+    if overwrites:
+        symbol, count = symbol.rsplit(" ", 1)
+    int(count)  # unused, but a line without one is not from a dictionary
+    return symbol, overwrites

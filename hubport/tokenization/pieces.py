@@ -1,0 +1,103 @@
+"""A SentencePiece model file, read into what matters for segmenting."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+
+from hubport.errors import SourceError
+from hubport.tokenization.text import read_bytes
+
+_Kind = ModelProto.SentencePiece
+
+
+@dataclass(frozen=True)
+class Pieces:
+    algorithm: str
+    """`unigram`, `bpe`, `char` or `word`."""
+    tokens: Sequence[str]
+    """Every piece, by the model's own id."""
+    unknown: str
+    scores: Mapping[str, float]
+    """Of the pieces that training found."""
+    user_defined: Sequence[str]
+    fallback_bytes: Sequence[str]
+    disabled: Sequence[str]
+    space_is_suffix: bool
+    normalizer: Any
+    """The file's `NormalizerSpec`."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Pieces":
+        try:
+            model = ModelProto.FromString(read_bytes(path))
+        except DecodeError as error:
+            raise SourceError(f"{path} is damaged, or is not a SentencePiece model") from error
+        kinds: dict[int, dict[str, float]] = {kind: {} for kind in _Kind.Type.values()}
+        for piece in model.pieces:
+            kinds[piece.type][piece.piece] = piece.score
+        scores = kinds[_Kind.NORMAL]
+        # The normalizer comes after the pieces, so a file cut between two fields lacks it.
+        is_whole = scores and kinds[_Kind.UNKNOWN] and model.HasField("normalizer_spec")
+        is_sound = (
+            sum(map(len, kinds.values())) == len(model.pieces)
+            # protobuf hands over a piece that is not UTF-8 as bytes.
+            and all("" not in kind and bytes not in map(type, kind) for kind in kinds.values())
+            and math.isfinite(sum(scores.values()))
+        )
+        if not (is_whole and is_sound):
+            raise SourceError(f"{path} is damaged, or is not a SentencePiece model")
+        return cls(
+            algorithm=TrainerSpec.ModelType.Name(model.trainer_spec.model_type).lower(),
+            tokens=[piece.piece for piece in model.pieces],
+            unknown=next(iter(kinds[_Kind.UNKNOWN])),
+            scores=scores,
+            user_defined=list(kinds[_Kind.USER_DEFINED]),
+            fallback_bytes=list(kinds[_Kind.BYTE]),
+            disabled=list(kinds[_Kind.UNUSED]),
+            space_is_suffix=model.trainer_spec.treat_whitespace_as_suffix,
+            normalizer=model.normalizer_spec,
+        )
+
+    @cached_property
+    def alphabet(self) -> frozenset[str]:
+        """The characters that are pieces. Every other one is unknown."""
+        return frozenset(piece for piece in (*self.scores, *self.user_defined) if len(piece) == 1)
+
+    @cached_property
+    def incomplete(self) -> list[str]:
+        """Pieces that hold an unknown character. Only editing or pruning a model makes these."""
+        unknown = set("".join(self.scores)) - self.alphabet
+        return [piece for piece in self.scores if not unknown.isdisjoint(piece)] if unknown else []
+
+    def merges(self) -> list[tuple[str, str]]:
+        """For each piece that BPE can build, best first, the two parts that it is built from.
+
+        SentencePiece ranks results, and tokenizers ranks pairs. They agree because a piece is
+        built in any text just as it is on its own, so only one of its splits ever applies.
+        """
+        if self.algorithm != "bpe":
+            return []
+        ranked = sorted(self.scores, key=self.scores.__getitem__, reverse=True)
+        ranks = {piece: rank for rank, piece in enumerate(ranked)}
+        return [merge for piece in ranked if (merge := _last_merge(piece, ranks))]
+
+
+def _last_merge(piece: str, ranks: Mapping[str, int]) -> tuple[str, str] | None:
+    never = len(ranks)
+    parts = list(piece)
+    pairs = [ranks.get(piece[at : at + 2], never) for at in range(len(piece) - 1)]
+    while len(parts) > 2 and (best := min(pairs)) < never:
+        at = pairs.index(best)
+        parts[at] += parts.pop(at + 1)
+        del pairs[at]
+        if at > 0:
+            pairs[at - 1] = ranks.get(parts[at - 1] + parts[at], never)
+        if at < len(pairs):
+            pairs[at] = ranks.get(parts[at] + parts[at + 1], never)
+    return (parts[0], parts[1]) if len(parts) == 2 else None

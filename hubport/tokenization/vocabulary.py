@@ -1,0 +1,164 @@
+"""The tokens of a subword model, put in the order of a fairseq dictionary.
+
+fairseq segments with one file and numbers with another. A piece that the dictionary lacks still
+shapes the segmentation, and only then becomes `<unk>`. tokenizers has one table for both steps,
+so such a piece gets an id of its own after the dictionary's: an alias of `<unk>`.
+"""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+
+from hubport.errors import SourceError
+from hubport.tokenization.dictionary import BOS, EOS, MASK, PAD, UNK, Dictionary
+from hubport.tokenization.files import Files
+from hubport.tokenization.tokenizer import (
+    AS_WRITTEN,
+    Pipeline,
+    Template,
+    Tokenizer,
+    tokenizer_files,
+)
+
+# Padding such as madeupword0000, and the tags that tasks add. No subword model makes these.
+_PADDING_OR_TAG = re.compile(r"[A-Za-z_]+\d+|<.+>|\[.+\]|__.+__")
+_FOREIGN_SHARE_ALLOWED = 0.1
+
+UNUSED = r" \(unused \d+\)\z"
+"""Matches what is added to the name of a symbol that no text produces."""
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The symbols that a task puts around a text."""
+
+    before: tuple[str, ...] = (BOS,)
+    after: tuple[str, ...] = (EOS,)
+    tags: tuple[str, ...] = ()
+    """Further special symbols, such as those of languages."""
+    between: tuple[str, ...] = (EOS, EOS)
+    """What joins a pair of texts."""
+
+
+AS_IN_ROBERTA = Framing()
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    tokens: Sequence[str]
+    """By id, all different."""
+    template: Template
+    aliases: int
+    foreign: Sequence[str]
+    """Symbols that look like text, and yet the subword model never makes them."""
+
+    @classmethod
+    def arrange(
+        cls,
+        dictionary: Dictionary,
+        pieces: Mapping[str, str],
+        *,
+        needed: Collection[str],
+        framing: Framing = AS_IN_ROBERTA,
+    ) -> "Vocabulary":
+        """`pieces` are the tokens by their symbol. Those in `needed` get an id in any case."""
+        template = _template(dictionary, framing)
+        special = {index: token for token, index in template.ids.items()}
+        ids = dictionary.ids
+        has_overwrites = len(ids) < len(dictionary)
+        tokens, foreign = list(map(pieces.get, dictionary.symbols, repeat(""))), []
+        taken = {"", *template.ids}
+        odd = {index for index, token in enumerate(tokens) if token in taken}
+        if has_overwrites:
+            odd |= {i for i, symbol in enumerate(dictionary.symbols) if ids[symbol] != i}
+        for index in sorted(odd - special.keys()):
+            symbol = dictionary.symbols[index]
+            if not tokens[index] and not _PADDING_OR_TAG.fullmatch(symbol):
+                foreign.append(symbol)
+            # No text reaches a model with a space in it, so none can match this name.
+            tokens[index] = f"{symbol} (unused {index})"
+        for index, token in special.items():
+            tokens[index] = token
+        dropped = (pieces[symbol] for symbol in needed if symbol not in ids)
+        tokens.extend(token for token in dropped if token not in template.ids)
+        return cls(tokens, template, len(tokens) - len(dictionary), foreign)
+
+    @property
+    def ids(self) -> dict[str, int]:
+        return {token: index for index, token in enumerate(self.tokens)}
+
+    def require_fit(self, pieces: Collection[str], model: str) -> None:
+        """Refuse a dictionary that was plainly built with another subword model."""
+        if not self.aliases:
+            return  # it lists every piece, whatever else it lists
+        listed = sum(token in pieces for token in self.tokens[: -self.aliases])
+        if not listed or len(self.foreign) > _FOREIGN_SHARE_ALLOWED * listed:
+            raise SourceError(
+                f"the dictionary does not belong to {model}: {listed:,} of its symbols are pieces "
+                f"of that model, and {len(self.foreign):,} are not{examples(self.foreign)}",
+                hint="name the files that the model was trained with in --tokenizer",
+            )
+
+    def tokenizer(
+        self,
+        pipeline: Pipeline | Callable[[], Pipeline],
+        *,
+        max_length: int,
+        tokenizer_class: str = AS_WRITTEN,
+        notes: Sequence[str] = (),
+    ) -> Tokenizer:
+        def make() -> dict[str, bytes]:
+            return tokenizer_files(
+                pipeline() if callable(pipeline) else pipeline,
+                self.template,
+                max_length=max_length,
+                tokenizer_class=tokenizer_class,
+            )
+
+        files = Files.later(("tokenizer.json", "tokenizer_config.json"), make)
+        return Tokenizer(files, len(self.tokens), self.aliases, (*self._notes(), *notes))
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self.aliases:
+            notes.append(
+                f"The dictionary lacks {self.aliases:,} of the subword model's pieces. They have "
+                f"the ids from {len(self.tokens) - self.aliases} up, as aliases of {UNK}. "
+                f"Before fine-tuning, map those ids to {Dictionary.unk} in inputs and labels."
+            )
+        if self.foreign:
+            notes.append(
+                f"No text produces {len(self.foreign):,} of the dictionary's symbols, here or in "
+                "fairseq: they are not pieces of the subword model."
+            )
+        return notes
+
+
+def examples(symbols: Sequence[str]) -> str:
+    """The first few, to end a sentence with."""
+    return f" (such as {', '.join(repr(symbol[:30]) for symbol in symbols[:3])})" if symbols else ""
+
+
+def _template(dictionary: Dictionary, framing: Framing) -> Template:
+    roles = {
+        "bos_token": BOS,
+        "cls_token": BOS,
+        "eos_token": EOS,
+        "sep_token": EOS,
+        "pad_token": PAD,
+        "unk_token": UNK,
+    }
+    # fairseq looks <s> and </s> up by name, so an overwritten one moves. The other two never do.
+    ids = {
+        BOS: dictionary.index(BOS),
+        EOS: dictionary.index(EOS),
+        PAD: dictionary.pad,
+        UNK: dictionary.unk,
+    }
+    if MASK in dictionary:
+        roles["mask_token"] = MASK
+        ids[MASK] = dictionary.index(MASK)
+    ids |= {tag: dictionary.index(tag) for tag in framing.tags}
+    before, between, after = framing.before, framing.between, framing.after
+    return Template((*before, "$A", *after), (*before, "$A", *between, "$B", *after), roles, ids)
