@@ -1,0 +1,1 @@
+"""The proof: what the original computed, against what the converted folder computes."""

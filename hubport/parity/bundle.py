@@ -1,0 +1,54 @@
+"""A bundle's class built from the converted folder, against the same class built from the file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hubport.parity.outputs import Tables, compare_output
+from hubport.parity.report import Check, Report, failing_as
+from hubport.reference.workers import user_code
+from hubport.reference.workers.devices import Device, beside
+from hubport.reference.workers.recording import Batch, Recording
+
+
+def compare_bundle(
+    folder: Path, load: Callable[[], Any], calls: list[Any], recording: Recording, device: Device
+) -> Report:
+    """`load` builds the class from `folder`, strictly."""
+    checks: list[Check] = []
+    model = None
+    with failing_as("weights", checks, folder), user_code.seeded():
+        model = load()
+        checks.append(Check(name="weights", passed=True, detail="none missing, none left over"))
+    if model is not None:
+        with failing_as("outputs", checks, folder):
+            batches = device.run(model, lambda: _run(model, calls))
+            ours, theirs = Recording("", [], batches).tables(), recording.tables()
+            if ours.keys() != theirs.keys():
+                raise ValueError(f"only one side returns {min(ours.keys() ^ theirs.keys())}")
+            if theirs.keys() <= {user_code.CHECKSUMS}:
+                raise ValueError("the model returns no numbers to compare")
+            checks += [_compare(name, ours[name], tables) for name, tables in theirs.items()]
+    return Report.of(recording, device.name, checks)
+
+
+def _run(model: Any, calls: list[Any]) -> list[Batch]:
+    return [Batch({}, user_code.run(model, call)) for call in beside(calls, model)]
+
+
+def _compare(name: str, ours: Tables, theirs: Tables) -> Check:
+    pairs = list(zip(ours, theirs, strict=True))
+    if any(table.dtype.kind not in "fc" for table in theirs):
+        wrong = sum(int(np.sum(a != b)) if a.shape == b.shape else b.size for a, b in pairs)
+        total = sum(table.size for table in theirs)
+        detail = f"{total - wrong} of {total} equal"
+        return Check(name=name, passed=not wrong, detail=detail, error=float(wrong), tolerance=0.0)
+    # An infinity that both sides give, such as a masked logit, is agreement. A NaN never is.
+    alike = [np.isinf(b) & (a == b) if a.shape == b.shape else False for a, b in pairs]
+    return compare_output(
+        name,
+        [np.where(same, 0, a) for same, a in zip(alike, ours, strict=True)],
+        [np.where(same, 0, b) for same, b in zip(alike, theirs, strict=True)],
+    )

@@ -1,0 +1,180 @@
+"""The converted folder, loaded as any user loads it and run on the original's inputs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from hubport.formats.safetensors_file import read_safetensors
+from hubport.formats.tensor import Array
+from hubport.parity import memory
+from hubport.parity.outputs import RELATIVE_TOLERANCE
+from hubport.parity.report import Check
+from hubport.parity.rounding import nudged, widened
+from hubport.parity.target import TARGET_FOLDER, Aliases, Target
+from hubport.reference.workers import devices
+from hubport.reference.workers.devices import Device, Result
+from hubport.reference.workers.precision import full_precision
+from hubport.reference.workers.recording import Output, as_array
+
+NAMES_SHOWN = 4
+_AS_DATA = {"trust_remote_code": False, "local_files_only": True}
+
+
+class ConvertedModel:
+    def __init__(self, folder: Path, target: Target) -> None:
+        self._folder = folder
+        self._target = target
+        offloading = self._offloading()
+        model, self._loading = getattr(transformers, target.auto_class).from_pretrained(
+            folder,
+            dtype=torch.float32,
+            use_safetensors=True,
+            output_loading_info=True,
+            **offloading,
+            **_AS_DATA,
+        )
+        self.module = model.eval()
+        self.is_offloaded = bool(offloading)
+
+    def _offloading(self) -> dict[str, Any]:
+        """What does not fit in memory is read from disk, a layer at a time."""
+        free, sizes = memory.available(), _tensor_sizes(self._folder)
+        if memory.needed_for(sum(sizes)) <= free:
+            return {}
+        # accelerate fails unless the embeddings fit, beside room for the largest layer.
+        least = 4 * max(sizes) * torch.float32.itemsize
+        self._scratch = TemporaryDirectory(prefix="hubport-offload-")
+        return {
+            "device_map": "auto",
+            "max_memory": {"cpu": max(least, (free - memory.FRAMEWORK_BYTES) // 2)},
+            "offload_folder": self._scratch.name,
+        }
+
+    def on(self, device: Device, compute: Callable[[], Result]) -> Result:
+        if self.is_offloaded:  # accelerate moves the weights, and they stay on the CPU
+            device.name = devices.CPU
+            with full_precision():
+                return compute()
+        return device.run(self.module, compute)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return transformers.AutoTokenizer.from_pretrained(self._folder, **_AS_DATA)
+
+    def load_target_tokenizer(self) -> tuple[Any, Aliases | None]:
+        folder = self._folder / TARGET_FOLDER
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_AS_DATA)
+        return tokenizer, self._target.target_aliases
+
+    def check_loading(self) -> Check:
+        """transformers fills a missing tensor at random and carries on. Here that fails."""
+        absent = tuple(f"{module}." for module in self._target.absent_modules)
+        faults = {kind: sorted(map(str, names)) for kind, names in self._loading.items()}
+        faults["missing_keys"] = [n for n in faults["missing_keys"] if not n.startswith(absent)]
+        detail = "; ".join(
+            f"{kind.replace('_', ' ')}: {', '.join(names[:NAMES_SHOWN])}"
+            for kind, names in faults.items()
+            if names
+        )
+        return Check(
+            name="weights", passed=not detail, detail=detail or "none missing, none left over"
+        )
+
+    def run(
+        self, inputs: Mapping[str, Array], wanted: Mapping[str, Output], dtype: str, nudge: int = 0
+    ) -> dict[str, Array]:
+        """Compute the same rows of the same outputs as the original recorded."""
+        tensors = {
+            name: devices.tensor(a.astype(dtype) if a.dtype.kind == "f" else a, self.module)
+            for name, a in inputs.items()
+        }
+        with (
+            widened(self.module) if dtype == "float64" else nullcontext(),
+            nudged(self.module, nudge) if nudge else nullcontext(),
+            torch.no_grad(),
+            self._logits_only_at(wanted.get("logits")) as sampled,
+        ):
+            results = self.module(**tensors, output_hidden_states=True, return_dict=True)
+        values = {}
+        for name, output in wanted.items():
+            array = as_array(_pick(results, name))
+            if name == "logits" and array.ndim == 3 and len(output.shape) == 3:
+                rows = array[0] if sampled else _rows_of(array, output)
+                values[name] = output.cut(self._without_aliases(rows, output.shape[-1]))
+            elif array.shape == output.shape:
+                values[name] = output.cut(Output.of(array).values[output.rows])
+            else:
+                raise ValueError(f"{name} has shape {array.shape}; the original has {output.shape}")
+        return values
+
+    @contextmanager
+    def _logits_only_at(self, logits: Output | None) -> Iterator[list[bool]]:
+        """Have a vocabulary projection see only the recorded positions: it dwarfs all else.
+
+        The list stays empty unless it did. MobileBERT has a projection and never calls it.
+        """
+        sampled: list[bool] = []
+        projection = self.module.get_output_embeddings()
+        if logits is None or len(logits.shape) != 3 or not isinstance(projection, torch.nn.Linear):
+            yield sampled
+            return
+        rows = devices.tensor(logits.rows, self.module)
+
+        def sample(_: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> torch.Tensor:
+            sampled.append(True)
+            return inputs[0].flatten(0, -2)[None, rows]
+
+        with projection.register_forward_pre_hook(sample):
+            yield sampled
+
+    def _without_aliases(self, logits: Array, width: int) -> Array:
+        may_be_wider = self._target.aliases or self._target.has_extra_logits
+        if logits.shape[-1] == width:
+            return logits
+        if logits.shape[-1] < width or not may_be_wider:
+            raise ValueError(f"logits has {logits.shape[-1]} columns; the original has {width}")
+        # Where the class has no bias, an alias equals <unk> but for rounding.
+        rounding = RELATIVE_TOLERANCE * max(1.0, float(np.abs(logits[:, :width]).max()))
+        if np.any(logits[:, width:].max(-1) > logits[:, :width].max(-1) + rounding):
+            raise ValueError("an alias of the unknown token wins a prediction")
+        return logits[:, :width]
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Its warnings and bars would repeat, less clearly, what the report says."""
+    logging = transformers.utils.logging
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def _tensor_sizes(folder: Path) -> list[int]:
+    shards = (read_safetensors(path) for path in folder.glob("model*.safetensors"))
+    return [tensor.size for shard in shards for tensor in shard.values()]
+
+
+def _rows_of(logits: Array, output: Output) -> Array:
+    if logits.shape[:-1] != output.shape[:-1]:
+        raise ValueError(f"logits has shape {logits.shape}; the original has {output.shape}")
+    rows: Array = logits.reshape(-1, logits.shape[-1])[output.rows]
+    return rows
+
+
+def _pick(results: Any, path: str) -> Any:
+    for key in path.split("."):
+        results = results[int(key) if key.isdigit() else key]
+    return results

@@ -1,0 +1,91 @@
+"""The result of a comparison, as it is shown, stored and published."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from hubport.reference.workers.recording import Recording
+
+LONGEST_DETAIL = 300
+Verdict = Literal["passed", "failed", "unverified"]
+
+
+class Check(BaseModel):
+    """One thing that was compared. Numeric checks have an error and a tolerance."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    passed: bool
+    detail: str = ""
+    error: float | None = None
+    tolerance: float | None = None
+
+    @property
+    def finding(self) -> str:
+        if self.error is None or not self.tolerance:
+            return self.detail
+        measured = f"largest difference {self.error:.1e}, allowed {self.tolerance:.1e}"
+        return f"{measured}; {self.detail}" if self.detail else measured
+
+
+class Report(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    reference: str
+    device: str
+    """Where the converted model ran, and the original too unless this says otherwise."""
+    checks: list[Check]
+    exceptions: list[str] = []
+    """Differences in token ids that were shown to be of a known, harmless kind."""
+    rounding_drift: float | None = None
+    """How far a narrower dtype moves the original's own outputs, relative to their scale."""
+    hashes_only: str | None = None
+    """Why no output was compared, where a re-check had only the files' hashes to go by."""
+    diagnosis: str | None = None
+    """Why intact files failed a re-check."""
+
+    @classmethod
+    def of_hashes(cls, checks: list[Check], why: str) -> Self:
+        return cls(reference="the recorded hashes", device="cpu", checks=checks, hashes_only=why)
+
+    @classmethod
+    def of(
+        cls, original: Recording, device: str, checks: list[Check], exceptions: Sequence[str] = ()
+    ) -> Self:
+        if device != original.device:
+            device += f" (the original on {original.device})"
+        return cls(
+            reference=original.reference,
+            device=device,
+            checks=checks,
+            exceptions=list(exceptions),
+            rounding_drift=original.rounding_drift,
+        )
+
+    def with_checks(self, more: list[Check]) -> "Report":
+        return self.model_copy(update={"checks": self.checks + more})
+
+    @property
+    def first_failure(self) -> Check | None:
+        return next((check for check in self.checks if not check.passed), None)
+
+    @property
+    def verdict(self) -> Verdict:
+        compared_outputs = any(check.error is not None for check in self.checks)
+        if self.first_failure or not (compared_outputs or self.hashes_only):
+            return "failed"
+        return "unverified" if self.hashes_only else "passed"
+
+
+@contextmanager
+def failing_as(name: str, checks: list[Check], folder: Path) -> Iterator[None]:
+    """Whatever would stop a user of the folder is a finding, not a crash."""
+    try:
+        yield
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".replace(str(folder), ".").split())
+        checks.append(Check(name=name, passed=False, detail=cause[:LONGEST_DETAIL]))

@@ -1,0 +1,85 @@
+"""Running a model with other rounding: in float64, or with the last bit of its states nudged."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import nn
+
+
+@contextmanager
+def nudged(model: nn.Module, seed: int) -> Iterator[None]:
+    """Round as another right program might: each layer's input moves by at most one last bit."""
+    random = torch.Generator().manual_seed(seed)
+
+    def nudge(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        if not (inputs and torch.is_tensor(state := inputs[0]) and state.is_floating_point()):
+            return None
+        toward = torch.randint(-1, 2, state.shape, generator=random).to(state)
+        return state.nextafter(state * (1 + toward)), *inputs[1:]
+
+    with ExitStack() as hooks:
+        for layer in _layers(model):
+            hooks.enter_context(layer.register_forward_pre_hook(nudge))
+        yield
+
+
+@contextmanager
+def widened(model: Any) -> Iterator[None]:
+    """Compute in float64. A layer is widened only while it runs, and the vocabulary never.
+
+    A lookup is exact in any precision, and nothing follows the projection to amplify its rounding.
+    """
+    table = None
+    with suppress(NotImplementedError):  # a model of sound or images has none
+        table = getattr(model.get_input_embeddings(), "weight", None)
+    users = [
+        module
+        for module in model.modules()
+        if isinstance(module, nn.Embedding | nn.Linear) and module.weight is table
+    ]
+    layers = list(_layers(model))
+    apart = {id(tensor) for module in (*users, *layers) for tensor in _floats(module)}
+    with ExitStack() as stack:
+        stack.enter_context(_wide(t for t in _floats(model) if id(t) not in apart))
+        for module in users:
+            if isinstance(module, nn.Linear):
+                stack.enter_context(module.register_forward_pre_hook(lambda _, x: x[0].float()))
+            stack.enter_context(module.register_forward_hook(lambda _, __, out: out.double()))
+        for layer in layers:
+            running = stack.enter_context(ExitStack())
+            _widen_while_running(layer, running, stack)
+        yield
+
+
+def _widen_while_running(layer: nn.Module, running: ExitStack, hooks: ExitStack) -> None:
+    def widen(*_: object) -> None:
+        running.enter_context(_wide(_floats(layer)))
+
+    hooks.enter_context(layer.register_forward_pre_hook(widen))
+    hooks.enter_context(layer.register_forward_hook(lambda *_: running.close()))
+
+
+@contextmanager
+def _wide(tensors: Iterable[torch.Tensor]) -> Iterator[None]:
+    narrow = [(tensor, tensor.data) for tensor in tensors]
+    try:
+        for tensor, data in narrow:
+            tensor.data = data.double()
+        yield
+    finally:
+        for tensor, data in narrow:
+            tensor.data = data
+
+
+def _layers(module: nn.Module) -> Iterator[nn.Module]:
+    """The outermost modules that stand in a list."""
+    for child in module.children():
+        is_layer = type(module) is nn.ModuleList and not isinstance(child, nn.ModuleList)
+        yield from [child] if is_layer else _layers(child)
+
+
+def _floats(module: nn.Module) -> list[torch.Tensor]:
+    return [t for t in chain(module.parameters(), module.buffers()) if t.is_floating_point()]

@@ -1,0 +1,140 @@
+"""From raw waveforms through the folder's processor, and from a CTC head's logits to words."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import transformers
+
+from hubport.formats.tensor import Array
+from hubport.parity.converted import ConvertedModel
+from hubport.parity.outputs import compare_output, label_of
+from hubport.parity.report import Check
+from hubport.parity.token_ids import TEXT_SHOWN
+from hubport.reference.workers.recording import (
+    FULL_SCALE,
+    Batch,
+    Output,
+    Recording,
+    Speech,
+    Transcript,
+)
+
+PRECISION = "float64"
+"""On both sides: a trained wav2vec 2.0 is beyond the tolerance of itself in float32."""
+TRANSFORMERS_EPSILON = 1e-7
+"""What its feature extractor adds to a waveform's variance. No setting changes it."""
+UNTRAINED_SYMBOLS = {"</s>": "", "<s>": "<pad>"}
+"""No CTC target holds ids 1 and 2. This is how transformers prints them, and how fairseq does."""
+
+Inputs = dict[str, Array]
+
+
+class SpeechComparison:
+    def __init__(self, folder: Path, model: ConvertedModel, recording: Recording) -> None:
+        speech = cast(Speech, recording.speech)
+        loader = (
+            transformers.AutoProcessor if speech.spellings else transformers.AutoFeatureExtractor
+        )
+        self._processor = loader.from_pretrained(
+            folder, trust_remote_code=False, local_files_only=True
+        )
+        self._model = model
+        self._batches = recording.batches
+        self._speech = speech
+        self.exceptions: list[str] = []
+
+    def check_waveforms(self) -> Check:
+        """The processor must make the inputs that the original had, which the model then gets."""
+        processed = [self._processed(batch) for batch in self._batches]
+        for ours, batch in zip(processed, self._batches, strict=True):
+            mask = batch.inputs.get("attention_mask", ())
+            if not np.array_equal(ours.get("attention_mask", ()), mask):
+                detail = "the processor does not mask the padding as the original does"
+                return Check(name="waveforms", passed=False, detail=detail)
+        return compare_output(
+            "waveforms",
+            [
+                ours["input_values"] * self._gains(batch)
+                for ours, batch in zip(processed, self._batches, strict=True)
+            ],
+            [batch.inputs["input_values"] for batch in self._batches],
+        )
+
+    def check_results(self) -> list[Check]:
+        self.exceptions = [self._measure_ordinary_use()]
+        if not self._speech.spellings:
+            return []
+        speech = self._speech
+        return [
+            self._check_words("transcripts", list(self._greedy_paths()), speech.transcripts),
+            self._check_words("vocabulary", [s.path for s in speech.spellings], speech.spellings),
+        ]
+
+    def _processed(self, batch: Batch) -> Inputs:
+        sounds = [self._sound(probe) for probe in batch.probes]
+        made = self._processor(
+            sounds, sampling_rate=self._speech.sampling_rate, padding=True, return_tensors="np"
+        )
+        masking = {k: v for k, v in batch.inputs.items() if k == "mask_time_indices"}
+        return {**made, **masking}
+
+    def _sound(self, probe: int) -> Array:
+        sound: Array = self._speech.waveforms[probe].astype(np.float32) / FULL_SCALE
+        return sound
+
+    def _gains(self, batch: Batch) -> Array:
+        """For each row, the one factor by which the two epsilons set the waveforms apart."""
+        if (epsilon := self._speech.epsilon) is None:
+            return np.ones((len(batch.probes), 1))
+        variances = np.array([[self._sound(probe).var(dtype=float)] for probe in batch.probes])
+        gains: Array = np.sqrt((variances + TRANSFORMERS_EPSILON) / (variances + epsilon))
+        return gains
+
+    def _measure_ordinary_use(self) -> str:
+        """How far the results are from the original's in float32, straight from the processor."""
+        name, louder, drift, scale = list(self._batches[0].outputs)[-1], 0.0, 0.0, 1.0
+        for batch in self._batches:
+            theirs = batch.outputs[name]
+            ours = self._model.run(self._processed(batch), {name: theirs}, "float32")[name]
+            louder = max(louder, 1 / float(self._gains(batch).min()) - 1)
+            drift = max(drift, float(np.abs(ours - theirs.values).max()))
+            scale = max(scale, float(np.abs(theirs.values).max()))
+        moves = f"the {label_of(name)} by {drift / scale:.1e} of the scale"
+        if self._speech.epsilon is None:
+            return f"both sides ran in {PRECISION}; float32 moves {moves}"
+        return (
+            f"both sides ran in {PRECISION}, on audio normalised with the original's epsilon of "
+            f"{self._speech.epsilon:.0e}. transformers has {TRANSFORMERS_EPSILON:.0e}, which makes "
+            f"the probes up to {louder:.2%} louder; that and float32 move {moves}"
+        )
+
+    def _greedy_paths(self) -> Iterator[list[int]]:
+        for batch in self._batches:
+            shape = batch.outputs["logits"].shape
+            every_frame = Output(shape, np.arange(shape[0] * shape[1]), None)
+            table = self._model.run(batch.inputs, {"logits": every_frame}, PRECISION)
+            for probe, logits in zip(batch.probes, table["logits"].reshape(shape), strict=True):
+                frames = len(self._speech.transcripts[probe].path)
+                yield logits[:frames].argmax(axis=-1).tolist()
+
+    def _check_words(
+        self, name: str, paths: Sequence[list[int]], originals: Sequence[Transcript]
+    ) -> Check:
+        texts = map(_as_fairseq_prints, self._processor.batch_decode(paths))
+        wrong = [
+            f"{ours[:TEXT_SHOWN]!r} for the original's {theirs.text[:TEXT_SHOWN]!r}"
+            for ours, theirs in zip(texts, originals, strict=True)
+            if ours != theirs.text
+        ]
+        detail = f"{len(originals) - len(wrong)} of {len(originals)} decoded alike"
+        if wrong:
+            detail += f"; the first to differ is {wrong[0]}"
+        return Check(name=name, passed=not wrong, detail=detail)
+
+
+def _as_fairseq_prints(text: str) -> str:
+    for ours, theirs in UNTRAINED_SYMBOLS.items():
+        text = text.replace(ours, theirs)
+    return " ".join(text.split())

@@ -1,0 +1,31 @@
+"""What parity needs to know about the converted side."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+TARGET_FOLDER = "target"
+"""Holds the tokenizer for a decoder's texts, where that is not the one for the encoder's."""
+
+Library = Literal["transformers", "sentence-transformers", "pytorch"]
+
+
+@dataclass(frozen=True)
+class Aliases:
+    """Ids from `first` on stand for the original's unknown token, `unk`."""
+
+    first: int
+    unk: int
+
+
+@dataclass(frozen=True)
+class Target:
+    auto_class: str
+    """The name in its library by which a user loads the folder."""
+    aliases: Aliases | None = None
+    absent_modules: tuple[str, ...] = ()
+    """Modules that the class always builds, that the original lacks and that go uncompared."""
+    library: Library = "transformers"
+    target_aliases: Aliases | None = None
+    """Those of the tokenizer in `TARGET_FOLDER`."""
+    has_extra_logits: bool = False
+    """Whether the output is wider than the original's, also where there are no aliases."""

@@ -1,0 +1,106 @@
+"""Comparing token ids, from raw text."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hubport.formats.tensor import Array
+from hubport.parity.excuses import excuse
+from hubport.parity.report import Check
+from hubport.parity.target import Aliases
+from hubport.reference.workers.recording import Batch, Probe
+
+TEXT_SHOWN = 60
+IDS_SHOWN = 6
+EXCUSED_SHARE = 0.05
+"""More exceptions than this share of the probes are no exception, and fail."""
+
+
+@dataclass(frozen=True)
+class TokenComparison:
+    """A loaded tokenizer against the original's ids for the same texts."""
+
+    tokenizer: Any
+    probes: Sequence[Probe]
+    aliases: Aliases | None
+
+    def check_ids(self, name: str = "token ids") -> tuple[Check, list[str]]:
+        """Return the check, and a line for each kind of exception that it allowed."""
+        excused, wrong = defaultdict(list), []
+        for probe in self.probes:
+            if (ids := self._ids(probe)) == probe.ids:
+                continue
+            if reason := self._excuse(probe):
+                excused[reason].append(probe)
+            else:
+                wrong.append(_difference(probe, ids))
+        total, exceptions = len(self.probes), sum(map(len, excused.values()))
+        detail = f"{total - exceptions - len(wrong)} of {total} texts equal"
+        if exceptions:
+            detail += f", {exceptions} with a known exception"
+        if wrong:
+            detail += f"; the first to differ is {wrong[0]}"
+        passed = not wrong and exceptions <= EXCUSED_SHARE * total
+        return Check(name=name, passed=passed, detail=detail), [
+            f"{reason}: {len(probes)} of {total} texts, such as {_quoted(probes[0])}"
+            for reason, probes in excused.items()
+        ]
+
+    def padded_inputs(self, batch: Batch) -> dict[str, Array]:
+        """The tokenizer's own padded and truncated rows for the texts of a batch.
+
+        A text whose ids differ has been reported already. It keeps the original's row, so that
+        the model is still judged on equal inputs.
+        """
+        inputs = {name: array.copy() for name, array in batch.inputs.items()}
+        width = inputs["input_ids"].shape[1]
+        for row, probe in enumerate(self.probes[number] for number in batch.probes):
+            if self._ids(probe) == probe.ids:
+                # GPT-2 has no padding token, and is not asked for one where a row needs none.
+                padding = "max_length" if len(probe.ids) < width else False
+                encoded = self.tokenizer(
+                    *probe.text, padding=padding, truncation=True, max_length=width
+                )
+                for name in inputs.keys() & encoded.keys():
+                    inputs[name][row] = encoded[name]
+        return inputs
+
+    def _ids(self, probe: Probe) -> list[int]:
+        return self._canonical(self.tokenizer(*probe.text, verbose=False)["input_ids"])
+
+    def _canonical(self, ids: Sequence[int]) -> list[int]:
+        if self.aliases is None:
+            return list(ids)
+        folded = np.where(np.asarray(ids) < self.aliases.first, ids, self.aliases.unk)
+        return [int(each) for each in folded]
+
+    def _excuse(self, probe: Probe) -> str | None:
+        """An exception concerns the segmentation alone: the pieces must still get the same ids."""
+        if probe.pieces is None:
+            return None
+        framing = set(self.tokenizer(*[""] * len(probe.text))["input_ids"])
+        piece_ids = self._canonical(self.tokenizer.convert_tokens_to_ids(probe.pieces))
+        if piece_ids != [each for each in probe.ids if each not in framing]:
+            return None
+        text = probe.text[0] if len(probe.text) == 1 else (probe.text[0], probe.text[1])
+        return excuse(self.tokenizer, text, probe.pieces)
+
+
+def first_difference(ours: list[int], theirs: list[int]) -> int:
+    agreeing = [one == other for one, other in zip(ours, theirs, strict=False)]
+    return [*agreeing, False].index(False)
+
+
+def _difference(probe: Probe, ids: list[int]) -> str:
+    at = first_difference(ids, probe.ids)
+    shown = slice(at, at + IDS_SHOWN)
+    return f"{_quoted(probe)}, from token {at}: {ids[shown]} for the original's {probe.ids[shown]}"
+
+
+def _quoted(probe: Probe) -> str:
+    return " + ".join(
+        repr(text if len(text) <= TEXT_SHOWN else text[:TEXT_SHOWN] + "…") for text in probe.text
+    )

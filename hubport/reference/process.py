@@ -1,0 +1,150 @@
+"""A reference worker as a child process: what it is given, and how its end is read."""
+
+import errno
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hubport.errors import RuntimeSetupError, SourceError
+from hubport.progress import SILENT, Progress
+from hubport.reference.runtimes import TENSORFLOW, Runtime
+from hubport.scratch import scratch_folder
+
+TIME_LIMIT_SECONDS = 3600
+LOG_LINES_SHOWN = 6
+
+_WORKERS = Path(__file__).with_name("workers")
+# An allow-list, so that no token reaches a process that opens a stranger's file.
+_INHERITED = frozenset({"PATH", "SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"})
+_INHERITED_PREFIXES = ("OMP_", "MKL_", "OPENBLAS_", "CUDA_")
+# As Python, torch and TensorFlow put it.
+_OUT_OF_MEMORY = re.compile("MemoryError|can(not|'t) allocate memory|ResourceExhausted", re.I)
+_WAY_FORWARD = (
+    "if the checkpoint needs a fork or a plug-in, name that environment with --reference-python"
+)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Which worker runs the original, in which runtime, and what it is told."""
+
+    runtime: Runtime | None
+    """None where hubport's own libraries are all that the original needs."""
+    worker: str
+    """A module in `workers/`."""
+    request: Mapping[str, Any]
+    """JSON, in which paths may stand as `Path`."""
+
+
+class Worker:
+    """A running reference."""
+
+    def __init__(self, process: subprocess.Popen[bytes], scratch: Path) -> None:
+        self._process = process
+        self._scratch = scratch
+
+    def wait(self) -> Path:
+        """Return the folder with the worker's results, or say why there are none."""
+        try:
+            status = self._process.wait(TIME_LIMIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise RuntimeSetupError(
+                f"the original gave no result within {TIME_LIMIT_SECONDS} seconds"
+            ) from None
+        if status == 0 and (self._scratch / "recording.json").exists():
+            return self._scratch
+        if (refusal := self._scratch / "refusal.txt").exists():
+            raise SourceError(refusal.read_text(encoding="utf-8"))
+        if status < 0:
+            name = signal.Signals(-status).name
+            hint = "this usually means that memory ran out" if name == "SIGKILL" else None
+            raise RuntimeSetupError(f"the original's process was ended by {name}", hint=hint)
+        if _OUT_OF_MEMORY.search(cause := self._cause()):
+            raise RuntimeSetupError(
+                f"the original ran out of memory: {cause}",
+                hint="verify on a larger machine, or pass --no-verify",
+            )
+        # On a full disk the worker may not have been able to say so.
+        if os.strerror(errno.ENOSPC) in cause or not shutil.disk_usage(self._scratch).free:
+            raise RuntimeSetupError(
+                f"the original ran out of disk space in {self._scratch.parent}",
+                hint="TMPDIR moves its scratch folder",
+            )
+        raise RuntimeSetupError(f"the original could not run: {cause}", hint=_WAY_FORWARD)
+
+    def _cause(self) -> str:
+        if (failure := self._scratch / "failure.txt").exists():
+            return failure.read_text(encoding="utf-8")
+        log = (self._scratch / "log.txt").read_text(encoding="utf-8", errors="replace")
+        return "\n".join(log.splitlines()[-LOG_LINES_SHOWN:]) or "it ended without a word"
+
+
+@contextmanager
+def start_worker(
+    reference: Reference, *, python: Path | None = None, progress: Progress = SILENT
+) -> Iterator[Worker]:
+    """Start the reference, in the user's `python` if given. It ends with the block."""
+    path = [] if python else _import_path(reference.runtime, progress)
+    with scratch_folder("hubport-reference-") as scratch:
+        # A copy, so that the worker has nothing else of hubport on its path.
+        shutil.copytree(_WORKERS, scratch / "workers")
+        request = json.dumps(reference.request, default=lambda path: str(path.absolute()))
+        (scratch / "request.json").write_text(request, encoding="utf-8")
+        with _spawn(python, reference, scratch, path) as process:
+            try:
+                yield Worker(process, scratch)
+            finally:
+                process.kill()
+
+
+def _import_path(runtime: Runtime | None, progress: Progress) -> list[str]:
+    # The host's whole path: part of it may hang on the real home or on PYTHONPATH.
+    host = [entry for entry in sys.path[1:] if entry]
+    return [str(runtime.install(progress)), *host] if runtime else host
+
+
+def _environment(runtime: Runtime | None, home: Path, path: list[str]) -> dict[str, str]:
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
+    }
+    own = {"HOME": str(home), "TMPDIR": str(home), "PYTHONUTF8": "1", "HF_HUB_OFFLINE": "1"}
+    # Idle threads would spin on the cores that the other side needs, and glibc would hand each
+    # freed activation back to the kernel.
+    own |= {"OMP_WAIT_POLICY": "PASSIVE", "MALLOC_TOP_PAD_": str(64 << 20)}
+    if path:
+        own["PYTHONPATH"] = os.pathsep.join(path)
+    if runtime == TENSORFLOW:  # it would take any GPU that it finds, and use TF32 there
+        own["CUDA_VISIBLE_DEVICES"] = "-1"
+    return inherited | own
+
+
+def _spawn(
+    python: Path | None, reference: Reference, scratch: Path, path: list[str]
+) -> subprocess.Popen[bytes]:
+    program = Path(shutil.which(python) or python).absolute() if python else sys.executable
+    with (scratch / "log.txt").open("wb") as log:
+        try:
+            return subprocess.Popen(
+                [program, "-m", f"workers.{reference.worker}"],
+                cwd=scratch,
+                env=_environment(reference.runtime, scratch, path),
+                stdin=subprocess.PIPE,  # the worker ends when this closes, even if we are killed
+                stdout=log,
+                stderr=log,
+            )
+        except OSError as error:
+            raise RuntimeSetupError(
+                f"cannot start {program}: {error.strerror}",
+                hint="--reference-python takes the path of a Python interpreter",
+            ) from error

@@ -1,0 +1,34 @@
+"""The original of a bundle: the user's class, built from the file as torch itself reads it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from . import devices, torch_loading, user_code
+from .recording import Batch, Recording
+from .serve import RefusedError, Request, serve
+
+
+class BundleClass:
+    def __init__(self, request: Request) -> None:
+        self.inputs, self.folder = request["inputs"], Path(request["folder"])
+        model_class = user_code.import_named(request["class"], self.folder)
+        saved = torch_loading.load_restricted(request["checkpoint"])
+        with user_code.seeded():
+            self.model = model_class(**saved["init_kwargs"]).eval()
+        try:
+            self.model.load_state_dict(saved["model_state_dict"], strict=True)
+        except RuntimeError as misfit:
+            raise RefusedError(" ".join(str(misfit).split())) from None
+
+    def record(self) -> Recording:
+        calls = devices.beside(user_code.make_calls(self.inputs, self.folder), self.model)
+        batches = [Batch({}, user_code.run(self.model, call)) for call in calls]
+        return Recording(f"{type(self.model).__name__}, built from the original file", [], batches)
+
+    def round_weights(self, dtype: str) -> None:
+        torch_loading.round_weights(self.model, dtype)
+
+
+if __name__ == "__main__":
+    serve(devices.on_device(BundleClass))

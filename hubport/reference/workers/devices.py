@@ -1,0 +1,126 @@
+"""Where a torch model runs during parity, on either side.
+
+A worker takes part by ending in `serve(on_device(Worker))`, and making its inputs with `tensor`.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Callable, Mapping, Protocol, TypeVar
+
+import torch
+
+from .precision import full_precision
+from .recording import Recording
+from .serve import Original, Request
+
+Result = TypeVar("Result")
+
+CPU = "cpu"
+LONGEST_CAUSE = 200
+# By its words: only torch's own allocator has a class for it, and only since torch 1.13.
+_OUT_OF_MEMORY = re.compile(r"out of memory|_STATUS_ALLOC_FAILED")
+
+
+def gpu_count() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def gpu_index(requested: str) -> int:
+    return int(requested.partition(":")[2] or 0)
+
+
+def choose(requested: str) -> str:
+    """The GPU that `auto`, `cuda` or `cuda:N` means, if this torch has it, or else the CPU."""
+    index = gpu_index(requested)
+    return f"cuda:{index}" if requested != CPU and index < gpu_count() else CPU
+
+
+class Device:
+    """The place of one side's model. Once it has left the GPU, it stays on the CPU."""
+
+    def __init__(self, requested: str = CPU) -> None:
+        self._is_auto = requested == "auto"
+        self.name = choose(requested)
+        self.fallback: str | None = None
+        """Why the model left the GPU, if it did."""
+
+    def run(self, model: Any, compute: Callable[[], Result]) -> Result:
+        """Move `model` here and call `compute`, which may be called again on the CPU."""
+        if _first_tensor(model) is None:  # nothing would draw its inputs to a GPU
+            self.name = CPU
+        try:
+            return self._attempt(model, compute)
+        except Exception as error:
+            cause = self._cause_to_leave(error)
+            if cause is None:
+                raise
+        # Outside the handler, whose traceback holds the GPU's tensors.
+        self.name = CPU
+        result = self._attempt(model, compute)
+        self.fallback = cause
+        torch.cuda.empty_cache()
+        return result
+
+    def _attempt(self, model: Any, compute: Callable[[], Result]) -> Result:
+        model.to(self.name)
+        with full_precision():
+            return compute()
+
+    def _cause_to_leave(self, error: Exception) -> str | None:
+        """`auto` is never worse than the CPU: a user's class may not be written for a GPU."""
+        if self.name == CPU:
+            return None
+        if _OUT_OF_MEMORY.search(str(error)):
+            return f"ran out of memory on {self.name}"
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:LONGEST_CAUSE]
+        return f"could not run on {self.name} ({cause})" if self._is_auto else None
+
+
+class TorchOriginal(Original, Protocol):
+    model: Any
+    """The module that holds all the weights."""
+
+
+def on_device(load: Callable[[Request], TorchOriginal]) -> Callable[[Request], Original]:
+    """Have a worker record on the device that its request names."""
+    return lambda request: _Placed(load(request), Device(request.get("device", CPU)))
+
+
+class _Placed:
+    def __init__(self, original: TorchOriginal, device: Device) -> None:
+        self._original = original
+        self._device = device
+
+    def record(self) -> Recording:
+        recording = self._device.run(self._original.model, self._original.record)
+        return replace(recording, device=self._device.name, fallback=self._device.fallback)
+
+    def round_weights(self, dtype: str) -> None:
+        self._original.round_weights(dtype)
+
+
+def tensor(array: Any, model: Any) -> Any:
+    """`array` as an input for `model`."""
+    return beside(torch.as_tensor(array), model)
+
+
+def beside(value: Any, model: Any) -> Any:
+    """`value` with its tensors, however nested, on the device of `model`."""
+    if hasattr(value, "to"):
+        weight = _first_tensor(model)
+        is_elsewhere = weight is None or weight.device.type == "meta"  # offloaded
+        return value.to(CPU if is_elsewhere else weight.device)
+    if isinstance(value, Mapping):
+        moved = {key: beside(item, model) for key, item in value.items()}
+        return value if all(moved[key] is item for key, item in value.items()) else moved
+    if isinstance(value, (list, tuple)):
+        rebuild = getattr(value, "_make", type(value))  # a named tuple has `_make`
+        return rebuild([beside(item, model) for item in value])
+    return value
+
+
+def _first_tensor(model: Any) -> Any:
+    return next(chain(model.parameters(), model.buffers()), None)

@@ -1,0 +1,75 @@
+"""RoBERTa and XLM-R in the real fairseq, tokenized as its hub interface tokenizes."""
+
+from __future__ import annotations
+
+import argparse
+
+from . import devices, fairseq_setup, text_batches
+from .fairseq_symbols import MASK, Symbols, load_dictionary
+from .recording import Batch, Output, Probe, Recording
+from .serve import Request, serve
+
+
+class Roberta:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        state = fairseq_setup.load_state(request["checkpoint"])
+        from fairseq.models.roberta import RobertaHubInterface
+        from fairseq.tasks.masked_lm import MaskedLMTask
+
+        # Every RoBERTa task builds the same model; this one needs no data beside the dictionary,
+        # to which it adds the mask.
+        text = request["text"]
+        dictionary = load_dictionary(text["dictionary"], text["rows"] - 1)
+        task = MaskedLMTask(argparse.Namespace(seed=1), dictionary)
+        self.symbols = Symbols(dictionary, text)
+        self.name = fairseq_setup.name_with(self.symbols.subwords)
+        config = fairseq_setup.model_config(state, request["unrecorded"])
+        optional = "" if request["task"] == "fill-mask" else ".lm_head."
+        self.model = fairseq_setup.loaded_model(task, config, state["model"], optional)
+        fairseq_setup.settle_sinusoids(self.model)
+        self.hub = RobertaHubInterface(argparse.Namespace(bpe=None), task, self.model)
+        self.hub.bpe = self.symbols.subwords
+
+    def round_weights(self, dtype: str) -> None:
+        fairseq_setup.round_weights(self.model, dtype, stores_positions=True)
+
+    def record(self) -> Recording:
+        length, pad = self.model.max_positions(), self.symbols.dictionary.pad()
+        words, decode = self.symbols.words, self.symbols.decode
+        if self.request["text"]["dictionary"] is None:
+            probes, batches = [], text_batches.random_batches(words, length, pad)
+        else:
+            texts = self.request["texts"] + text_batches.vocabulary_texts(words, decode)
+            probes = [self._encode(*text) for text in texts]
+            probes.append(text_batches.long_probe(probes, self._encode, length))
+            batches = text_batches.batches_of(probes, length, pad)
+        return Recording(self.name, probes, [self._run(batch) for batch in batches])
+
+    def _encode(self, *texts: str) -> Probe:
+        if MASK not in texts[0]:
+            pieces = [piece for text in texts for piece in self.hub.bpe.encode(text).split()]
+            return Probe(list(texts), self.hub.encode(*texts).tolist(), pieces)
+        line = self.symbols.line(texts[0])  # `encode` would split the mask like any text
+        ids = self.symbols.ids(f"<s> {line} </s>", append_eos=False)
+        return Probe(list(texts), ids.tolist(), line.split())
+
+    def _run(self, batch: text_batches.TokenBatch) -> Batch:
+        features, extra = self.model(
+            devices.tensor(batch.ids, self.model), features_only=True, return_all_hiddens=True
+        )
+        # A pre-norm model's last state counts after its closing norm, as in transformers.
+        states = [state.transpose(0, 1) for state in extra["inner_states"][:-1]] + [features]
+        outputs = {f"hidden_states.{n}": Output.of(s, batch.mask) for n, s in enumerate(states)}
+        if self.request["task"] == "fill-mask":
+            outputs["logits"] = fairseq_setup.sampled_logits(
+                self.model.encoder, features, batch.mask
+            )
+        elif self.request["head"]:
+            head = self.model.classification_heads[self.request["head"]]
+            outputs["logits"] = Output.of(head(features))
+        return Batch({"input_ids": batch.ids, "attention_mask": batch.mask}, outputs, batch.probes)
+
+
+if __name__ == "__main__":
+    serve(devices.on_device(Roberta))

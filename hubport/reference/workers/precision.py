@@ -1,0 +1,67 @@
+"""Making float32 mean float32. TF32 keeps ten bits of a mantissa, far too few for the tolerance."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from typing import Any, Iterator
+
+import torch
+
+_MATMUL = "float32_matmul_precision"
+_INHERIT = "none"
+# torch 2.9 added the `fp32_precision` switches. It raises where the older ones contradict them,
+# so both kinds are set. The older come first, as setting them overwrites the newer.
+_EXACT = {
+    "cuda.matmul.allow_tf32": False,
+    "cudnn.allow_tf32": False,
+    _MATMUL: "highest",
+    "cuda.matmul.fp32_precision": "ieee",
+    "cudnn.conv.fp32_precision": "ieee",
+    "cudnn.rnn.fp32_precision": "ieee",
+    "mkldnn.matmul.fp32_precision": "ieee",
+    "mkldnn.conv.fp32_precision": "ieee",
+    "mkldnn.rnn.fp32_precision": "ieee",
+}
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """No TF32, bfloat16 or autocast in the block. The caller's settings return after it."""
+    before = {switch: value for switch in _EXACT if (value := _read(switch)) is not None}
+    with ExitStack() as stack:
+        stack.callback(_restore, before)
+        for switch in before:
+            if _read(switch) not in (_EXACT[switch], _INHERIT):
+                _write(switch, _EXACT[switch])
+        if hasattr(torch, "autocast"):
+            for kind in ("cpu", "cuda"):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+def _restore(before: dict[str, Any]) -> None:
+    for switch, value in before.items():
+        # A switch reads alike whether it was set or follows `torch.backends.fp32_precision`.
+        if switch.endswith("fp32_precision") and _read(switch) != value:
+            _write(switch, _INHERIT)
+        if _read(switch) != value:
+            _write(switch, value)
+
+
+def _read(switch: str) -> Any:
+    """None where this torch lacks the switch, or the caller has set a newer one against it."""
+    try:
+        if switch == _MATMUL:
+            return torch.get_float32_matmul_precision()
+        return reduce(getattr, switch.split("."), torch.backends)
+    except (AttributeError, RuntimeError):
+        return None
+
+
+def _write(switch: str, value: Any) -> None:
+    if switch == _MATMUL:
+        torch.set_float32_matmul_precision(value)
+    else:
+        *path, name = switch.split(".")
+        setattr(reduce(getattr, path, torch.backends), name, value)

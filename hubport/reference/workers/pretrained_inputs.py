@@ -1,0 +1,208 @@
+"""What to feed a model of transformers 4 and what to keep of its answer, in any framework."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Callable, Dict, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from .recording import Batch, Output, Probe, as_array
+from .text_batches import sample_of, spread, vocabulary_texts
+
+Inputs = Dict[str, Any]
+
+ROWS = 4
+SHORT_LENGTH = 40
+LONGEST = 512
+DECODER_LENGTH = 9
+IMAGE_SIZE = 64
+NOISE_PERIOD = 4093
+"""Noise repeats, so that a recorded image compresses. A prime is in step with no stride."""
+AUDIO_SAMPLES = 4000
+VALUES_KEPT = 2**21
+"""Of each output in each batch: logits over a large vocabulary would dwarf all else."""
+
+_LENGTH_KEYS = (
+    "max_position_embeddings",
+    "max_encoder_position_embeddings",
+    "max_target_positions",
+)
+_NOT_RESULTS = ("past_key_values", "mems", "loss", "attentions")
+# Outputs that transformers 5 defines otherwise, or not at all. What follows from them is compared.
+_REDEFINED = {
+    "clip": ("*_model_output.pooler_output",),
+    "groupvit": ("text_model_output.hidden_states.*",),
+    "roberta-prelayernorm": ("hidden_states.{config.num_hidden_layers}",),
+}
+
+
+def load_tokenizer(transformers: Any, folder: str, config: Any) -> Any:
+    """The fast tokenizer, unless it would only be a translation of a SentencePiece model."""
+    is_translated = not Path(folder, "tokenizer.json").exists() and any(
+        Path(folder).glob("*.model")
+    )
+    return transformers.AutoTokenizer.from_pretrained(
+        folder, config=config, use_fast=not is_translated, trust_remote_code=False
+    )
+
+
+def tokenizer_probes(tokenizer: Any, texts: Sequence[Sequence[str]]) -> list[Probe]:
+    """`texts`, then texts of the vocabulary's own tokens, then one long text."""
+
+    def probe(*text: str) -> Probe:
+        pieces = [piece for part in text for piece in tokenizer.tokenize(part)]
+        return Probe(list(text), list(tokenizer(*text, verbose=False)["input_ids"]), pieces)
+
+    ordinary = sorted(set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids))
+    mask = tokenizer.special_tokens_map.get("mask_token")
+    masked = [[f"The capital of France is {mask}."]] if mask else []
+    long = " ".join(text[0] for text in list(texts[:12]) * 4)
+    own = vocabulary_texts(ordinary, tokenizer.decode)
+    return [probe(*text) for text in (*texts, *masked, *own, [long])]
+
+
+def record_batches(
+    forward: Callable[[Inputs], Mapping[str, Any]],
+    parameters: Sequence[str],
+    class_name: str,
+    config: Any,
+    tokenizer: Any,
+    probes: Sequence[Probe],
+) -> list[Batch]:
+    """Run seeded inputs through `forward`, whose own arguments are named in `parameters`."""
+    random = np.random.RandomState(0)
+    if class_name.endswith("BartForSequenceClassification"):  # it decodes the text that it is given
+        parameters = [name for name in parameters if name != "decoder_input_ids"]
+    texts: list[tuple[Inputs, list[int]]] = [({}, [])]
+    if "input_ids" in parameters:
+        texts = list(_text_batches(_part(config, "text_config", "encoder"), tokenizer, probes))
+    redefined = [glob.format(config=config) for glob in _REDEFINED.get(config.model_type, ())]
+    batches = []
+    for text, numbers in texts:
+        inputs = {name: array for name, array in text.items() if name in parameters}
+        inputs.update(_other_inputs(parameters, config, text, random))
+        if class_name.endswith("ForMultipleChoice"):  # the rows become one question's choices
+            inputs, numbers = {name: array[None] for name, array in inputs.items()}, []
+        outputs = {
+            name: _kept(array, inputs.get("attention_mask"), name, "decoder_input_ids" in inputs)
+            for name, array in _flattened(forward(inputs))
+            if not any(fnmatchcase(name, glob) for glob in redefined)
+        }
+        batches.append(Batch(inputs, outputs, numbers))
+    return batches
+
+
+def _text_batches(
+    config: Any, tokenizer: Any, probes: Sequence[Probe]
+) -> Iterator[tuple[Inputs, list[int]]]:
+    """Short rows of varied length, then the longest that the model takes."""
+    longest = _longest(config)
+    # Without a padding token, a classifier finds the end of a text only in a batch of one.
+    can_pad = getattr(config, "pad_token_id", None) is not None
+    usable = [n for n, p in enumerate(probes) if len(p.ids) > 2 and max(p.ids) < config.vocab_size]
+    short = [n for n in usable if len(probes[n].ids) <= min(SHORT_LENGTH, longest)]
+    if not short:
+        for length in (min(SHORT_LENGTH, longest) - 1, longest):
+            yield _random_text(config, length, ROWS if can_pad else 1), []
+        return
+    pairs = [n for n in short if len(probes[n].text) == 2]
+    groups = [[short[i] for i in spread(len(short), ROWS)] + pairs[:1], [usable[-1]]]
+    if not can_pad or tokenizer.pad_token is None:
+        groups = [[number] for group in groups for number in group]
+    elif config.is_encoder_decoder:  # BART's classifier wants as many end tokens in every row
+        ends = {n: probes[n].ids.count(config.eos_token_id) for n in groups[0]}
+        groups[:1] = [[n for n in ends if ends[n] == count] for count in sorted(set(ends.values()))]
+    for group in groups:
+        rows = [tokenizer(*probes[n].text, truncation=True, max_length=longest) for n in group]
+        padded = tokenizer.pad(rows) if len(rows) > 1 else {k: [v] for k, v in rows[0].items()}
+        yield {name: np.array(array, np.int64) for name, array in padded.items()}, group
+
+
+def _random_text(config: Any, length: int, rows: int) -> Inputs:
+    random = np.random.RandomState(length)
+    special = [getattr(config, f"{name}_token_id", None) for name in ("pad", "bos", "eos", "mask")]
+    ids = random.choice([i for i in range(config.vocab_size) if i not in special], (rows, length))
+    lengths = np.linspace(length, length // 2, rows).astype(np.int64)
+    mask = (np.arange(length) < lengths[:, None]).astype(np.int64)
+    pad, _, end, _ = special
+    if isinstance(end, int) and end < config.vocab_size:  # where BART and CLIP read their summary
+        ids[np.arange(rows), lengths - 1] = end
+    inputs = {"input_ids": np.where(mask, ids, pad or 0), "attention_mask": mask}
+    if hasattr(config, "type_vocab_sizes"):  # TAPAS has seven kinds
+        inputs["token_type_ids"] = random.randint(0, 2, (rows, length, 7)) * mask[..., None]
+    elif getattr(config, "type_vocab_size", 0) > 1:
+        inputs["token_type_ids"] = random.randint(0, config.type_vocab_size, ids.shape) * mask
+    return inputs
+
+
+def _longest(config: Any) -> int:
+    limits = [getattr(config, key, None) or 0 for key in _LENGTH_KEYS]
+    # RoBERTa and its kin count positions from 2.
+    return int(min([LONGEST, *(limit - 2 for limit in limits if limit > 2)]))
+
+
+def _other_inputs(parameters: Sequence[str], config: Any, text: Inputs, random: Any) -> Inputs:
+    rows, length = text["input_ids"].shape if text else (2, 0)
+    vision = _part(config, "vision_config", "encoder")
+
+    def normal(*shape: int) -> Any:
+        period = random.normal(size=NOISE_PERIOD).astype(np.float32)
+        return np.resize(period, (rows, *shape))
+
+    def decoder_ids() -> Any:
+        return random.randint(
+            0, _part(config, "decoder", "text_config").vocab_size, (rows, DECODER_LENGTH)
+        )
+
+    def spectrogram() -> Any:
+        if hasattr(config, "num_mel_bins"):
+            return normal(config.num_mel_bins, 2 * config.max_source_positions)
+        frames = min(config.max_source_positions, IMAGE_SIZE)
+        return normal(frames, config.input_feat_per_channel * config.input_channels)
+
+    makers: dict[str, Callable[[], Any]] = {
+        "pixel_values": lambda: normal(getattr(vision, "num_channels", 3), *_image_size(vision)),
+        "input_values": lambda: normal(AUDIO_SAMPLES),
+        "input_features": spectrogram,
+        "decoder_input_ids": decoder_ids,
+        "bbox": lambda: np.sort(random.randint(0, 1000, (rows, length, 4))),
+        "visual_feats": lambda: normal(5, config.visual_feat_dim),
+        "visual_pos": lambda: normal(5, config.visual_pos_dim),
+        "input_points": lambda: np.abs(normal(1, 2, 2)) * vision.image_size / 4,
+        # ViTMAE would draw its own, to choose the patches that it hides.
+        "noise": lambda: normal((vision.image_size // vision.patch_size) ** 2),
+    }
+    return {name: make() for name, make in makers.items() if name in parameters}
+
+
+def _image_size(config: Any) -> Sequence[int]:
+    size = getattr(config, "input_size", None) or getattr(config, "image_size", IMAGE_SIZE)
+    return (size, size) if isinstance(size, int) else size
+
+
+def _part(config: Any, *names: str) -> Any:
+    """The first of these parts that a composite config has, or else the config itself."""
+    return next((getattr(config, name) for name in names if hasattr(config, name)), config)
+
+
+def _flattened(results: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Every float array by its path, the layers in order before the heads."""
+    if isinstance(results, Mapping):
+        keys = sorted(results, key=lambda key: ("hidden_states" not in key, "decoder" in key))
+        for key in (key for key in keys if not key.endswith(_NOT_RESULTS)):
+            yield from _flattened(results[key], f"{path}{key}.")
+    elif isinstance(results, (list, tuple)):
+        for number, each in enumerate(results):
+            yield from _flattened(each, f"{path}{number}.")
+    elif results is not None and (array := as_array(results)).dtype.kind == "f" and array.ndim:
+        yield path[:-1], array
+
+
+def _kept(array: Any, mask: Any, name: str, has_decoder: bool) -> Output:
+    """What a model computes at padding is nobody's promise, so those positions are left out."""
+    follows_text = not has_decoder or name.startswith("encoder")
+    is_masked = mask is not None and follows_text and mask.shape == array.shape[:-1]
+    where = mask.astype(bool) if is_masked else np.ones(array.shape[:-1], bool)
+    return Output.of(array, sample_of(where, max(2, VALUES_KEPT // array.shape[-1])))

@@ -1,0 +1,217 @@
+"""What a worker hands back: the original's token ids, inputs and outputs."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Mapping
+
+import numpy as np
+
+FULL_SCALE = 32768
+"""The 16-bit sample that stands for 1.0."""
+
+
+def as_array(value: Any) -> Any:
+    """An array, or a framework's tensor from whichever device it is on."""
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
+@dataclass
+class Probe:
+    """One text, or a pair, as the original tokenizes it."""
+
+    text: list[str]
+    ids: list[int]
+    pieces: list[str] | None = None
+
+
+@dataclass
+class Generation:
+    """What the original generates greedily from one of the probes."""
+
+    probe: int
+    limit: int
+    """The most new tokens that it was allowed, before the closing symbol that is then forced."""
+    ids: list[int]
+    """The new tokens, with the closing symbol only where the model chose it."""
+    words: list[int]
+    """Those of `ids` that stand for text, then a sample of the dictionary."""
+    text: str
+    """`words` as the original decodes them."""
+
+
+@dataclass
+class Transcript:
+    """A symbol for each frame, and the words that the original decodes from them."""
+
+    path: list[int]
+    text: str
+
+
+@dataclass
+class Speech:
+    """The sounds that the original was given, and what it made of them if it transcribes."""
+
+    sampling_rate: int
+    waveforms: list[Any]
+    """16-bit samples."""
+    epsilon: float | None
+    """What the original adds to a waveform's variance, if it normalises."""
+    transcripts: list[Transcript] = field(default_factory=list)
+    """The greedy one of each waveform."""
+    spellings: list[Transcript] = field(default_factory=list)
+    """Made-up paths that go through the whole vocabulary."""
+
+    def packed(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        arrays = {f"waveforms/{n}": samples for n, samples in enumerate(self.waveforms)}
+        return {**asdict(self), "waveforms": list(arrays)}, arrays
+
+    @classmethod
+    def unpacked(cls, index: Mapping[str, Any], arrays: Mapping[str, Any]) -> Speech:
+        return cls(
+            index["sampling_rate"],
+            [arrays[name] for name in index["waveforms"]],
+            index["epsilon"],
+            [Transcript(**each) for each in index["transcripts"]],
+            [Transcript(**each) for each in index["spellings"]],
+        )
+
+
+@dataclass
+class Output:
+    """Some rows of an output, which is read as a table whose columns are its last axis."""
+
+    shape: tuple[int, ...]
+    rows: Any
+    values: Any
+    columns: Any = None
+    """Set where `values` keeps only some of the columns."""
+    sampled_from: int = 0
+    """Where `rows` is a sample of those that were first compared, how many those were."""
+
+    def cut(self, table: Any) -> Any:
+        """The recorded columns of another run's rows."""
+        return table if self.columns is None else table[:, self.columns]
+
+    @classmethod
+    def sampled(cls, values: Any, sample: Any, mask: Any) -> Output:
+        """`values` are those at the `sample` of the positions in `mask`."""
+        table = as_array(values)
+        shape = (*mask.shape, table.shape[-1])
+        return cls(shape, np.flatnonzero(sample), table, sampled_from=int(mask.sum()))
+
+    @classmethod
+    def of(cls, array: Any, where: Any = None) -> Output:
+        """All of `array`, or the positions at which `where` is true."""
+        array = as_array(array)
+        table = array.reshape(math.prod(array.shape[:-1]), -1)
+        rows = np.arange(len(table)) if where is None else np.flatnonzero(where)
+        return cls(array.shape, rows, table[rows])
+
+
+@dataclass
+class Batch:
+    """One forward pass. Inputs and outputs go by their names in transformers."""
+
+    inputs: dict[str, Any]
+    outputs: dict[str, Output]
+    probes: list[int] = field(default_factory=list)
+    """The probes, or the waveforms, that the rows of the inputs were made from, if any."""
+
+
+_PLAIN_LISTS = {"probes": Probe, "target_probes": Probe, "generations": Generation}
+
+
+@dataclass
+class Recording:
+    reference: str
+    """What ran, for the report and the card."""
+    probes: list[Probe]
+    batches: list[Batch]
+    rounding_drift: float | None = None
+    device: str = "cpu"
+    """Where the outputs were computed."""
+    fallback: str | None = None
+    """Why the original left the GPU, if it did."""
+    generations: list[Generation] = field(default_factory=list)
+    target_probes: list[Probe] = field(default_factory=list)
+    """Texts as the original tokenizes them for its decoder, where it has one."""
+    speech: Speech | None = None
+
+    def tables(self) -> dict[str, list[Any]]:
+        """Each output's values, batch by batch."""
+        tables: dict[str, list[Any]] = {}
+        for batch in self.batches:
+            for name, output in batch.outputs.items():
+                tables.setdefault(name, []).append(output.values)
+        return tables
+
+    def positions(self, name: str) -> int:
+        """How many rows of an output were first compared."""
+        outputs = (batch.outputs[name] for batch in self.batches if name in batch.outputs)
+        return sum(output.sampled_from or len(output.rows) for output in outputs)
+
+    def distance_from(self, other: Recording) -> float:
+        """The largest difference between two runs' outputs, relative to the output's scale."""
+        distances = [0.0]
+        for ours, theirs in zip(self.batches, other.batches):
+            for name, output in ours.outputs.items():
+                expected = theirs.outputs[name].values
+                scale = max(1.0, float(np.abs(expected).max()))
+                distances.append(float(np.abs(output.values - expected).max()) / scale)
+        return max(distances)
+
+    def save(self, folder: Path) -> None:
+        index, arrays = self.packed()
+        np.savez(folder / "recording.npz", **arrays)
+        (folder / "recording.json").write_text(json.dumps(index), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Recording:
+        index = json.loads((folder / "recording.json").read_text(encoding="utf-8"))
+        with np.load(folder / "recording.npz", allow_pickle=False) as arrays:
+            return cls.unpacked(index, arrays)
+
+    def packed(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """As JSON and named arrays. Repos store this form, so it may only ever gain keys."""
+        speech, arrays = self.speech.packed() if self.speech else (None, {})
+        batches = []
+        for number, batch in enumerate(self.batches):
+            for name, array in batch.inputs.items():
+                arrays[f"{number}/inputs/{name}"] = np.asarray(array)
+            outputs = {}
+            for name, output in batch.outputs.items():
+                outputs[name] = {"shape": list(output.shape), "sampled_from": output.sampled_from}
+                for part in ("rows", "values", "columns"):
+                    if getattr(output, part) is not None:
+                        arrays[f"{number}/{part}/{name}"] = getattr(output, part)
+            batches.append(
+                {"probes": batch.probes, "inputs": list(batch.inputs), "outputs": outputs}
+            )
+        lists = {name: [asdict(each) for each in getattr(self, name)] for name in _PLAIN_LISTS}
+        return {**vars(self), **lists, "batches": batches, "speech": speech}, arrays
+
+    @classmethod
+    def unpacked(cls, index: Mapping[str, Any], arrays: Mapping[str, Any]) -> Recording:
+        def output(number: int, name: str, facts: Mapping[str, Any]) -> Output:
+            rows, values = arrays[f"{number}/rows/{name}"], arrays[f"{number}/values/{name}"]
+            columns = arrays.get(f"{number}/columns/{name}")
+            return Output(tuple(facts["shape"]), rows, values, columns, facts["sampled_from"])
+
+        batches = [
+            Batch(
+                {name: arrays[f"{number}/inputs/{name}"] for name in batch["inputs"]},
+                {name: output(number, name, facts) for name, facts in batch["outputs"].items()},
+                batch["probes"],
+            )
+            for number, batch in enumerate(index["batches"])
+        ]
+        lists = {
+            name: [kind(**each) for each in index.get(name, ())]
+            for name, kind in _PLAIN_LISTS.items()
+        }
+        speech = Speech.unpacked(index["speech"], arrays) if index.get("speech") else None
+        return cls(**{**index, **lists, "batches": batches, "speech": speech})

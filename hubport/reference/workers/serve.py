@@ -1,0 +1,65 @@
+"""The life of a worker: read the request, run the original, write the recording."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+from pathlib import Path
+from typing import Any, Callable, Dict, Protocol
+
+from .recording import Recording
+
+Request = Dict[str, Any]
+
+LONGEST_FAILURE = 600
+_NETWORK_EVENTS = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto")
+
+
+class RefusedError(Exception):
+    """The checkpoint is at fault, and not the framework's installation."""
+
+
+class Original(Protocol):
+    def record(self) -> Recording:
+        """Run the probes. Two calls use the same inputs."""
+
+    def round_weights(self, dtype: str) -> None:
+        """Round every weight to `dtype`, and go on computing in float32."""
+
+
+def serve(load: Callable[[Request], Original]) -> None:
+    sys.addaudithook(_forbid_network)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    request = json.loads(Path("request.json").read_text(encoding="utf-8"))
+    try:
+        _record(load(request), request.get("round_to")).save(Path())
+    except RefusedError as refusal:
+        Path("refusal.txt").write_text(str(refusal), encoding="utf-8")
+        raise
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        Path("failure.txt").write_text(cause[:LONGEST_FAILURE], encoding="utf-8")
+        raise
+    os._exit(0)  # tearing a framework down takes a while, and nothing is left to do
+
+
+def _record(original: Original, round_to: str | None) -> Recording:
+    exact = original.record()
+    if round_to is None:
+        return exact
+    original.round_weights(round_to)
+    rounded = original.record()
+    rounded.rounding_drift = rounded.distance_from(exact)
+    return rounded
+
+
+def _forbid_network(event: str, _: tuple[Any, ...]) -> None:
+    if event in _NETWORK_EVENTS:
+        raise PermissionError("the reference may not use the network")
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)

@@ -1,0 +1,16 @@
+"""Importing TensorFlow as the originals knew it: with Keras 2, and computing in plain float32."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+
+def import_tensorflow() -> Any:
+    os.environ.update(
+        TF_USE_LEGACY_KERAS="1", TF_CPP_MIN_LOG_LEVEL="2", TF_ENABLE_ONEDNN_OPTS="0", USE_TF="1"
+    )
+    import sentencepiece  # noqa: F401 (it crashes some builds of TensorFlow if imported later)
+    import tensorflow
+
+    return tensorflow

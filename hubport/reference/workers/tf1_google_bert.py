@@ -1,0 +1,69 @@
+"""Google's own BERT code, on a TensorFlow that no longer has `contrib`."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from types import ModuleType, SimpleNamespace
+from typing import Any, Callable
+
+from .tensorflow_setup import import_tensorflow
+from .tf1_variables import Variables
+
+tf = import_tensorflow().compat.v1
+
+
+_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+
+
+def run(
+    variables: Variables,
+    settings: dict[str, Any],
+    activation: Callable[[Any], Any],
+    inputs: dict[str, Any],
+) -> list[Any]:
+    """The embeddings and each layer's output."""
+
+    def shape(name: str) -> list[int]:
+        return variables.shapes[variables.in_tower(name)]
+
+    modeling = import_modeling(settings["layer_norm_eps"])
+    config = modeling.BertConfig(
+        *shape("embeddings/word_embeddings"),
+        num_hidden_layers=len(variables.scopes(r"encoder/layer_\d+")),
+        num_attention_heads=settings["num_attention_heads"],
+        intermediate_size=shape("encoder/layer_0/intermediate/dense/kernel")[1],
+        hidden_act=activation,
+        max_position_embeddings=shape("embeddings/position_embeddings")[0],
+        type_vocab_size=shape("embeddings/token_type_embeddings")[0],
+    )
+    with tf.Graph().as_default(), tf.variable_scope("", use_resource=False):
+        given = [tf.constant(inputs[name], tf.int32) for name in _INPUTS]
+        model = modeling.BertModel(config, False, *given, use_one_hot_embeddings=False)
+        names = {each.value(): each.op.name.partition("/")[2] for each in tf.global_variables()}
+        weights = {
+            tensor: variables.value(variables.in_tower(name))
+            for tensor, name in names.items()
+            if not name.startswith("pooler/")
+        }
+        states = [model.get_embedding_output(), *model.get_all_encoder_layers()]
+        with tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
+            return list(session.run(states, weights))
+
+
+def import_modeling(epsilon: float = 1e-12) -> Any:
+    """Its modeling.py, whose layer norms from now on use `epsilon`."""
+    contrib: Any = sys.modules.setdefault("tensorflow.contrib", ModuleType("tensorflow.contrib"))
+    contrib.layers = SimpleNamespace(layer_norm=partial(_layer_norm, epsilon=epsilon))
+    from bert import modeling
+
+    modeling.contrib_layers = contrib.layers
+    return modeling
+
+
+def _layer_norm(inputs: Any, scope: str | None, epsilon: float, **_: int) -> Any:
+    """Over the last axis, which is all that BERT asks for."""
+    with tf.variable_scope(scope, "LayerNorm"):
+        beta, gamma = (tf.get_variable(name, inputs.shape[-1:]) for name in ("beta", "gamma"))
+        mean, variance = tf.nn.moments(inputs, [inputs.shape.rank - 1], keep_dims=True)
+        return tf.nn.batch_normalization(inputs, mean, variance, beta, gamma, epsilon)

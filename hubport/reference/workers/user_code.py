@@ -1,0 +1,122 @@
+"""The user's own class and inputs, run alike for the original file and for the converted folder."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import json
+import random
+import sys
+import zlib
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Iterator, Mapping
+
+import numpy as np
+
+from .recording import Output
+
+CHECKSUMS = "tensor checksums"
+_INPUT_FILES = (".pt", ".pth", ".npz", ".safetensors", ".json")
+
+
+def names_a_file(name: str) -> bool:
+    return name.endswith(_INPUT_FILES) or name.rpartition(":")[0].endswith(".py")
+
+
+def locate(name: str) -> str:
+    """Make a file, or the file in `file.py:name`, independent of the working directory."""
+    return str(Path(name).absolute()) if names_a_file(name) else name
+
+
+def import_named(name: str, folder: Path) -> Any:
+    """`module:attribute`, looked for in `folder` first, or `file.py:attribute`."""
+    module, _, attribute = name.rpartition(":")
+    if module.endswith(".py"):
+        folder, module = Path(module).parent, Path(module).stem
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    found = importlib.import_module(module)
+    for step in attribute.split("."):
+        found = getattr(found, step)
+    return found
+
+
+@contextmanager
+def seeded() -> Iterator[None]:
+    """Seed every generator for the block, and leave the caller's streams as they were."""
+    import torch
+
+    states = random.getstate(), np.random.get_state()
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    with torch.random.fork_rng(devices=range(gpus)):
+        random.seed(0)
+        np.random.seed(0)
+        torch.manual_seed(0)
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+
+
+def make_calls(inputs: str, folder: Path) -> list[Any]:
+    """A dict is keyword arguments and a tuple positional ones. A list holds several calls."""
+    with seeded():
+        made = _read(inputs) if inputs.endswith(_INPUT_FILES) else import_named(inputs, folder)()
+    return made if isinstance(made, list) else [made]
+
+
+def run(model: Any, call: Any) -> dict[str, Output]:
+    """Every number that the model returns, and a checksum of each of its tensors."""
+    import torch
+
+    outputs = {
+        CHECKSUMS: Output.of(np.array([_crc(t) for t in model.state_dict().values()] or [0]))
+    }
+    with seeded(), torch.no_grad():
+        if isinstance(call, Mapping):
+            results = model(**call)
+        else:
+            results = model(*call) if isinstance(call, tuple) else model(call)
+    outputs.update((name, Output.of(array)) for name, array in _numbers(results, "output"))
+    return outputs
+
+
+def _read(path: str) -> Any:
+    import torch
+
+    if path.endswith(".npz"):
+        with np.load(path) as arrays:
+            return {name: torch.from_numpy(array) for name, array in arrays.items()}
+    if path.endswith(".safetensors"):
+        from safetensors.torch import load_file
+
+        return load_file(path)
+    if path.endswith(".json"):
+        arguments = json.loads(Path(path).read_bytes())
+        return {k: torch.tensor(v) if isinstance(v, list) else v for k, v in arguments.items()}
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _numbers(results: Any, path: str) -> Iterator[tuple[str, Any]]:
+    import torch
+
+    if dataclasses.is_dataclass(results) and not isinstance(results, Mapping):
+        results = vars(results)
+    if isinstance(results, (list, tuple)):
+        results = dict(enumerate(results))
+    if isinstance(results, Mapping):
+        for key, value in results.items():
+            yield from _numbers(value, f"{path}.{key}")
+    elif isinstance(results, (torch.Tensor, np.ndarray, np.number, int, float)):
+        tensor = torch.as_tensor(results).detach().cpu()
+        if tensor.numel():
+            tensor = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+            yield path, np.atleast_1d(tensor.numpy())
+
+
+def _crc(tensor: Any) -> int:
+    import torch
+
+    return zlib.crc32(tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy())
