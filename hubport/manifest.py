@@ -1,0 +1,161 @@
+"""`hubport.json`: what was converted into what, and how that was proved."""
+
+import hashlib
+import json
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, model_validator
+
+from hubport.errors import SourceError
+from hubport.formats.tensor import BLOCK_BYTES
+from hubport.mapping.settings import Origin
+from hubport.parity.report import Report, Verdict
+from hubport.parity.target import Library
+from hubport.recipe import StorageDtype
+from hubport.version import __version__
+
+MANIFEST_NAME = "hubport.json"
+CARD_NAME = "README.md"
+EVIDENCE_NAME = "hubport-evidence.npz"
+PLOT_NAME = "hubport-parity.svg"
+FORMAT_VERSION = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class ConfigValue(_Record):
+    value: JsonValue
+    origin: Origin
+
+
+class TensorGroup(_Record):
+    because: str
+    count: int
+    names: list[str]
+    """Names that differ only in a layer number stand once, with `*` for the number."""
+
+
+class Summary(_Record):
+    """What a checkpoint is, what it becomes, and what is dropped or assumed on the way."""
+
+    origin: str
+    library: Library
+    architecture: str
+    auto_class: str
+    absent_modules: list[str]
+    """Modules that the class builds and the original lacks, such as a pooler."""
+    task: str | None
+    flags: dict[str, JsonValue]
+    """What the user gave as `--task`, `--part`, `--labels` and `--set`."""
+    parameters: int
+    stored_dtypes: list[str]
+    rounded_to: StorageDtype | None
+    """Set where `--dtype` is narrower than the source."""
+    has_tokenizer: bool
+    config: dict[str, ConfigValue]
+    dropped: list[TensorGroup]
+    filled: list[TensorGroup]
+    unproved: list[str]
+    notes: list[str]
+    left_out: list[str]
+
+    @property
+    def assumed(self) -> dict[str, JsonValue]:
+        return self._values_from("assumed")
+
+    @property
+    def overridden(self) -> dict[str, JsonValue]:
+        return self._values_from("user")
+
+    def _values_from(self, origin: Origin) -> dict[str, JsonValue]:
+        return {key: entry.value for key, entry in self.config.items() if entry.origin == origin}
+
+
+class Pull(_Record):
+    location: str
+    """Without credentials or query. A Hub revision stands as its commit."""
+    sha256: str | None = None
+    """Of the file as it was fetched, where one file was."""
+
+
+class Manifest(_Record):
+    format_version: Literal[1] = 1
+    verdict: Verdict
+    tools: dict[str, str]
+    pulled: Pull | None = None
+    """Where the source came from. A local path is never recorded."""
+    sources: dict[str, str]
+    """The SHA-256 of each file that was read, by its name."""
+    files: dict[str, str]
+    """The SHA-256 of each file that was written, but for this one and the card."""
+    kept: list[str] = []
+    """Those of `files` that were the repo's own, and were verified as they stood."""
+    attachments: dict[str, str] = {}
+    """The SHA-256 of the evidence and the plot. Their last digits differ from run to run."""
+    model: Summary
+    card: dict[str, JsonValue] = {}
+    """The card metadata that the user gave."""
+    card_template: str | None = None
+    parity: Report | None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.verdict != (self.parity.verdict if self.parity else "unverified"):
+            raise ValueError("the verdict does not follow from the parity report")
+        if self.verdict == "failed":
+            raise ValueError("a failed conversion is never written")
+        for name in map(PurePosixPath, self.hashes):
+            if name.is_absolute() or ".." in name.parts:
+                raise ValueError(f"{name} is outside the folder")
+        return self
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return self.files | self.attachments
+
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        """The manifest of a folder that hubport wrote; None for any other path."""
+        path = folder / MANIFEST_NAME
+        if not path.is_file():
+            return None
+        try:
+            content = json.loads(path.read_bytes())
+            if isinstance(content, dict) and content.get("format_version", 0) > FORMAT_VERSION:
+                raise SourceError(f"{path} is from a newer hubport", hint="upgrade hubport")
+            return cls.model_validate(content)
+        except ValidationError as invalid:
+            fault = invalid.errors()[0]
+            place = ".".join(map(str, fault["loc"]))
+            raise SourceError(f"{path} is damaged: {place} {fault['msg']}") from None
+        except (ValueError, TypeError, RecursionError) as error:
+            raise SourceError(f"{path} is damaged: {error}") from None
+
+    def write(self, folder: Path) -> None:
+        (folder / MANIFEST_NAME).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    def changed_files(self, folder: Path) -> list[str]:
+        """The files that are gone, or that no longer have their recorded hash."""
+        return [
+            name
+            for name, recorded in self.hashes.items()
+            if not (folder / name).is_file() or sha256_of(folder / name) != recorded
+        ]
+
+
+def tool_versions(library: Library, *, verified: bool) -> dict[str, str]:
+    used = {"tokenizers", "torch", "transformers", library} if verified else {"tokenizers"}
+    return {"hubport": __version__} | {name: version(name) for name in sorted(used - {"pytorch"})}
+
+
+def sha256_of(path: Path) -> str:
+    """In large blocks: after each, a thread must wait for its turn at the interpreter."""
+    digest, block = hashlib.sha256(), memoryview(bytearray(BLOCK_BYTES))
+    with path.open("rb", buffering=0) as file:
+        while count := file.readinto(block):
+            digest.update(block[:count])
+    return digest.hexdigest()

@@ -1,0 +1,98 @@
+"""The two ways in which ColBERT has saved itself, read into one shape."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeGuard
+
+from hubport.errors import SourceError
+from hubport.formats.tensor import Tensor
+from hubport.formats.torch_file import StandIn
+from hubport.origins.conversion import Draft
+from hubport.origins.text_files import Text
+from hubport.origins.transformers_weights import modern_name, read_weights
+from hubport.tokenization.text import read_json
+
+ARCHITECTURE = "HF_ColBERT"
+METADATA = "artifact.metadata"
+PROJECTION = "linear.weight"
+
+_WEIGHTS, _ARGUMENTS = "model_state_dict", "arguments"
+_DEFAULT_BASE = "bert-base-uncased"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    version: Literal[1, 2]
+    path: Path
+    tensors: Mapping[str, Tensor]
+    stored: Mapping[str, Any]
+    """The options of the training run, private ones included."""
+    base_names: tuple[object, ...]
+    """What it calls the model that it started from: Hub names, or paths on another machine."""
+    metadata_file: Path | None = None
+
+
+def wrote(saved: object) -> TypeGuard[dict[Any, Any]]:
+    """Whether a torch file is a v1 checkpoint, whatever its suffix."""
+    if not (isinstance(saved, dict) and isinstance(saved.get(_WEIGHTS), dict)):
+        return False
+    return _ARGUMENTS in saved or PROJECTION in map(_bare_name, saved[_WEIGHTS])
+
+
+def is_folder(weights: Path, draft: Draft) -> bool:
+    """Whether weights in transformers' format are ColBERT's."""
+    config = weights.with_name("config.json")
+    return (
+        weights.with_name(METADATA).is_file()
+        or (config.is_file() and read_json(config).get("architectures") == [ARCHITECTURE])
+        or PROJECTION in map(_bare_name, read_weights(weights, draft))
+    )
+
+
+def read_dnn(path: Path, saved: dict[Any, Any], draft: Draft) -> Checkpoint:
+    arguments = saved.get(_ARGUMENTS) or {}
+    if isinstance(arguments, StandIn):  # a Namespace
+        arguments = arguments.state
+    if not isinstance(arguments, dict):
+        raise SourceError(f"the {_ARGUMENTS} of {path.name} are no mapping")
+    leave_out(draft, saved, but={_WEIGHTS, _ARGUMENTS})
+    base = arguments.get("model") or arguments.get("model_name") or _DEFAULT_BASE
+    return Checkpoint(1, path, _renamed(saved[_WEIGHTS]), arguments, (base,))
+
+
+def read_folder(weights: Path, draft: Draft) -> Checkpoint:
+    tensors = _renamed(read_weights(weights, draft))
+    metadata, config = weights.with_name(METADATA), weights.with_name("config.json")
+    loaded_from = read_json(config).get("_name_or_path") if config.is_file() else None
+    if not metadata.is_file():
+        return Checkpoint(2, weights, tensors, {}, (loaded_from,))
+    stored = read_json(draft.depend_on(metadata, Text.JSON))
+    if isinstance(stored.get("config"), dict):  # as an index stores it
+        leave_out(draft, stored, but={"config"})
+        stored = stored["config"]
+    # Training takes its tokenizer from `checkpoint`. `model_name` only picks the model's class.
+    base_names = (stored.get("checkpoint"), loaded_from, stored.get("model_name"))
+    return Checkpoint(2, weights, tensors, stored, base_names, metadata)
+
+
+def leave_out(draft: Draft, stored: Mapping[Any, Any], *, but: set[str]) -> None:
+    """Name the keys that are not on an allow-list, and so stay behind."""
+    names = {str(key) for key, value in stored.items() if key not in but and value is not None}
+    draft.left_out[:] = sorted(names.union(draft.left_out))
+
+
+def _renamed(state: Mapping[Any, Any]) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
+    for name, tensor in state.items():
+        if not isinstance(tensor, Tensor):
+            raise SourceError(f"{name}, among the weights, is no tensor")
+        if (bare := _bare_name(name)) in tensors:
+            raise SourceError(f"{bare} is stored under two names")
+        tensors[bare] = tensor
+    return tensors
+
+
+def _bare_name(name: object) -> str:
+    """Without the scope of DistributedDataParallel."""
+    return modern_name(str(name).removeprefix("module."))

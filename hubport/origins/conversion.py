@@ -1,0 +1,116 @@
+"""What an origin makes of a checkpoint: all that is needed to write it and to verify it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hubport.errors import Refusals, UsageError
+from hubport.formats.tensor import Tensor
+from hubport.mapping.plan import Plan, make_plan
+from hubport.mapping.rules import Rules
+from hubport.mapping.settings import Settings
+from hubport.origins.companions import Companions
+from hubport.origins.mirrors import mirrored
+from hubport.origins.text_files import Text, TextFiles
+from hubport.parity.target import Target
+from hubport.recipe import Recipe
+from hubport.reference.process import Reference
+from hubport.tokenization.files import Files
+
+
+@dataclass(frozen=True)
+class Conversion:
+    checkpoint: Path
+    origin: str
+    """The framework and the family, as in `fairseq RoBERTa`."""
+    task: str | None
+    plan: Plan
+    settings: Settings
+    target: Target
+    reference: Reference | None
+    """None where nothing can stand for the original, so that the verdict is `unverified`."""
+    sources: Mapping[str, Path]
+    """Every file that the result depends on, under a name that is safe to publish."""
+    files: Mapping[str, bytes]
+    """What is written beside the weights and config.json."""
+    unproved: tuple[str, ...]
+    """What both sides had to assume alike, so that parity cannot vouch for it."""
+    notes: tuple[str, ...]
+    left_out: tuple[str, ...]
+    """The names of metadata that stays behind."""
+    misread: tuple[Path, ...] = ()
+    """The sources that only a cleaned copy makes fit for the original's reader."""
+
+
+@dataclass
+class Draft:
+    """A conversion while an origin works it out. Faults gather in `refusals` until `finish`."""
+
+    recipe: Recipe
+    companions: Companions
+    refusals: Refusals = field(default_factory=Refusals)
+    sources: dict[str, Path] = field(default_factory=dict)
+    files: Files = field(default_factory=Files)
+    unproved: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    texts: TextFiles = field(default_factory=TextFiles)
+
+    def __post_init__(self) -> None:
+        self.settings = Settings(self.recipe.set, self.refusals)
+
+    def depend_on(self, path: Path, kind: Text | None = None) -> Path:
+        """Record a file as part of the source, by its name alone unless that is taken.
+
+        A text file needs its `kind`, unless it ends in .json, to reach the reference cleaned.
+        """
+        name, folder = _as_text(path.name), _as_text(path.parent.name)
+        taken = self.sources.get(name, path) != path
+        self.sources[f"{folder}/{name}" if taken else name] = path
+        if kind := kind or (Text.JSON if path.suffix == ".json" else None):
+            self.notes.extend(self.texts.examine(path, kind))
+        return path
+
+    def refuse_part(self) -> None:
+        if self.recipe.part:
+            raise UsageError("--part chooses among several models, and this checkpoint holds one")
+
+    def finish(
+        self,
+        *,
+        origin: str,
+        task: str | None,
+        tensors: Mapping[str, Tensor],
+        rules: Rules,
+        target: Target,
+        reference: Reference | None,
+    ) -> Conversion:
+        plan = make_plan(tensors, rules, self.settings, self.refusals)
+        self.refusals.raise_if_any()
+        self.settings.check_spelling()
+        return Conversion(
+            self.companions.checkpoint,
+            origin,
+            task,
+            plan,
+            self.settings,
+            target,
+            reference and mirrored(reference, self.texts.copies),
+            self.sources,
+            self.files,
+            tuple(dict.fromkeys(map(_as_text, self.unproved))),
+            tuple(dict.fromkeys(map(_as_text, self.notes))),
+            tuple(self.left_out),
+            tuple(self.texts.misread),
+        )
+
+
+def _as_text(words: str) -> str:
+    """The bytes of a file's name that the locale could not decode, read as UTF-8."""
+    return words.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps(dict(sorted(content.items())), indent=2, ensure_ascii=False) + "\n").encode()

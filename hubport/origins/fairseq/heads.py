@@ -1,0 +1,68 @@
+"""fairseq's sentence classification heads: which one is meant, its labels and its tensors."""
+
+from hubport.errors import SourceError
+from hubport.mapping.rules import Rules, drop, linear, under
+from hubport.origins.conversion import Draft
+from hubport.origins.fairseq.checkpoint import Checkpoint
+from hubport.origins.labels import record_labels
+from hubport.origins.text_files import Text
+from hubport.tokenization.dictionary import Dictionary
+
+SCOPE = "classification_heads"
+FIRST_LABEL = 4  # after the special symbols, which a label dictionary has too
+
+UNUSED_HEADS = drop(f"{SCOPE}.*", because="a classification head that was not chosen")
+
+
+def choose_head(checkpoint: Checkpoint, part: str | None) -> str:
+    heads = checkpoint.children(SCOPE)
+    if not heads:
+        raise SourceError("the checkpoint has no classification head", hint="see --task and --part")
+    if part in heads or (part is None and len(heads) == 1):
+        return part or heads[0]
+    problem = f"no head named {part!r}" if part else "several classification heads"
+    raise SourceError(
+        f"the checkpoint has {problem}", hint=f"choose with --part: {', '.join(heads)}"
+    )
+
+
+def classifier(checkpoint: Checkpoint, draft: Draft, head: str, target: str, width: str) -> Rules:
+    """Record the head's settings, and return the rules that move it to `target`."""
+    scope = f"{SCOPE}.{head}"
+    (count,) = checkpoint.shape(f"{scope}.out_proj.bias", rank=1)
+    inner, outer = checkpoint.shape(f"{scope}.dense.weight", rank=2)
+    if (activation := checkpoint.model.get("pooler_activation_fn", "tanh")) != "tanh":
+        draft.refusals.add(
+            f"the classification head uses {activation} (pooler_activation_fn), "
+            "and that of transformers always applies tanh",
+            hint="--task feature-extraction converts the model without its head",
+        )
+    if inner != outer:
+        draft.refusals.add(
+            f"the classification head has an inner dimension of {inner}, "
+            f"and that of transformers is as wide as the model ({outer})"
+        )
+    if f"{scope}.out_proj.weight_orig" in checkpoint.tensors:
+        draft.refusals.add(
+            "the head was trained with spectral_norm_classification_head, "
+            "and fairseq itself cannot load such a head again"
+        )
+    _record_outputs(checkpoint, draft, head, count)
+    rules = [linear("dense", "dense", width, inner), linear("out_proj", "out_proj", inner, count)]
+    return under(scope, target, rules)
+
+
+def _record_outputs(checkpoint: Checkpoint, draft: Draft, head: str, count: int) -> None:
+    """The task's labels and objective describe the head that it trained, and no other."""
+    options = {**checkpoint.section("criterion"), **checkpoint.task}
+    is_only_head = checkpoint.children(SCOPE) == [head]
+    was_trained = is_only_head or options.get("classification_head_name") == head
+    if count == 1 or (was_trained and options.get("regression_target")):
+        draft.settings.record("shape" if count == 1 else "checkpoint", problem_type="regression")
+        record_labels(draft, count)
+        return
+    stored = []
+    if was_trained and (path := draft.companions.find("label/dict.txt", "dict.label.txt")):
+        symbols = Dictionary.read(draft.depend_on(path, Text.TABLE)).symbols[FIRST_LABEL:]
+        stored = [symbol for symbol in symbols if not symbol.startswith("madeupword")]
+    record_labels(draft, count, stored)

@@ -1,0 +1,70 @@
+"""Which transformers class expresses a fairseq encoder and decoder exactly."""
+
+from dataclasses import dataclass
+
+from hubport.errors import SourceError
+from hubport.origins.conversion import Draft
+from hubport.origins.fairseq.stack import PROJECTIONS, Stack, shares_all, ties_output
+
+
+@dataclass(frozen=True)
+class Layout:
+    model_type: str
+    generator: str
+    is_pre_norm: bool = False
+    has_embedding_norm: bool = False
+    first_position_row: int | None = 2
+    """None where the class computes fairseq's sinusoids, and stores no table."""
+    has_output_bias: bool = True
+    closing_norm: str = "layer_norm"
+    encoder_projections: tuple[str, ...] = PROJECTIONS
+
+
+BART = Layout("bart", "BartForConditionalGeneration", has_embedding_norm=True)
+MBART = Layout("mbart", "MBartForConditionalGeneration", is_pre_norm=True, has_embedding_norm=True)
+FSMT = Layout("fsmt", "FSMTForConditionalGeneration", has_output_bias=False)
+MARIAN = Layout("marian", "MarianMTModel", first_position_row=0)
+M2M100 = Layout(
+    "m2m_100",
+    "M2M100ForConditionalGeneration",
+    is_pre_norm=True,
+    first_position_row=None,
+    has_output_bias=False,
+)
+BLENDERBOT = Layout(
+    "blenderbot", "BlenderbotForConditionalGeneration", is_pre_norm=True, first_position_row=0
+)
+BIGBIRD_PEGASUS = Layout(
+    "bigbird_pegasus",
+    "BigBirdPegasusForConditionalGeneration",
+    is_pre_norm=True,
+    first_position_row=0,
+    closing_norm="layernorm_embedding",
+    encoder_projections=("self.query", "self.key", "self.value", "output"),
+)
+
+
+def choose_layout(encoder: Stack, decoder: Stack, draft: Draft) -> Layout:
+    if encoder.is_pre_norm != decoder.is_pre_norm:
+        raise SourceError(
+            "only one of encoder_normalize_before and decoder_normalize_before is set, "
+            "and every transformers class treats both sides alike"
+        )
+    if decoder.is_pre_norm and not decoder.has("layer_norm"):
+        draft.refusals.add("no_decoder_final_norm is set, and every pre-norm class has that norm")
+    if encoder.has("layernorm_embedding"):
+        return MBART if encoder.is_pre_norm else BART
+    is_sinusoidal = encoder.positions == decoder.positions == "sinusoidal"
+    if encoder.is_pre_norm and is_sinusoidal:
+        return M2M100
+    if encoder.is_pre_norm:
+        # transformers 4 silently gives both sides of a Blenderbot one embedding.
+        return BLENDERBOT if shares_all(decoder.checkpoint) else BIGBIRD_PEGASUS
+    # FSMT keeps its positions when it is saved again, but transformers 4 ties its output.
+    if is_sinusoidal and ties_output(decoder.checkpoint):
+        return FSMT
+    draft.notes.append(
+        "Marian's save_pretrained leaves out the position tables, and loading then puts other ones "
+        "in their place. Before saving, set model._keys_to_ignore_on_save = []."
+    )
+    return MARIAN

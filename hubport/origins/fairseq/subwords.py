@@ -1,0 +1,185 @@
+"""Which subword model made the symbols of a dictionary."""
+
+import glob
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePath
+from typing import Any
+
+from hubport.errors import SourceError
+from hubport.origins.companions import HOW_TO_SUPPLY
+from hubport.origins.conversion import Draft
+from hubport.origins.fairseq.checkpoint import Checkpoint, Options
+from hubport.origins.fairseq.pretokenizer import find_pretokenizer, note_casing
+from hubport.origins.text_files import Text
+from hubport.tokenization.codes import Codes
+from hubport.tokenization.dictionary import Dictionary
+from hubport.tokenization.gpt2 import gpt2_tokenizer, published_gpt2_files
+from hubport.tokenization.marked_bpe import SEPARATOR, marked_bpe_tokenizer
+from hubport.tokenization.sentencepiece import sentencepiece_tokenizer
+from hubport.tokenization.text import read_bytes, tidy
+from hubport.tokenization.tokenizer import Tokenizer
+from hubport.tokenization.whitespace import whitespace_tokenizer
+
+TOP_GPT2_IDS = range(40_000, 50_257)
+"""Where the highest id falls when GPT-2's BPE encodes even a page of text."""
+
+_SUBWORD_MARKS = {"SentencePiece": "▁", "byte-level BPE": "Ġ", "BPE": "@@", "WordPiece": "##"}
+_CODE_READERS = ("subword_nmt", "fastbpe")
+_CODES = ("bpecodes", "codes", "code", "*[._-]codes", "*[._-]code")
+
+
+@dataclass(frozen=True)
+class Subwords:
+    kind: str
+    build: Callable[..., Tokenizer]
+    flags: dict[str, Any] | None
+    """What fairseq is told, to build its own encoder."""
+
+
+def find_subwords(
+    checkpoint: Checkpoint, draft: Draft, dictionary: Dictionary, language: str | None = None
+) -> Subwords:
+    """Training reads ids, so few checkpoints name their subword model. The dictionary shows it."""
+    words = [s for s in dictionary.symbols if not s.startswith(("<", "madeupword"))]
+    subwords = _subword_model(checkpoint.section("bpe"), draft, words, language)
+    keeps_words = subwords.kind in (*_CODE_READERS, "whitespace")
+    if keeps_words:
+        note_casing(draft, words, language)
+    pretokenizer = find_pretokenizer(checkpoint, draft, words if keeps_words else None, language)
+    if pretokenizer is None:
+        return subwords
+    if subwords.kind == "gpt2":
+        raise SourceError(
+            f"hubport cannot put {pretokenizer.flags['tokenizer']!r} before a byte-level BPE",
+            hint="--set moses=false takes text that is cut into words already",
+        )
+
+    def build(dictionary: Dictionary, **options: Any) -> Tokenizer:
+        return pretokenizer.around(subwords.build(dictionary, **options))
+
+    return Subwords(subwords.kind, build, (subwords.flags or {}) | pretokenizer.flags)
+
+
+def _subword_model(
+    options: Options, draft: Draft, words: Sequence[str], language: str | None
+) -> Subwords:
+    named = options.get("_name")
+    if named not in (None, "sentencepiece", "gpt2", "hf_byte_bpe", *_CODE_READERS):
+        raise SourceError(
+            f"hubport cannot convert the subword model {named!r}",
+            hint="--tokenizer none converts the weights alone",
+        )
+    if options.get("bpe_add_prefix_space"):
+        raise SourceError("hubport cannot convert a byte-level BPE with bpe_add_prefix_space")
+    if named not in _CODE_READERS and words and all(w.isascii() and w.isdigit() for w in words):
+        if named == "sentencepiece":
+            raise SourceError(
+                "the dictionary holds SentencePiece's ids, and fairseq encodes text as its pieces",
+                hint="--tokenizer none converts the weights alone",
+            )
+        fits_gpt2 = max(map(int, words)) in TOP_GPT2_IDS and not _sentencepiece_model(draft)
+        return _byte_bpe(draft, may_borrow=named == "gpt2" or (named is None and fits_gpt2))
+    marked = (
+        k for k, mark in _SUBWORD_MARKS.items() if sum(mark in w for w in words) > len(words) / 20
+    )
+    kind = named or next(marked, None)
+    may_have_codes = named in _CODE_READERS if named else kind != "SentencePiece"
+    if may_have_codes and (subwords := _marked_bpe(options, draft, words, language)):
+        return subwords
+    if kind not in ("BPE", *_CODE_READERS) and (model := _sentencepiece_model(draft, language)):
+        flags = {"bpe": "sentencepiece", "sentencepiece_model": draft.depend_on(model)}
+        return Subwords("sentencepiece", partial(sentencepiece_tokenizer, model), flags)
+    if kind:
+        raise SourceError(
+            f"the dictionary holds {kind} pieces, but no model that makes them is beside it",
+            hint=HOW_TO_SUPPLY,
+        )
+    draft.unproved.append("that words are looked up whole, as no subword model was found")
+    return Subwords("whitespace", whitespace_tokenizer, None)
+
+
+def _sentencepiece_model(draft: Draft, language: str | None = None) -> Path | None:
+    own = _for_language(language, "{}[._-]*model", "*[._-]{}[._-]*model", "{}.spm", "*[._-]{}.spm")
+    return draft.companions.find(*own, "sentencepiece.bpe.model", "*.model", "*.spm")
+
+
+def _for_language(language: str | None, *patterns: str) -> list[str]:
+    """Globs for a file of one language. A name that could leave the folder has none."""
+    is_plain = language and re.fullmatch(r"[\w-]+", language)
+    return [pattern.format(language) for pattern in patterns] if is_plain else []
+
+
+def _marked_bpe(
+    options: Options, draft: Draft, words: Sequence[str], language: str | None
+) -> Subwords | None:
+    recorded = options.get("bpe_separator", SEPARATOR)
+    separator = recorded if options.get("_name") else _separator(words)
+    if separator is None or not (path := _codes_file(options, draft, language)):
+        return None
+    if not isinstance(separator, str) or separator.split() != [separator]:
+        raise SourceError(f"hubport cannot convert a BPE with the bpe_separator {separator!r}")
+    codes = Codes.read(path)
+    if separator != SEPARATOR and codes.program == "fastbpe":
+        raise SourceError(
+            f"{path.name} is fastBPE's, which marks pieces with {SEPARATOR}, "
+            f"but the dictionary's are marked with {separator}",
+            hint=HOW_TO_SUPPLY,
+        )
+    draft.depend_on(path, Text.TABLE)
+    flags = {"bpe": codes.program, "bpe_codes": path, "bpe_separator": separator}
+    return Subwords(codes.program, partial(marked_bpe_tokenizer, codes, separator), flags)
+
+
+def _separator(words: Sequence[str]) -> str | None:
+    """`@@` if any word ends in it, or else the punctuation in which many do."""
+    if any(word.endswith(SEPARATOR) for word in words):
+        return SEPARATOR
+    endings = Counter(found[1] for word in words if (found := re.search(r"\w(\W+)\Z", word)))
+    return next((mark for mark, count in endings.most_common(1) if count > len(words) / 5), None)
+
+
+def _codes_file(options: Options, draft: Draft, language: str | None) -> Path | None:
+    own = _for_language(
+        language,
+        *(f"{name}[._-]{{}}" for name in _CODES),
+        *(
+            f"{start}*{end}"
+            for start in ("{}[._0-9-]", "*[._-]{}[._]")
+            for end in ("code", "codes")
+        ),
+    )
+    recorded = PurePath(str(options.get("bpe_codes", ""))).name.strip(".")
+    known = [*own, *([glob.escape(recorded)] if recorded else []), *_CODES]
+    # A file that the user names may have any name.
+    given = [glob.escape(path.name) for path in draft.companions.given if _holds_codes(path)]
+    if len(given) == 1:
+        known.insert(len(own), given[0])
+    return draft.companions.find(*known, "bpe.*[0-9]", "codes.*", "bpecodes.*")
+
+
+def _holds_codes(path: Path) -> bool:
+    return path.is_file() and bool(re.search(rb"</w>( \d+)?\n", tidy(read_bytes(path))))
+
+
+def _byte_bpe(draft: Draft, *, may_borrow: bool) -> Subwords:
+    encoder = draft.companions.find("encoder.json", "*vocab.json")
+    merges = draft.companions.find("vocab.bpe", "*merges.txt")
+    if not (encoder or merges) and may_borrow:
+        encoder, merges = published_gpt2_files()
+        draft.unproved.append("that the BPE is GPT-2's own, as its files were not in the source")
+    if not (encoder and merges):
+        raise SourceError(
+            "the dictionary holds the ids of a byte-level BPE, "
+            f"but its {'vocab.bpe' if encoder else 'encoder.json'} is not beside it",
+            hint=f"{HOW_TO_SUPPLY}; GPT-2's own is --tokenizer openai-community/gpt2",
+        )
+    flags = {
+        "bpe": "gpt2",
+        "gpt2_encoder_json": draft.depend_on(encoder),
+        "gpt2_vocab_bpe": draft.depend_on(merges, Text.MERGES),
+    }
+    return Subwords("gpt2", partial(gpt2_tokenizer, encoder, merges), flags)

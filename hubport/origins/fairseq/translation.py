@@ -1,0 +1,279 @@
+"""Encoder and decoder: translation models, BART, mBART and M2M-100."""
+
+from dataclasses import dataclass
+
+from hubport.errors import SourceError, UsageError
+from hubport.mapping.rules import Rules, norm, repeat, under
+from hubport.origins.conversion import Conversion, Draft
+from hubport.origins.fairseq import heads, layers, stack
+from hubport.origins.fairseq.bitext import Bitext, Side, plan_bitext
+from hubport.origins.fairseq.checkpoint import Checkpoint
+from hubport.origins.fairseq.directions import Direction, find_direction
+from hubport.origins.fairseq.generation import write_generation_config
+from hubport.origins.fairseq.languages import names_in
+from hubport.origins.fairseq.seq2seq_classes import (
+    BART,
+    BIGBIRD_PEGASUS,
+    FSMT,
+    MBART,
+    Layout,
+    choose_layout,
+)
+from hubport.origins.fairseq.seq2seq_embeddings import PAD_TARGET, Embeddings
+from hubport.origins.fairseq.stack import Stack
+from hubport.parity import probes
+from hubport.parity.target import Target
+from hubport.reference.process import Reference
+from hubport.reference.runtimes import FAIRSEQ
+from hubport.tokenization.dictionary import BOS, MASK, Dictionary
+
+NAME = "transformer, BART and mBART"
+
+WIDTH = "d_model"
+CLASSIFICATION = "text-classification"
+GENERATIVE_TASKS = ("translation", "summarization", "text-generation")
+LANDMARKS = (
+    "encoder.layers.0.self_attn.q_proj.weight",
+    "decoder.layers.0.self_attn.q_proj.weight",
+)
+ARCHITECTURES = (
+    *("bart_base", "bart_large", "mbart_base", "mbart_base_wmt20", "mbart_large"),
+    *("transformer", "transformer_tiny", "transformer_iwslt_de_en", "transformer_wmt_en_de"),
+    *("transformer_vaswani_wmt_en_de_big", "transformer_vaswani_wmt_en_fr_big"),
+    *("transformer_wmt_en_de_big", "transformer_wmt_en_de_big_t2t"),
+    *("transformer_align", "transformer_wmt_en_de_big_align"),
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    encoder: Stack
+    decoder: Stack
+    layout: Layout
+    direction: Direction
+    text: Bitext
+
+
+def recognises(checkpoint: Checkpoint) -> bool:
+    names = (*LANDMARKS, "encoder.embed_tokens.weight")
+    return checkpoint.architecture in ARCHITECTURES or all(n in checkpoint.tensors for n in names)
+
+
+def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
+    stack.check_options(checkpoint, draft)
+    _note_unknown_architecture(checkpoint, draft)
+    encoder, decoder = Stack(checkpoint, "encoder"), Stack(checkpoint, "decoder")
+    _record_stacks(checkpoint, draft, encoder, decoder)
+    direction = find_direction(checkpoint, draft)
+    sides = (Side(each.rows, each.max_length) for each in (encoder, decoder))
+    text = plan_bitext(checkpoint, draft, direction, *sides)
+    layout = choose_layout(encoder, decoder, draft)
+    model = Model(encoder, decoder, layout, direction, text)
+    task = _task(checkpoint, draft, direction)
+    generates = task != CLASSIFICATION
+
+    embeddings = Embeddings(checkpoint, layout, text, bool(draft.settings.take_flag(PAD_TARGET)))
+    rules: list[Rules] = [
+        embeddings.plan(draft, with_output=generates),
+        _stack(model, encoder, draft),
+        _stack(model, decoder, draft),
+    ]
+    head = None
+    if generates:
+        _record_class(model, draft, layout.generator)
+        _write_generation_config(model, draft, embeddings.unbarred)
+    else:
+        head = heads.choose_head(checkpoint, draft.recipe.part)
+        rules.append(_classifier(checkpoint, model, draft, head))
+    return draft.finish(
+        origin=f"fairseq {_family(checkpoint)}",
+        task=task,
+        tensors=checkpoint.tensors,
+        rules=[rules, [heads.UNUSED_HEADS], stack.LEFTOVERS],
+        target=Target(
+            "AutoModelForSeq2SeqLM" if generates else "AutoModelForSequenceClassification",
+            text.source.aliases,
+            target_aliases=text.target.aliases,
+            has_extra_logits=generates and embeddings.outputs > decoder.rows,
+        ),
+        reference=Reference(FAIRSEQ, "fairseq_seq2seq", _request(checkpoint, model, draft, head)),
+    )
+
+
+def _note_unknown_architecture(checkpoint: Checkpoint, draft: Draft) -> None:
+    """Many a fork's architecture, such as NLLB's, is no more than a name for some sizes."""
+    if not draft.settings.take_flag("as_transformer"):
+        layers.note_unknown_architecture(
+            checkpoint,
+            draft,
+            ARCHITECTURES,
+            read_as="a transformer",
+            other_way="--set as_transformer=true if it only names a size of that",
+        )
+    elif checkpoint.architecture in ARCHITECTURES:
+        raise UsageError(
+            f"--set as_transformer does not apply: fairseq defines {checkpoint.architecture}"
+        )
+    else:
+        draft.unproved.append(
+            f"that the architecture {checkpoint.architecture} only names a size of fairseq's "
+            "transformer, as which the original was built"
+        )
+
+
+def _stack(model: Model, side: Stack, draft: Draft) -> Rules:
+    source, target, layout = side.name, f"model.{side.name}", model.layout
+    norms = []
+    if layout.has_embedding_norm:
+        norms += norm("layernorm_embedding", "layernorm_embedding", WIDTH)
+    if layout.is_pre_norm:
+        norms += norm("layer_norm", layout.closing_norm, WIDTH)
+    projections = layout.encoder_projections if side is model.encoder else stack.PROJECTIONS
+    layer = side.layer(WIDTH, f"{side.name}_ffn_dim", projections)
+    rules = [
+        under(source, target, norms),
+        repeat(side.depth, source + ".layers.{n}", target + ".layers.{n}", layer),
+    ]
+    if layout.first_position_row is None:
+        return rules
+    table = side.position_table(
+        f"{target}.embed_positions.weight",
+        length=draft.settings["max_position_embeddings"],
+        first_row=layout.first_position_row,
+    )
+    return [rules, table]
+
+
+def _classifier(checkpoint: Checkpoint, model: Model, draft: Draft, head: str) -> Rules:
+    if model.layout not in (BART, MBART):
+        raise SourceError(
+            "without layernorm_embedding, no transformers class has a classification head",
+            hint="--task text-generation converts the model without it",
+        )
+    _record_class(
+        model,
+        draft,
+        model.layout.generator.replace("ConditionalGeneration", "SequenceClassification"),
+    )
+    layers.record_options(draft, checkpoint.model, {"classifier_dropout": ("pooler_dropout", 0.0)})
+    return heads.classifier(checkpoint, draft, head, "classification_head", WIDTH)
+
+
+def _record_stacks(checkpoint: Checkpoint, draft: Draft, encoder: Stack, decoder: Stack) -> None:
+    options, settings = checkpoint.model, draft.settings
+    widths = {
+        "encoder_embed_dim": encoder.width,
+        "decoder_embed_dim": decoder.width,
+        "decoder_output_dim": options.get("decoder_output_dim", decoder.width),
+    }
+    if any(width != encoder.width for width in widths.values()):
+        listed = ", ".join(f"{option} is {width}" for option, width in widths.items())
+        raise SourceError(f"{listed}, and every transformers class has one width")
+    settings.record(
+        "shape",
+        d_model=encoder.width,
+        max_position_embeddings=max(encoder.max_length, decoder.max_length),
+    )
+    for side in (encoder, decoder):
+        sizes = {f"{side.name}_layers": side.depth, f"{side.name}_ffn_dim": side.inner_width}
+        settings.record("shape", **sizes)
+        layers.check_layer_count(checkpoint, draft, side.name, side.depth)
+        key = f"{side.name}_attention_heads"
+        layers.record_heads(draft, options, key, key, WIDTH)
+    is_unscaled = options.get("no_scale_embedding", checkpoint.architecture.startswith("bart"))
+    settings.record(
+        layers.origin_of(options, "no_scale_embedding"), scale_embedding=not is_unscaled
+    )
+    activation = "gelu" if checkpoint.is_bart else "relu"
+    layers.record_activation(draft, options, "activation_function", default=activation)
+    stack.record_dropouts(
+        checkpoint,
+        draft,
+        encoder_layerdrop="encoder_layerdrop",
+        decoder_layerdrop="decoder_layerdrop",
+    )
+
+
+def _record_class(model: Model, draft: Draft, class_name: str) -> None:
+    draft.settings.record(
+        "architecture",
+        model_type=model.layout.model_type,
+        architectures=[class_name],
+        is_encoder_decoder=True,
+        bos_token_id=Dictionary.bos,
+        pad_token_id=Dictionary.pad,
+        eos_token_id=Dictionary.eos,
+        decoder_start_token_id=_id_of(model, model.direction.start),
+    )
+    if model.layout is BIGBIRD_PEGASUS:
+        draft.settings.record("architecture", attention_type="original_full", use_bias=True)
+    if model.layout is FSMT:
+        languages = (model.direction.source_language, model.direction.target_language)
+        # With a cache, FSMT's forward pass lets each position see the later ones.
+        draft.settings.record(
+            "architecture", use_cache=False, langs=[n or "und" for n in languages]
+        )
+
+
+def _write_generation_config(model: Model, draft: Draft, unbarred: range) -> None:
+    direction = model.direction
+    if direction.target.tags and model.text.target.dictionary is None:
+        draft.notes.append("Without a dictionary the language tags have no ids: give generate one.")
+    forced = direction.forced if direction.forced in model.text.target.symbols.ids else None
+    write_generation_config(
+        draft,
+        positions=model.decoder.max_length,
+        closing=_id_of(model, direction.closing),
+        unbarred=unbarred,
+        decoder_start_token_id=draft.settings["decoder_start_token_id"],
+        forced_bos_token_id=forced and _id_of(model, forced),
+        use_cache=True,
+    )
+
+
+def _id_of(model: Model, symbol: str) -> int:
+    return model.text.target.symbols.ids.get(symbol, Dictionary.eos)
+
+
+def _task(checkpoint: Checkpoint, draft: Draft, direction: Direction) -> str:
+    task, part = draft.recipe.task, draft.recipe.part
+    if task is None:
+        if part or checkpoint.children(heads.SCOPE):
+            return CLASSIFICATION
+        is_denoiser = checkpoint.task.get("_name") in ("denoising", "multilingual_denoising")
+        return "text-generation" if is_denoiser or direction.forced == BOS else "translation"
+    if task not in (*GENERATIVE_TASKS, CLASSIFICATION):
+        raise SourceError(
+            f"an encoder and decoder cannot become a {task} model",
+            hint=f"--task is one of {', '.join(GENERATIVE_TASKS)}, {CLASSIFICATION}",
+        )
+    if part and task != CLASSIFICATION:
+        raise UsageError(f"--part names a classification head, which {task} does not use")
+    return task
+
+
+def _family(checkpoint: Checkpoint) -> str:
+    if not checkpoint.is_bart:
+        return "transformer"
+    return "mBART" if checkpoint.architecture.startswith("m") else "BART"
+
+
+def _request(
+    checkpoint: Checkpoint, model: Model, draft: Draft, head: str | None
+) -> dict[str, object]:
+    """Files and the user's choices. How a text is framed, the reference asks fairseq."""
+    masked = probes.masked(MASK) if MASK in model.text.source.symbols else ()
+    return {
+        "checkpoint": checkpoint.path,
+        "source": model.text.source.request | {"language": model.direction.source_language},
+        "target": model.text.target.request | {"language": model.direction.target_language},
+        "language_list": model.direction.language_list,
+        "langs": names_in(draft.recipe.set.get("langs")),
+        "prepend_bos": draft.recipe.set.get("prepend_bos"),
+        "as_transformer": draft.recipe.set.get("as_transformer"),
+        "texts": [*([text] for text in probes.TEXTS + masked), *(probes.PAIRS if head else ())],
+        "has_target_tokenizer": model.text.has_target_tokenizer,
+        "stores_positions": model.layout.first_position_row is not None,
+        "unrecorded": {k: v for k, v in draft.recipe.set.items() if k.endswith("attention_heads")},
+        "head": head,
+    }

@@ -1,0 +1,1 @@
+"""Keras weights: those of transformers' TensorFlow classes, and the Model Garden's BERT."""

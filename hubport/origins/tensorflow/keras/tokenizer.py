@@ -1,0 +1,111 @@
+"""Having transformers 5 give a Keras model the inputs that version 4 gave it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hubport.errors import SourceError
+from hubport.origins.conversion import Draft, json_bytes
+from hubport.origins.transformers_files import host_transformers
+from hubport.origins.transformers_tokenizer import (
+    TOKENIZER_CONFIG,
+    load_as_written,
+    load_named,
+    probe_texts,
+)
+from hubport.tokenization import albert
+from hubport.tokenization.files import Files
+from hubport.tokenization.pieces import Pieces
+from hubport.tokenization.sentencepiece import normalizers_for, pipeline_for
+from hubport.tokenization.steps import Step, replace
+from hubport.tokenization.tokenizer import Template
+from hubport.tokenization.vocabulary import Vocabulary
+
+_TYPES, _CASING = "token_type_ids", "do_lower_case"
+_PREPROCESS_LIKE_ALBERT = ("AlbertTokenizer", "XLNetTokenizer")
+
+
+def keep_version_4_inputs(draft: Draft, folder: Path) -> None:
+    """Mend the tokenizer files that the draft has adopted from `folder`."""
+    if not probe_texts(draft):
+        return
+    files = draft.files
+    try:
+        with host_transformers() as transformers:
+            named = load_named(transformers, draft, files)
+    except SourceError:
+        return  # adopting the files has refused them already
+    if not hasattr(named, "backend_tokenizer"):
+        return  # it is the same Python code as before
+    if draft.settings.get("type_vocab_size", 0) > 1:
+        _keep_token_types(named, files)
+    if "tokenizer.json" in files:
+        return
+    _doubt_casing(draft, named)
+    if model := next((folder / name for name in files if name.endswith(".model")), None):
+        with draft.refusals.collecting():
+            if (pieces := Pieces.read(model)).algorithm == "unigram":
+                written = _following_sentencepiece(named, model, pieces, _stated_ids(files))
+                load_as_written(draft, files, named, written, like=model.name)
+
+
+def _doubt_casing(draft: Draft, named: Any) -> None:
+    is_stated = _CASING in json.loads(draft.files[TOKENIZER_CONFIG])
+    if not is_stated and getattr(named, _CASING, False):
+        draft.unproved.append(
+            f"that text is lower-cased ({_CASING}=true, the default of {type(named).__name__})"
+        )
+
+
+def _keep_token_types(named: Any, files: Files) -> None:
+    """Some classes, such as ALBERT's, no longer tell the model which text of a pair is which."""
+    config = json.loads(files[TOKENIZER_CONFIG])
+    is_settled = "model_input_names" in config or _TYPES in named.model_input_names
+    if not is_settled and any(named.backend_tokenizer.encode("a", "b").type_ids):
+        config["model_input_names"] = [*named.model_input_names, _TYPES]
+        files[TOKENIZER_CONFIG] = json_bytes(config)
+
+
+def _stated_ids(files: Mapping[str, bytes]) -> dict[str, int]:
+    """Version 5 may number special tokens anew: it swaps the two masks of Pegasus."""
+    added = json.loads(files[TOKENIZER_CONFIG]).get("added_tokens_decoder", {})
+    return {token["content"]: int(index) for index, token in added.items()}
+
+
+def _following_sentencepiece(
+    named: Any, model: Path, pieces: Pieces, stated: Mapping[str, int]
+) -> bytes:
+    """A tokenizer.json with the ids and special tokens of `named`, which segments as `model` does.
+
+    Version 4 ran SentencePiece itself. Version 5 translates the model, and gets accents,
+    full-width text and whitespace wrong.
+    """
+    document = json.loads(named.backend_tokenizer.to_str())
+    preprocessing: list[Step] = []
+    if type(named).__name__ in _PREPROCESS_LIKE_ALBERT:
+        pieces = albert.without_trailing_commas(pieces)
+        preprocessing = [
+            replace("``|''", '"'),
+            *albert.preprocessing(lower_case=named.do_lower_case, keep_accents=named.keep_accents),
+        ]
+    tokens = [token for token, _ in document["model"]["vocab"]]
+    for token in document["added_tokens"]:
+        # Version 4 looked for these in the text as it was given.
+        token |= {"id": stated.get(token["content"], token["id"]), "normalized": False}
+        if token["id"] < len(tokens):
+            tokens[token["id"]] = token["content"]
+    special = {token["content"]: token["id"] for token in document["added_tokens"]}
+    unknown = pieces.unknown if pieces.unknown in tokens else named.unk_token
+    special[unknown] = named.convert_tokens_to_ids(unknown)
+    template = Template((), (), {"unk_token": unknown}, special)
+    normalizers = [*preprocessing, *normalizers_for(model, pieces)]
+    pipeline = pipeline_for(pieces, Vocabulary(tokens, template, 0, ()), normalizers, merges=())
+    # Only fairseq removes the whitespace that SentencePiece leaves.
+    cuts = [step for step in pipeline.pre_tokenizers if step.get("behavior") != "Removed"]
+    document |= {
+        "normalizer": {"type": "Sequence", "normalizers": pipeline.normalizers},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": cuts},
+        "model": pipeline.model,
+    }
+    return json.dumps(document, ensure_ascii=False).encode()

@@ -1,0 +1,108 @@
+"""ALBERT: narrow embeddings, and groups of layers that are each run several times."""
+
+from hubport.mapping.rules import Rules, identity, repeat
+from hubport.origins.conversion import Conversion, Draft
+from hubport.origins.tensorflow.research import layers, vocabulary
+from hubport.origins.tensorflow.research.bert_heads import PREDICTIONS, assemble_with_head
+from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.research.config import LAYERS, Config
+from hubport.origins.tensorflow.research.layers import (
+    EMBEDDED,
+    INNER,
+    WIDTH,
+    WORDS,
+    dense,
+    norm,
+    scoped,
+)
+from hubport.origins.tensorflow.research.model import Encoder, Layout, require_one_part
+
+NAME = "ALBERT"
+LAYOUT = Layout(NAME, "albert", "Albert", "albert", vocabulary.albert_pieces)
+
+GROUP = "encoder/transformer/group_"
+QUERY_BIAS = "inner_group_0/attention_1/self/query/bias"
+LAYER: Rules = [
+    layers.projections("attention_1/self", "attention"),
+    dense("attention_1/output/dense", "attention.dense", WIDTH, WIDTH),
+    norm("LayerNorm", "attention.LayerNorm", WIDTH),
+    dense("ffn_1/intermediate/dense", "ffn", WIDTH, INNER),
+    dense("ffn_1/intermediate/output/dense", "ffn_output", INNER, WIDTH),
+    norm("LayerNorm_1", "full_layer_layer_norm", WIDTH),
+]
+
+
+def recognises(checkpoint: Checkpoint) -> bool:
+    return checkpoint.has(within(checkpoint.tower, f"{GROUP}*"))
+
+
+def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
+    require_one_part(checkpoint)
+    config, tower = Config.read(draft), checkpoint.tower
+    words, group = within(tower, WORDS), within(tower, GROUP)
+    _record_sizes(checkpoint, config, words, group)
+    inner = repeat(
+        config["inner_group_num"], "inner_group_{n}", "albert_layers.{n}", LAYER, separator="/"
+    )
+    groups = config["num_hidden_groups"]
+    encoder: Rules = [
+        layers.embeddings(checkpoint, config, tower, EMBEDDED),
+        scoped(within(tower, "encoder"), "encoder", _widening(checkpoint, config, words)),
+        repeat(groups, group + "{n}", "encoder.albert_layer_groups.{n}", inner, separator="/"),
+    ]
+    masked_lm: Rules = [
+        scoped(
+            f"{PREDICTIONS}/transform",
+            "predictions",
+            dense("dense", "dense", WIDTH, EMBEDDED),
+            norm("LayerNorm", "LayerNorm", EMBEDDED),
+        ),
+        layers.output_table(
+            checkpoint,
+            words,
+            f"{PREDICTIONS}/output_bias",
+            weight_to="predictions.decoder.weight",
+            bias_to=("predictions.bias", "predictions.decoder.bias"),
+        ),
+    ]
+    return assemble_with_head(
+        checkpoint,
+        config,
+        LAYOUT,
+        Encoder(tower, words, encoder),
+        masked_lm=masked_lm,
+        sentences_to="sop_classifier.classifier",
+        pooler_to="pooler",
+    )
+
+
+def _record_sizes(checkpoint: Checkpoint, config: Config, words: str, group: str) -> None:
+    first = f"{group}0/inner_group_0"
+    width, inner = checkpoint.shape(f"{first}/ffn_1/intermediate/dense/kernel", rank=2)
+    config.from_shapes(
+        embedding_size=checkpoint.shape(words, rank=2)[1],
+        hidden_size=width,
+        intermediate_size=inner,
+        num_hidden_groups=checkpoint.count(group),
+        inner_group_num=checkpoint.count(f"{group}0/inner_group_"),
+    )
+    shared = (f"{group}{n}/{QUERY_BIAS}" for n in range(config["num_hidden_groups"]))
+    config.count(LAYERS, checkpoint.graph.depth(shared), what="the number of layers")
+    layers.record_head_count(checkpoint, config, f"{group}0/{QUERY_BIAS}")
+    layers.record_functions(
+        checkpoint,
+        config,
+        inner_bias=f"{first}/ffn_1/intermediate/dense/bias",
+        gain=f"{first}/LayerNorm/gamma",
+        usual_gelu="gelu_new",
+    )
+
+
+def _widening(checkpoint: Checkpoint, config: Config, words: str) -> Rules:
+    """The original has this layer only where the widths differ, and transformers always."""
+    name, width = "embedding_hidden_mapping_in", config[WIDTH]
+    if config[EMBEDDED] != width or checkpoint.has(f"*{name}/*"):
+        return dense(name, name, EMBEDDED, WIDTH)
+    dtype = checkpoint.tensors[words].dtype
+    because = "the identity: the embeddings are as wide as the layers"
+    return identity(name, width, dtype, because=because)

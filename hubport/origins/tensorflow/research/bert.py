@@ -1,0 +1,64 @@
+"""BERT: pretraining, classifiers of texts and of tokens, SQuAD, or the bare encoder."""
+
+from hubport.mapping.rules import Rules, repeat
+from hubport.origins.conversion import Conversion, Draft
+from hubport.origins.tensorflow.research import layers
+from hubport.origins.tensorflow.research.bert_heads import PREDICTIONS, assemble_with_head
+from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.research.config import LAYERS, Config
+from hubport.origins.tensorflow.research.layers import WIDTH, WORDS, dense, norm, scoped
+from hubport.origins.tensorflow.research.model import Encoder, Layout, require_one_part
+
+NAME = "BERT"
+LAYOUT = Layout(NAME, "bert", "Bert", "bert")
+
+
+def recognises(checkpoint: Checkpoint) -> bool:
+    return checkpoint.has(within(checkpoint.tower, "encoder/layer_*/attention/*"))
+
+
+def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
+    require_one_part(checkpoint)
+    config, tower = Config.read(draft), checkpoint.tower
+    words, layer = within(tower, WORDS), within(tower, "encoder/layer_")
+    config.from_shapes(
+        hidden_size=checkpoint.shape(words, rank=2)[1],
+        intermediate_size=checkpoint.shape(f"{layer}0/intermediate/dense/bias", rank=1)[0],
+        num_hidden_layers=checkpoint.count(layer),
+    )
+    layers.record_head_count(checkpoint, config, f"{layer}0/attention/self/query/bias")
+    layers.record_functions(
+        checkpoint,
+        config,
+        inner_bias=f"{layer}0/intermediate/dense/bias",
+        gain=f"{layer}0/output/LayerNorm/gamma",
+        usual_gelu="gelu_new",
+    )
+    encoder: Rules = [
+        layers.embeddings(checkpoint, config, tower, WIDTH),
+        repeat(config[LAYERS], layer + "{n}", "encoder.layer.{n}", layers.LAYER, separator="/"),
+    ]
+    masked_lm: Rules = [
+        scoped(
+            f"{PREDICTIONS}/transform",
+            "cls.predictions.transform",
+            dense("dense", "dense", WIDTH, WIDTH),
+            norm("LayerNorm", "LayerNorm", WIDTH),
+        ),
+        layers.output_table(
+            checkpoint,
+            words,
+            f"{PREDICTIONS}/output_bias",
+            weight_to="cls.predictions.decoder.weight",
+            bias_to=("cls.predictions.bias", "cls.predictions.decoder.bias"),
+        ),
+    ]
+    return assemble_with_head(
+        checkpoint,
+        config,
+        LAYOUT,
+        Encoder(tower, words, encoder),
+        masked_lm=masked_lm,
+        sentences_to="cls.seq_relationship",
+        pooler_to="pooler.dense",
+    )

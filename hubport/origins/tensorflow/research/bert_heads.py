@@ -1,0 +1,103 @@
+"""The pooler and the heads of Google's BERT scripts, which ALBERT's scripts keep."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+from hubport.mapping.rules import Rules
+from hubport.origins.conversion import Conversion, Draft
+from hubport.origins.tensorflow.research import heads
+from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.research.config import Config
+from hubport.origins.tensorflow.research.heads import Head, output_layer
+from hubport.origins.tensorflow.research.layers import WIDTH, dense
+from hubport.origins.tensorflow.research.model import Encoder, Layout, assemble
+
+PREDICTIONS, SENTENCES, SQUAD = "cls/predictions", "cls/seq_relationship", "cls/squad"
+
+_CONDITIONAL_SPANS = ("start_logits", "end_logits", "answer_class")
+
+
+def assemble_with_head(
+    checkpoint: Checkpoint,
+    config: Config,
+    layout: Layout,
+    encoder: Encoder,
+    *,
+    masked_lm: Rules,
+    sentences_to: str,
+    pooler_to: str,
+) -> Conversion:
+    """The last three arguments are what BERT's and ALBERT's classes name differently."""
+    draft, pooler = config.draft, within(encoder.tower, "pooler")
+    has_pooler = checkpoint.has(f"{pooler}/*")
+    own = _own_layers(checkpoint, encoder.tower)
+    offered = list(_fine_tuned(checkpoint, draft, own))
+    if checkpoint.has(f"{PREDICTIONS}/*"):
+        if checkpoint.has(f"{SENTENCES}/*"):
+            sentences = output_layer(f"{SENTENCES}/", sentences_to, 2)
+            offered.append(Head(heads.PRETRAINING, [masked_lm, sentences]))
+        offered.append(Head(heads.MASKED_LM, masked_lm))
+    head = heads.choose(draft, offered)
+
+    is_bare = head.kind is heads.NO_HEAD
+    if head.kind in (heads.PRETRAINING, heads.CLASSIFIER) or (is_bare and has_pooler):
+        pooling = dense(f"{pooler}/dense", pooler_to, WIDTH, WIDTH)
+        encoder = dataclasses.replace(encoder, rules=[encoder.rules, pooling])
+    elif is_bare:
+        draft.notes.append("The checkpoint has no pooler: load it with add_pooling_layer=False.")
+        encoder = dataclasses.replace(encoder, absent_modules=("pooler",))
+
+    others = {
+        f"{pooler}/dense/*": "pooler",
+        f"{PREDICTIONS}/*": "language model head",
+        f"{SENTENCES}/*": "sentence pair head",
+        f"{SQUAD}/*": "question answering head",
+        **dict.fromkeys((*own, *own.values()), "fine-tuned head"),
+    }
+    if head.kind in (heads.PRETRAINING, heads.MASKED_LM):
+        del others[f"{PREDICTIONS}/*"]  # a stray variable in the head that is used is a fault
+    leftovers = heads.unused(others)
+    if checkpoint.has("end_logits/dense_0/*"):
+        what = "answer spans whose end depends on their start"
+        leftovers += heads.without_class(draft, what, *(f"{s}/*" for s in _CONDITIONAL_SPANS))
+    return assemble(checkpoint, config, layout, encoder, head, leftovers)
+
+
+def _fine_tuned(checkpoint: Checkpoint, draft: Draft, own: Mapping[str, str]) -> Iterator[Head]:
+    if checkpoint.has(f"{SQUAD}/*"):
+        yield Head(heads.SQUAD, output_layer(f"{SQUAD}/", "qa_outputs", 2))
+    if len(own) == 1:
+        ((weight, bias),) = own.items()
+        (count,) = checkpoint.shape(bias, rank=1)
+        if weight.endswith("/kernel"):
+            rules: Rules = dense(weight.removesuffix("/kernel"), "classifier", WIDTH, count)
+        else:
+            rules = output_layer(weight.removesuffix("output_weights"), "classifier", count)
+        of_texts = heads.labelled(heads.CLASSIFIER, draft, count, rules)
+        of_tokens = heads.labelled(heads.TAGGER, draft, count, rules)
+        yield from heads.by_reading(
+            checkpoint, draft, weight, {"pooler": of_texts, "every token": of_tokens}
+        )
+    elif own and draft.recipe.task != heads.NO_HEAD.task:
+        draft.refusals.add(
+            f"the fine-tuned head has several layers, and in transformers one: {', '.join(own)}",
+            hint=heads.ENCODER_ALONE,
+        )
+
+
+def _own_layers(checkpoint: Checkpoint, tower: str) -> dict[str, str]:
+    """The bias of each linear layer that fine-tuning added, by its weight.
+
+    run_classifier.py leaves its layer outside every scope, and forks name theirs as they like.
+    """
+    known = [within(tower, name) for name in ("embeddings", "encoder", "pooler")]
+    known += [PREDICTIONS, SENTENCES, SQUAD, *_CONDITIONAL_SPANS]
+    scopes = tuple(f"{scope}/" for scope in known)
+    added = [name for name in checkpoint.weights if not name.startswith(scopes)]
+    return {
+        name: bias
+        for name in added
+        for weight_name, bias_name in (("output_weights", "output_bias"), ("/kernel", "/bias"))
+        if name.endswith(weight_name)
+        and (bias := name.removesuffix(weight_name) + bias_name) in added
+    }

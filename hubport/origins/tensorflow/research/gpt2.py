@@ -1,0 +1,111 @@
+"""GPT-2, as OpenAI released it."""
+
+from hubport.mapping.operations import reshape
+from hubport.mapping.rules import Rules, move, repeat
+from hubport.origins.conversion import Conversion, Draft
+from hubport.origins.tensorflow.research import heads, layers, vocabulary
+from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.research.config import (
+    ACTIVATION,
+    EPSILON,
+    HEADS,
+    LAYERS,
+    Config,
+    Stated,
+)
+from hubport.origins.tensorflow.research.layers import scoped
+from hubport.origins.tensorflow.research.model import Encoder, Layout, assemble, require_one_part
+
+NAME = "GPT-2"
+KEYS = {
+    HEADS: "n_head",
+    LAYERS: "n_layer",
+    ACTIVATION: "activation_function",
+    EPSILON: "layer_norm_epsilon",
+    "max_position_embeddings": "n_positions",
+}
+LAYOUT = Layout(
+    NAME,
+    "gpt2",
+    "GPT2",
+    "transformer",
+    vocabulary.byte_pairs,
+    KEYS,
+    {heads.CAUSAL_LM: "LMHeadModel"},
+)
+
+WIDTH = "n_embd"
+RELEASED_VOCABULARY = 50257
+
+
+def recognises(checkpoint: Checkpoint) -> bool:
+    return checkpoint.has(within(checkpoint.tower, "h[0-9]*/attn/c_attn/*"))
+
+
+def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
+    require_one_part(checkpoint)
+    config, tower = Config.read(draft, hparams=_translate), checkpoint.tower
+    words = within(tower, "wte")
+    _record_sizes(checkpoint, config)
+    width, inner = config[WIDTH], config["n_inner"]
+    layer: Rules = [
+        _norm("ln_1"),
+        _convolution("attn/c_attn", width, 3 * width),
+        _convolution("attn/c_proj", width, width),
+        _norm("ln_2"),
+        _convolution("mlp/c_fc", width, inner),
+        _convolution("mlp/c_proj", inner, width),
+    ]
+    encoder = scoped(
+        tower,
+        "",
+        move("wte", "wte.weight", layers.row_order(checkpoint, config, words)),
+        move("wpe", "wpe.weight", shape=("n_positions", WIDTH)),
+        repeat(config["n_layer"], "h{n}", "h.{n}", layer, separator="/"),
+        _norm("ln_f"),
+    )
+    untied = [move(words, "lm_head.weight")] if layers.is_interleaved(checkpoint, words) else []
+    head = heads.choose(draft, [heads.Head(heads.CAUSAL_LM, untied)])
+    return assemble(checkpoint, config, LAYOUT, Encoder(tower, words, encoder), head, ())
+
+
+def _norm(name: str) -> Rules:
+    return [
+        move(f"{name}/g", f"{name}.weight", shape=(WIDTH,)),
+        move(f"{name}/b", f"{name}.bias", shape=(WIDTH,)),
+    ]
+
+
+def _convolution(name: str, inputs: int, outputs: int) -> Rules:
+    """Of width one. transformers keeps its kernel as the original does, less the first axis."""
+    return scoped(
+        name,
+        name.replace("/", "."),
+        move("w", "weight", reshape(-1, outputs), shape=(inputs, outputs)),
+        move("b", "bias", shape=(outputs,)),
+    )
+
+
+def _translate(hparams: Stated) -> Stated:
+    return {**hparams, "vocab_size": hparams.get("n_vocab"), "n_positions": hparams.get("n_ctx")}
+
+
+def _record_sizes(checkpoint: Checkpoint, config: Config) -> None:
+    graph, tower = checkpoint.graph, checkpoint.tower
+    first = within(tower, "h0")
+    rows, width = checkpoint.shape(within(tower, "wte"), rank=2)
+    config.from_shapes(
+        vocab_size=rows,
+        n_embd=width,
+        n_positions=checkpoint.shape(within(tower, "wpe"), rank=2)[0],
+        n_inner=checkpoint.shape(f"{first}/mlp/c_fc/b", rank=1)[0],
+        n_layer=checkpoint.count(within(tower, "h")),
+    )
+    seen = graph.head_count(f"{first}/attn/c_attn/b", width)
+    config.count(KEYS[HEADS], seen, what="the number of attention heads", dividing=width)
+    seen_activation = graph.activation(f"{first}/mlp/c_fc/b")
+    config.activation(seen_activation, usual="gelu_new", key=KEYS[ACTIVATION])
+    config.epsilon(graph.epsilon(f"{first}/ln_1/g"), usual=1e-5, key=KEYS[EPSILON])
+    # The tokenizer, if there is one, replaces these. transformers' default may have no row.
+    end = rows - 1 if rows == RELEASED_VOCABULARY else None
+    config.draft.settings.record("assumed", bos_token_id=end, eos_token_id=end)

@@ -1,0 +1,118 @@
+"""The rules and settings that BERT and its descendants share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hubport.formats.tensor import Tensor
+from hubport.mapping.operations import Operation, transpose, unchanged
+from hubport.mapping.rules import Rule, Rules, move, under
+from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.research.config import HEADS, Config
+
+WIDTH, INNER, EMBEDDED = "hidden_size", "intermediate_size", "embedding_size"
+WORDS = "embeddings/word_embeddings"
+LAYER_NORM_EPSILON = 1e-12
+
+Size = int | str
+
+
+def scoped(source: str, target: str, *rules: Rule | Rules) -> list[Rule]:
+    return under(source, target, rules, separator="/")
+
+
+def dense(source: str, target: str, inputs: Size, outputs: Size) -> list[Rule]:
+    return [
+        move(f"{source}/kernel", f"{target}.weight", transpose, shape=(outputs, inputs)),
+        move(f"{source}/bias", f"{target}.bias", shape=(outputs,)),
+    ]
+
+
+def norm(source: str, target: str, width: Size) -> list[Rule]:
+    return [
+        move(f"{source}/gamma", f"{target}.weight", shape=(width,)),
+        move(f"{source}/beta", f"{target}.bias", shape=(width,)),
+    ]
+
+
+def projections(source: str, target: str, outputs: Size = WIDTH) -> Rules:
+    names = ("query", "key", "value")
+    return [dense(f"{source}/{name}", f"{target}.{name}", WIDTH, outputs) for name in names]
+
+
+AROUND_ATTENTION: Rules = [
+    dense("attention/output/dense", "attention.output.dense", WIDTH, WIDTH),
+    norm("attention/output/LayerNorm", "attention.output.LayerNorm", WIDTH),
+    norm("output/LayerNorm", "output.LayerNorm", WIDTH),
+]
+FEED_FORWARD: Rules = [
+    dense("intermediate/dense", "intermediate.dense", WIDTH, INNER),
+    dense("output/dense", "output.dense", INNER, WIDTH),
+]
+LAYER: Rules = [projections("attention/self", "attention.self"), AROUND_ATTENTION, FEED_FORWARD]
+
+
+def embeddings(checkpoint: Checkpoint, config: Config, scope: str, width: str) -> list[Rule]:
+    """Record the sizes of the tables in `scope`, and return the rules for them."""
+    tables = {
+        "word_embeddings": "vocab_size",
+        "position_embeddings": "max_position_embeddings",
+        "token_type_embeddings": "type_vocab_size",
+    }
+    order = row_order(checkpoint, config, within(scope, WORDS))
+    rules = norm("LayerNorm", "LayerNorm", width)
+    for table, key in tables.items():
+        rows, _ = checkpoint.shape(within(scope, f"embeddings/{table}"), rank=2)
+        config.from_shapes(**{key: rows})
+        operation = order if table == "word_embeddings" else unchanged
+        rules.append(move(table, f"{table}.weight", operation, shape=(key, width)))
+    config.draft.settings.record("architecture", pad_token_id=0)
+    config.optional("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
+    return scoped(within(scope, "embeddings"), "embeddings", rules)
+
+
+def record_head_count(checkpoint: Checkpoint, config: Config, query_bias: str) -> None:
+    seen = checkpoint.graph.head_count(query_bias, config[WIDTH])
+    config.count(HEADS, seen, what="the number of attention heads", dividing=config[WIDTH])
+
+
+def record_functions(
+    checkpoint: Checkpoint, config: Config, *, inner_bias: str, gain: str, usual_gelu: str
+) -> None:
+    config.activation(checkpoint.graph.activation(inner_bias), usual=usual_gelu)
+    config.epsilon(checkpoint.graph.epsilon(gain), usual=LAYER_NORM_EPSILON)
+
+
+def row_order(checkpoint: Checkpoint, config: Config, table: str) -> Operation:
+    """`embedding_lookup` deals ids out to the parts of a partitioned table in turn."""
+    parts = checkpoint.bundle.partitioned.get(checkpoint.stored.get(table, ""), 1)
+    if parts > 1 and checkpoint.graph.interleaves(table) is None:
+        config.draft.unproved.append(
+            "that the partitioned embedding holds its rows in the order of their ids"
+        )
+    return _in_id_order(parts) if is_interleaved(checkpoint, table) else unchanged
+
+
+def is_interleaved(checkpoint: Checkpoint, table: str) -> bool:
+    is_partitioned = checkpoint.stored.get(table) in checkpoint.bundle.partitioned
+    return is_partitioned and bool(checkpoint.graph.interleaves(table))
+
+
+def output_table(
+    checkpoint: Checkpoint, table: str, bias: str, *, weight_to: str, bias_to: Sequence[str]
+) -> Rules:
+    """The projection onto the vocabulary. `bias_to` names the tied bias first.
+
+    The original multiplies by the table as stored, so an interleaved one cannot stay tied.
+    """
+    biases = [move(bias, target, shape=("vocab_size",)) for target in bias_to]
+    return [*biases, move(table, weight_to)] if is_interleaved(checkpoint, table) else biases[:1]
+
+
+def _in_id_order(parts: int) -> Operation:
+    def reorder(table: Tensor) -> Tensor:
+        stored_ids = np.argsort(np.arange(table.shape[0]) % parts, kind="stable")
+        rows = np.argsort(stored_ids)
+        return Tensor.computed(table.shape, table.dtype, lambda: table.read()[rows])
+
+    return reorder

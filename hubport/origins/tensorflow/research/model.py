@@ -1,0 +1,98 @@
+"""The last step of every family: an encoder and a head become a conversion."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hubport.errors import SourceError
+from hubport.mapping.rules import Rules, drop, under
+from hubport.origins.conversion import Conversion
+from hubport.origins.tensorflow.research import heads, layers, vocabulary
+from hubport.origins.tensorflow.research.checkpoint import TRAINING_STATE, Checkpoint
+from hubport.origins.tensorflow.research.config import ACTIVATION, EPSILON, HEADS, LAYERS, Config
+from hubport.parity import probes
+from hubport.parity.target import Target
+from hubport.reference.process import Reference
+from hubport.reference.runtimes import TENSORFLOW
+
+_PREDICT_TOKENS = (heads.PRETRAINING, heads.MASKED_LM, heads.CAUSAL_LM)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A family's classes in transformers."""
+
+    name: str
+    model_type: str
+    class_prefix: str
+    scope: str
+    """Where a class with a head keeps the encoder."""
+    tokenizer: vocabulary.Kind = vocabulary.wordpiece
+    keys: Mapping[str, str] = field(default_factory=dict)
+    """Its config keys that differ from BERT's."""
+    class_suffixes: Mapping[heads.Kind, str] = field(default_factory=dict)
+    """Its classes that are not named like their Auto class."""
+
+    def key(self, usual: str) -> str:
+        return self.keys.get(usual, usual)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    tower: str
+    words: str
+    """The variable that holds its word embeddings."""
+    rules: Rules
+    absent_modules: tuple[str, ...] = ()
+
+
+def require_one_part(checkpoint: Checkpoint) -> None:
+    if checkpoint.part is not None:
+        raise SourceError(
+            f"the checkpoint has no part named {checkpoint.part!r}",
+            hint="it holds one model: leave --part out",
+        )
+
+
+def assemble(
+    checkpoint: Checkpoint,
+    config: Config,
+    layout: Layout,
+    encoder: Encoder,
+    head: heads.Head,
+    leftovers: Rules,
+) -> Conversion:
+    draft, suffix = config.draft, head.kind.suffix
+    class_name = layout.class_prefix + layout.class_suffixes.get(head.kind, suffix or "Model")
+    draft.settings.record("architecture", model_type=layout.model_type, architectures=[class_name])
+    if head.kind in _PREDICT_TOKENS:
+        is_tied = not layers.is_interleaved(checkpoint, encoder.words)
+        draft.settings.record("architecture" if is_tied else "graph", tie_word_embeddings=is_tied)
+    if draft.recipe.labels and "id2label" not in draft.settings:
+        draft.refusals.add(f"a {head.kind.task} model has no labels", hint="leave --labels out")
+    max_length = config[layout.key("max_position_embeddings")]
+    request = {
+        "prefix": checkpoint.bundle.prefix,
+        "meta": checkpoint.meta,
+        "family": layout.model_type,
+        "tower": (checkpoint.top + encoder.tower).rstrip("/"),
+        "head": head.kind.name,
+        "head_scope": checkpoint.top + head.scope if head.scope else None,
+        "fallback": {key: config[layout.key(key)] for key in (HEADS, LAYERS, ACTIVATION, EPSILON)},
+        "tokenizer": vocabulary.plan_tokenizer(config, layout.tokenizer, max_length=max_length),
+        "texts": [*([text] for text in probes.TEXTS), *probes.PAIRS],
+    }
+    other_models = [drop(name, because="another model") for name in checkpoint.other_models]
+    return draft.finish(
+        origin=f"TensorFlow {layout.name}",
+        task=head.kind.task,
+        tensors=checkpoint.tensors,
+        rules=[
+            under("", layout.scope if suffix else "", encoder.rules),
+            head.rules,
+            TRAINING_STATE,
+            other_models,
+            leftovers,
+        ],
+        target=Target(f"AutoModel{suffix}", absent_modules=encoder.absent_modules),
+        reference=Reference(TENSORFLOW, "tf1_research", request),
+    )

@@ -1,0 +1,109 @@
+"""Which vocabulary a checkpoint was trained with, in which casing, and the tokenizer it makes."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from hubport.errors import SourceError, UsageError
+from hubport.origins.companions import HOW_TO_SUPPLY
+from hubport.origins.tensorflow.research.config import Config
+from hubport.origins.text_files import Text
+from hubport.tokenization.albert import albert_tokenizer
+from hubport.tokenization.casing import is_lower_cased
+from hubport.tokenization.gpt2 import plain_gpt2_tokenizer, read_encoder
+from hubport.tokenization.pieces import Pieces
+from hubport.tokenization.text import read_json
+from hubport.tokenization.tokenizer import Tokenizer
+from hubport.tokenization.wordpiece import read_vocabulary, wordpiece_tokenizer
+
+Described = dict[str, Any]
+"""What the reference is told, to build a tokenizer of its own."""
+Kind = Callable[[Config, int], tuple[Tokenizer, Described]]
+"""Finds a kind of vocabulary, and builds its tokenizer for texts up to some length."""
+
+CASING = "do_lower_case"
+_VOCAB_TXT = ("vocab.txt", "*vocab*.txt")
+
+
+def plan_tokenizer(config: Config, kind: Kind, *, max_length: int) -> Described | None:
+    """Add the tokenizer to the draft."""
+    draft = config.draft
+    draft.settings.take_flag(CASING)
+    if not draft.recipe.wants_tokenizer:
+        return None
+    with draft.refusals.collecting():
+        tokenizer, described = kind(config, max_length)
+        if spare := config["vocab_size"] - tokenizer.size:
+            draft.notes.append(f"The last {spare:,} rows of the embedding have no token.")
+        draft.files.update(tokenizer.files)
+        draft.notes.extend(tokenizer.notes)
+        draft.settings.record("checkpoint", **tokenizer.special_ids)
+        return described
+    return None
+
+
+def wordpiece(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    path = _find(config, *_VOCAB_TXT, kind=Text.TOKENS)
+    tokens = read_vocabulary(path)
+    _require_rows(config, path, len(tokens))
+    lower_case = _casing(config, tokens)
+    tokenizer = wordpiece_tokenizer(path, lower_case=lower_case, max_length=max_length)
+    return tokenizer, {"kind": "wordpiece", "vocab": path, "lower_case": lower_case}
+
+
+def albert_pieces(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    """SentencePiece, or WordPiece as in the Chinese models."""
+    patterns = ("30k-clean.model", "*.model", "*.spm")
+    find = config.draft.companions.find
+    if not find(*patterns) and find(*_VOCAB_TXT):
+        return wordpiece(config, max_length)
+    path = _find(config, *patterns)
+    pieces = Pieces.read(path)
+    _require_rows(config, path, len(pieces.tokens))
+    lower_case = _casing(config, pieces.scores)
+    tokenizer = albert_tokenizer(path, lower_case=lower_case, max_length=max_length)
+    return tokenizer, {"kind": "albert", "model": path, "lower_case": lower_case}
+
+
+def byte_pairs(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    if CASING in config.draft.recipe.set:
+        raise UsageError(f"--set {CASING}: GPT-2's tokenizer never changes case")
+    encoder = _find(config, "encoder.json", "*vocab.json")
+    _require_rows(config, encoder, max(read_encoder(encoder).values(), default=-1) + 1)
+    merges = _find(config, "vocab.bpe", "*merges.txt", kind=Text.MERGES)
+    tokenizer = plain_gpt2_tokenizer(encoder, merges, max_length=max_length)
+    return tokenizer, {"kind": "gpt2", "encoder": encoder, "merges": merges}
+
+
+def _find(config: Config, *patterns: str, kind: Text | None = None) -> Path:
+    if path := config.draft.companions.find(*patterns):
+        return config.draft.depend_on(path, kind)
+    raise SourceError(
+        f"the vocabulary ({patterns[0]}) is not beside the checkpoint", hint=HOW_TO_SUPPLY
+    )
+
+
+def _require_rows(config: Config, path: Path, needed: int) -> None:
+    if needed > config["vocab_size"]:
+        raise SourceError(
+            f"the vocabulary {path.name} needs {needed} ids, "
+            f"but the embedding has {config['vocab_size']} rows",
+            hint=f"this is another model's vocabulary; find its own and {HOW_TO_SUPPLY}",
+        )
+
+
+def _casing(config: Config, tokens: Iterable[str]) -> bool:
+    draft = config.draft
+    claims = [("--set", draft.settings.take_flag(CASING)), *config.stated(CASING)]
+    if path := draft.companions.find("tokenizer_config.json"):
+        claims.append((path.name, read_json(draft.depend_on(path)).get(CASING)))
+    stated = [(f"as {name} says", flag) for name, flag in claims if isinstance(flag, bool)]
+    inferred = is_lower_cased(tokens)
+    reason, lower_case = stated[0] if stated else ("inferred from the vocabulary", inferred)
+    if lower_case != inferred:
+        reason += f", though the vocabulary looks {'uncased' if inferred else 'cased'}"
+    draft.unproved.append(
+        f"that text {'is lower-cased' if lower_case else 'keeps its case'} "
+        f"({CASING}={str(lower_case).lower()}, {reason})"
+    )
+    return lower_case

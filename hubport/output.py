@@ -1,0 +1,128 @@
+"""A conversion as it is stored: in its final dtype, described, and written to a folder."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hubport.background import in_background
+from hubport.errors import SourceError
+from hubport.formats.safetensors_file import write_safetensors
+from hubport.formats.tensor import Array, Tensor, dtype_named
+from hubport.manifest import ConfigValue, Pull, Summary, TensorGroup
+from hubport.mapping.operations import blockwise, cast
+from hubport.mapping.plan import Groups, patterns_of
+from hubport.mapping.settings import Setting
+from hubport.origins.conversion import Conversion, json_bytes
+from hubport.progress import Progress
+from hubport.recipe import MODEL_FLAGS, Recipe, StorageDtype
+
+
+@dataclass(frozen=True)
+class Output:
+    conversion: Conversion
+    recipe: Recipe
+    kept: Mapping[str, bytes] = field(default_factory=dict)
+    """A repo's own config and tokenizer files, to be used in place of the conversion's."""
+    pulled: Pull | None = None
+
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        targets = self.conversion.plan.targets
+        if self.recipe.dtype is None:
+            return dict(targets)
+        return {
+            name: cast(tensor, dtype_named(self.recipe.dtype)) for name, tensor in targets.items()
+        }
+
+    @property
+    def rounded_to(self) -> StorageDtype | None:
+        """The dtype to which the original's weights must be rounded to match the stored ones."""
+        targets = self.conversion.plan.targets
+        is_cast = any(self.tensors[name].dtype != tensor.dtype for name, tensor in targets.items())
+        return self.recipe.dtype if is_cast and self.recipe.dtype != "float32" else None
+
+    @property
+    def config(self) -> dict[str, Setting]:
+        if self._is_bundle:
+            return self.conversion.settings.recorded
+        # Half-precision checkpoints load as float32 unless asked: that is what parity ran in.
+        chosen = self.recipe.dtype
+        dtype = Setting(chosen, "user") if chosen else Setting("float32", "architecture")
+        return dict(sorted(({"dtype": dtype} | self.conversion.settings.recorded).items()))
+
+    @property
+    def _is_bundle(self) -> bool:
+        """Its class reads all of config.json and one weights file, and may want infinities."""
+        return self.conversion.target.library == "pytorch"
+
+    @property
+    def _architecture(self) -> str:
+        if self._is_bundle:
+            return self.conversion.target.auto_class.partition(":")[2] or "torch.nn.Module"
+        return str(self.conversion.settings["architectures"][0])
+
+    def summary(self) -> Summary:
+        conversion, tensors = self.conversion, self.tensors.values()
+        return Summary(
+            origin=conversion.origin,
+            library=conversion.target.library,
+            architecture=self._architecture,
+            auto_class=conversion.target.auto_class,
+            absent_modules=list(conversion.target.absent_modules),
+            task=conversion.task,
+            flags=self.recipe.model_dump(mode="json", include=MODEL_FLAGS, exclude_defaults=True),
+            parameters=sum(tensor.size for tensor in tensors),
+            stored_dtypes=sorted({tensor.dtype.name for tensor in tensors}),
+            rounded_to=self.rounded_to,
+            has_tokenizer="tokenizer_config.json" in conversion.files,
+            config={k: ConfigValue(value=s.value, origin=s.origin) for k, s in self.config.items()},
+            dropped=_groups(conversion.plan.dropped),
+            filled=_groups(conversion.plan.filled),
+            unproved=list(conversion.unproved),
+            notes=list(conversion.notes),
+            left_out=list(conversion.left_out),
+        )
+
+    def write(self, folder: Path, progress: Progress) -> dict[str, str]:
+        """Write weights, config and tokenizer, and return each file's SHA-256."""
+        tensors = self.tensors
+        total = shard_bytes = sum(tensor.nbytes for tensor in tensors.values())
+        if not self._is_bundle:
+            tensors = {name: _finite(name, tensor) for name, tensor in tensors.items()}
+        if self.conversion.target.library == "transformers":  # the others read a single file
+            shard_bytes = self.recipe.max_shard_size
+        config = json_bytes({key: setting.value for key, setting in self.config.items()})
+        small = in_background(lambda: self.kept or {"config.json": config, **self.conversion.files})
+        with progress.step("Writing weights", total) as advance:
+            self.conversion.plan.check_duplicates()
+            hashes = write_safetensors(
+                tensors, folder, max_shard_bytes=shard_bytes, advance=advance
+            )
+        for name, content in small.result().items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+            hashes[name] = hashlib.sha256(content).hexdigest()
+        return dict(sorted(hashes.items()))
+
+
+def _finite(name: str, tensor: Tensor) -> Tensor:
+    def checked(block: Array) -> Array:
+        if not np.isfinite(block).all():
+            raise SourceError(
+                f"{name} holds NaN or infinite values as {tensor.dtype.name}",
+                hint="training diverged, the file is damaged, or --dtype is too narrow",
+            )
+        return block
+
+    return blockwise(tensor, checked, tensor.dtype) if tensor.is_float else tensor
+
+
+def _groups(groups: Groups) -> list[TensorGroup]:
+    return [
+        TensorGroup(because=because, count=len(names), names=patterns_of(names))
+        for because, names in groups.items()
+    ]
