@@ -1,0 +1,79 @@
+"""What one commit must do to turn a revision of a repo into the release."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from hubport.hub.card_section import merge_card, read_metadata
+from hubport.hub.release import CARD, Release
+from hubport.hub.revision import Revision
+
+# If the release has the file on the left, a loader that meets one on the right beside it takes
+# that instead, or mixes it in. pytorch_model.bin and the like are harmless: safetensors wins.
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
+_SHADOWED_BY = {
+    "model.safetensors": _WEIGHTS,
+    "model.safetensors.index.json": _WEIGHTS,
+    "config.json": ("adapter_config.json", "generation_config.json"),
+    "tokenizer_config.json": ("tokenizer.json", "added_tokens.json", "special_tokens_map.json"),
+    "tokenizer.json": ("tokenizer_config.json", "added_tokens.json", "special_tokens_map.json"),
+    "preprocessor_config.json": ("processor_config.json",),
+}
+
+
+@dataclass(frozen=True)
+class Changes:
+    """False if the revision has the same model already."""
+
+    added: tuple[str, ...] = ()
+    updated: tuple[str, ...] = ()
+    stale: tuple[str, ...] = ()
+    """Files of an earlier publish that no longer belong."""
+    shadowing: tuple[str, ...] = ()
+    """Other people's files that would shadow or alter the new ones."""
+    card: str = ""
+    """The README.md to commit."""
+
+    @property
+    def written(self) -> tuple[str, ...]:
+        return self.added + self.updated
+
+    @property
+    def deleted(self) -> tuple[str, ...]:
+        return tuple(sorted(self.stale + self.shadowing))
+
+    def __bool__(self) -> bool:
+        return bool(self.written or self.deleted)
+
+
+def plan_changes(release: Release, base: Revision) -> Changes:
+    written = base.lacking(release.folder, release.files)
+    others = base.files.keys() - {*release.files, *release.record, CARD}
+    stale = {name for name in others if base.is_from_hubport(name)}
+    shadowing = find_shadowing(release.files, others - stale)
+    card = merge_card(base.card, release.card)
+
+    same_metadata = base.card is not None and read_metadata(base.card) == read_metadata(card)
+    same_model = base.identity == release.identity and not (written or shadowing)
+    if same_model and same_metadata and base.has_its_attachments():
+        return Changes()
+
+    if card != base.card:
+        written.append(CARD)
+    written += base.lacking(release.folder, release.record)
+    return Changes(
+        added=tuple(sorted(name for name in written if name not in base.files)),
+        updated=tuple(sorted(name for name in written if name in base.files)),
+        stale=tuple(sorted(stale)),
+        shadowing=shadowing,
+        card=card,
+    )
+
+
+def find_shadowing(own: Collection[str], others: Collection[str]) -> tuple[str, ...]:
+    patterns = [pattern for name in own for pattern in _SHADOWED_BY.get(name, ())]
+    return tuple(
+        name
+        for name in sorted(others)
+        if name not in own and any(fnmatchcase(name, pattern) for pattern in patterns)
+    )

@@ -1,0 +1,177 @@
+"""huggingface_hub as hubport uses it: with timeouts, and failing only with a NetworkError."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import httpx2
+from huggingface_hub import HfApi, constants, get_token, set_client_factory
+from huggingface_hub.errors import (
+    HfHubHTTPError,
+    HFValidationError,
+    OfflineModeIsEnabled,
+    OIDCError,
+)
+from huggingface_hub.utils import _http
+from huggingface_hub.utils._validators import validate_repo_id
+
+from hubport.errors import NetworkError, UsageError
+from hubport.version import __version__
+
+TIMEOUT = httpx2.Timeout(120, connect=15)
+"""Limits each silence, not a whole transfer. The Hub can take a minute to apply a commit."""
+
+LOG_IN = "set HF_TOKEN to a token with write access, or run `hf auth login`"
+
+_HINT_BY_STATUS = {
+    401: f"check the repo's name; {LOG_IN}",
+    403: "check that the token's permissions cover this repo",
+    404: "check the name and the revision; a private repo needs a token that can read it",
+    412: "someone else committed meanwhile; run the command again",
+    429: "the Hub limits the rate of requests; wait a few minutes and run the command again",
+}
+_TRY_AGAIN = "it is safe to run the command again"
+_CHECK_PUBLISHER = "check the repo's trusted publisher, or unset HF_OIDC_RESOURCE"
+_PASSING_STATUSES = {408, 412, 429, *range(500, 600)}
+
+# The client has no common base class: LFS fails with RuntimeError, Xet with ConnectionError, and
+# a reply that is not the expected JSON with ValueError or KeyError.
+_CLIENT_FAILURES = (
+    httpx2.HTTPError,
+    httpx2.InvalidURL,
+    OIDCError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    KeyError,
+)
+_CREDENTIAL = re.compile(r"\bhf_(?:jwt_[\w.-]+|\w{20,})|(?<=Bearer )[^'\"]+")
+
+
+class PassingError(NetworkError):
+    """A failure that may be over by the next attempt."""
+
+    wait_seconds = 0
+    """What the Hub asked for."""
+
+
+def oidc_resource() -> str | None:
+    """The repo for which the client trades the CI job's identity for a token."""
+    return os.environ.get("HF_OIDC_RESOURCE") or None
+
+
+def check_repo_id(repo: str) -> None:
+    try:
+        validate_repo_id(repo)
+        valid = "/" in repo
+    except HFValidationError:
+        valid = False
+    if not valid:
+        raise UsageError(
+            f"{repo!r} is not the name of a Hub repo",
+            hint="write it as org/model, in letters, digits, '-', '_' and '.'",
+        )
+
+
+@contextmanager
+def asking_hub(to: str) -> Iterator[HfApi]:
+    """Span requests to the Hub. `to` completes the message "could not ..." if one fails."""
+    _install_timeouts()
+    token = None
+    try:
+        token = get_token()
+        # Not the token itself: the client then looks it up for each call, and renews an OIDC one.
+        yield HfApi(token=token is not None, library_name="hubport", library_version=__version__)
+    except _CLIENT_FAILURES as failure:
+        cause = _specific_cause(failure)
+        reason, hint = _explain(cause)
+        if token:
+            reason = reason.replace(token, "***")
+        reason = " ".join(_CREDENTIAL.sub("***", reason).split())
+        error = (PassingError if _may_pass(cause) else NetworkError)(
+            f"could not {to}: {reason}", hint=hint
+        )
+        if isinstance(error, PassingError) and isinstance(cause, HfHubHTTPError):
+            error.wait_seconds = _wait_asked(cause.response)
+        # The cause holds the request, and so the token.
+        raise error from None
+
+
+def _specific_cause(failure: BaseException) -> BaseException:
+    specific = (OfflineModeIsEnabled, OIDCError, HfHubHTTPError, httpx2.TransportError)
+    cause: BaseException | None = failure
+    while cause is not None and not isinstance(cause, (*specific, httpx2.InvalidURL)):
+        cause = cause.__cause__
+    return cause or failure
+
+
+def _explain(cause: BaseException) -> tuple[str, str]:
+    """The reason and the hint."""
+    match cause:
+        case OfflineModeIsEnabled():
+            return "offline mode is on", "unset HF_HUB_OFFLINE"
+        case OIDCError():
+            return str(cause), _CHECK_PUBLISHER
+        case HfHubHTTPError(response=response):
+            said = cause.server_message or response.reason_phrase
+            hint = _HINT_BY_STATUS.get(response.status_code, _TRY_AGAIN)
+            if oidc_resource() and response.status_code in (400, 401, 403):
+                hint = _CHECK_PUBLISHER
+            elif wait := _wait_asked(response):
+                hint = f"the Hub asks for a pause of {wait} s; then run the command again"
+            return f"the Hub answered {response.status_code}, {said[:500]}", hint
+        case httpx2.TimeoutException():
+            return f"{constants.ENDPOINT} did not answer in time", _TRY_AGAIN
+        case httpx2.TransportError() | httpx2.InvalidURL():
+            return (
+                f"the connection to {constants.ENDPOINT} failed: {cause}",
+                f"check the network and HF_ENDPOINT; {_TRY_AGAIN}",
+            )
+    return f"{type(cause).__name__}: {cause}", _TRY_AGAIN
+
+
+def _may_pass(cause: BaseException) -> bool:
+    match cause:
+        case OfflineModeIsEnabled() | httpx2.LocalProtocolError() | httpx2.UnsupportedProtocol():
+            return False
+        case HfHubHTTPError(response=response):
+            # An upload keeps the token that it began with, and an OIDC one lasts an hour.
+            may_have_expired = response.status_code == 401 and oidc_resource() is not None
+            return may_have_expired or response.status_code in _PASSING_STATUSES
+    # Xet's failures carry no status, and card validation reads a server's error page as JSON.
+    return isinstance(
+        cause, httpx2.TransportError | ConnectionError | RuntimeError | json.JSONDecodeError
+    )
+
+
+def _wait_asked(response: httpx2.Response) -> int:
+    # Every reply has the RateLimit header, so it counts only when the allowance is used up.
+    limit = _http.parse_ratelimit_headers(response.headers)
+    if response.status_code == 429 and limit and limit.remaining == 0:
+        return limit.reset_in_seconds + 1
+    retry_after = response.headers.get("Retry-After", "")
+    return int(retry_after) if retry_after.isdecimal() else 0
+
+
+@cache
+def _install_timeouts() -> None:
+    # Wraps the current factory, which may carry the caller's proxy or certificates.
+    make_client = _http._GLOBAL_CLIENT_FACTORY
+
+    def make_client_with_timeouts() -> httpx2.Client:
+        client = make_client()
+        # A hook, because some calls pass `timeout=None`, which overrides a client's default.
+        client.event_hooks["request"].append(_limit_waiting)
+        return client
+
+    set_client_factory(make_client_with_timeouts)
+
+
+def _limit_waiting(request: httpx2.Request) -> None:
+    given = request.extensions.get("timeout", {})
+    request.extensions["timeout"] = {
+        phase: given.get(phase) or seconds for phase, seconds in TIMEOUT.as_dict().items()
+    }

@@ -1,0 +1,150 @@
+"""Fetches from the Hub: a model to verify, a vocabulary, or a checkpoint to convert."""
+
+import glob
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from huggingface_hub import HfApi, constants
+
+from hubport.errors import UsageError
+from hubport.hub.client import PassingError, check_repo_id
+from hubport.hub.release import MANIFEST, Identity
+from hubport.hub.retry import insisting
+from hubport.hub.revision import Revision, find_main
+from hubport.manifest import EVIDENCE_NAME
+from hubport.progress import SILENT, Progress
+
+# What is allowed rather than what is not, because pickles and code go by many names.
+VOCABULARY_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.bpe", "*.codes", "*.jinja"]
+_MODEL_FILES = [
+    *VOCABULARY_FILES,
+    "*.safetensors",
+    "*.svg",
+    EVIDENCE_NAME,
+    "artifact.metadata",
+    "README.md",
+]
+_COMPANIONS = [*VOCABULARY_FILES, "*artifact.metadata", "*checkpoint"]
+# BPE codes have no suffix of their own: they end in a language, a number of merges or nothing.
+_BPE_CODES = [
+    *("*code", "*codes", "bpe.*[0-9]"),
+    *(f"{stem}[._-]*" for stem in ("code", "codes", "bpecodes", "*[._-]code", "*[._-]codes")),
+]
+_CHECKPOINTS = ["*.h5", "*.index", "*.pt", "*.pth", "*.dnn"]
+_CHECKPOINT_PARTS = ["*.data-*-of-*", "*.meta", "*saved_model.pb"]
+_TRAINING_STATE = ["*optimizer.pt", "*scheduler.pt", "*scaler.pt", "*rng_state*.pth"]
+_NO_TEXT = [*_CHECKPOINTS, "*.safetensors", "*.bin", "*.pkl", "*.py", "*.sh", "*.zip", "*.tar*"]
+_CONVERTED_WEIGHTS = ["model.safetensors", "model.safetensors.index.json"]
+
+
+def download_model(
+    repo: str, *, revision: str | None = None, pr: int | None = None, progress: Progress = SILENT
+) -> Path:
+    """A snapshot in the Hugging Face cache. Fetches no pickle, code or others' weights."""
+    if pr is not None:
+        if revision is not None:
+            raise UsageError("--pr and --revision both name a revision", hint="give only one")
+        revision = f"refs/pr/{pr}"
+    folder = _snapshot(repo, revision, _MODEL_FILES, progress)
+    manifest = folder / MANIFEST
+    identity = Identity.parse(manifest.read_bytes()) if manifest.is_file() else None
+    if also_written := _matching(identity.files if identity else (), ["*.h5"]):
+        _snapshot(repo, folder.name, [glob.escape(name) for name in also_written], progress)
+    return folder
+
+
+def download_vocabulary(repo: str, progress: Progress = SILENT) -> Path:
+    """The repo's tokenizer and config files, without its weights."""
+    return _snapshot(repo, None, [*VOCABULARY_FILES, *_BPE_CODES], progress, but=_NO_TEXT)
+
+
+def find_original(
+    repo: str, *, replace: bool, progress: Progress = SILENT
+) -> tuple[Revision, list[str]]:
+    """The files of the checkpoint that `repo` holds, without what hubport made of it."""
+
+    def look(api: HfApi) -> tuple[Revision, list[str]]:
+        main = find_main(api, repo) or Revision.empty(api, repo)
+        return main, [name for name in main.files if not main.is_from_hubport(name)]
+
+    check_repo_id(repo)
+    main, theirs = insisting(f"look into {repo}", look, progress)
+    if not _originals(theirs):
+        raise UsageError(f"{repo} holds no checkpoint to convert", hint="name one with --from")
+    if not replace and _matching(theirs, _CONVERTED_WEIGHTS):
+        raise UsageError(
+            f"{repo} has safetensors weights already", hint="--replace converts them anew"
+        )
+    return main, source_files([name for name in theirs if name != MANIFEST])
+
+
+def source_files(names: Collection[str], *, weights: bool = True) -> list[str]:
+    """The files that a conversion may need: one kind of weights, an original if there is one.
+
+    An earlier conversion comes whole and with its manifest, so that it is known for one.
+    """
+    wanted = _matching(names, _COMPANIONS) | _bpe_codes(names)
+    if not weights:
+        return sorted(wanted)
+    if originals := _originals(names):
+        wanted |= originals | _matching(names, _CHECKPOINT_PARTS)
+    if not originals or _matching(names, [MANIFEST, f"*/{MANIFEST}"]):
+        wanted |= _matching(names, ["*.safetensors"]) or _matching(names, ["*pytorch_model*.bin"])
+        wanted |= _matching(names, ["*.svg"])
+    return sorted(wanted)
+
+
+def link_files(revision: Revision, names: Sequence[str], folder: Path, progress: Progress) -> None:
+    patterns = [glob.escape(name) for name in names]
+    snapshot = _snapshot(revision.repo, revision.commit, patterns, progress)
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if not (folder / name).exists():
+            (folder / name).unlink(missing_ok=True)  # a link into a cache that has moved
+            with suppress(FileExistsError):  # another run is making the same link
+                (folder / name).symlink_to(snapshot / name)
+
+
+def _originals(names: Collection[str]) -> set[str]:
+    return _matching(names, _CHECKPOINTS) - _matching(names, _TRAINING_STATE)
+
+
+def _bpe_codes(names: Collection[str]) -> set[str]:
+    alike = {name for name in names if any(map(PurePosixPath(name).match, _BPE_CODES))}
+    return alike - _matching(alike, _NO_TEXT)
+
+
+def _matching(names: Collection[str], patterns: Sequence[str]) -> set[str]:
+    return {name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)}
+
+
+def _snapshot(
+    repo: str,
+    revision: str | None,
+    patterns: list[str],
+    progress: Progress,
+    but: Sequence[str] = (),
+) -> Path:
+    def attempt(api: HfApi) -> Path:
+        info = None if constants.is_offline_mode() else api.model_info(repo, revision=revision)
+        folder = Path(
+            api.snapshot_download(
+                repo, revision=revision, allow_patterns=patterns, ignore_patterns=list(but)
+            )
+        )
+        if info is None:
+            return folder
+        # When the Hub fails, the client quietly returns whichever snapshot it has cached.
+        listed = [file.rfilename for file in info.siblings or []]
+        wanted = _matching(listed, patterns) - _matching(listed, but)
+        if folder.name != info.sha or not all((folder / file).exists() for file in wanted):
+            raise PassingError(
+                f"could not download the newest commit of {name}", hint="run the command again"
+            )
+        return folder
+
+    check_repo_id(repo)
+    name = f"{repo} at {revision}" if revision else repo
+    return insisting(f"download {name}", attempt, progress)

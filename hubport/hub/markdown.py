@@ -1,0 +1,56 @@
+"""Renders hubport's templates, in which names from a checkpoint stay plain text."""
+
+import json
+import re
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from hubport.manifest import EVIDENCE_NAME, PLOT_NAME, Summary
+
+LONGEST_VALUE = 120
+
+
+def plain_text(text: object) -> str:
+    """Make a name from a checkpoint harmless as Markdown or HTML."""
+    one_line = " ".join(str(text).split())
+    escaped = re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", one_line.replace("&", "&amp;"))
+    return escaped.replace("<", "&lt;")
+
+
+def code(text: object) -> str:
+    """Inline code that no content can break out of, in a table or outside one."""
+    return "`" + " ".join(re.sub(r"[`|]", " ", str(text)).split()) + "`"
+
+
+def brief(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…"
+
+
+def is_fairseq_speech(model: Summary) -> bool:
+    return model.origin.startswith("fairseq") and "conv_dim" in model.config
+
+
+FILTERS = {"plain": plain_text, "code": code, "brief": brief}
+
+
+def render(template: str, **context: Any) -> str:
+    text = environment().get_template(template).render(context)
+    return re.sub(r"\n{3,}", "\n\n", text).strip()
+
+
+@cache
+def environment() -> Environment:
+    made = Environment(
+        loader=PackageLoader("hubport.hub"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    made.filters.update(FILTERS)
+    made.tests.update(fairseq_speech=is_fairseq_speech)
+    made.globals.update(EVIDENCE_NAME=EVIDENCE_NAME, PLOT_NAME=PLOT_NAME)
+    return made

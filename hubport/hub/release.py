@@ -1,0 +1,101 @@
+"""The files of a converted folder that are to be published."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from hubport.errors import UsageError
+from hubport.hub.card_section import read_metadata
+
+CARD = "README.md"
+MANIFEST = "hubport.json"
+
+SMALL_BYTES = 10 << 20
+"""The Hub keeps files up to this size in git, where nothing checks them against a SHA-256."""
+
+_CONVERT_AGAIN = "run `hubport convert` again"
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The part of hubport.json that tells one model from another."""
+
+    files: dict[str, str]
+    """The SHA-256 of each model file, by its path."""
+    verdict: str
+    kept: tuple[str, ...] = ()
+    """Those of `files` that hubport found in the repo, and so never deletes."""
+    card: dict[str, Any] = field(default_factory=dict)
+    card_template: str | None = None
+    """The card's text differs in its last digits from run to run. Its template does not."""
+    attachments: dict[str, str] = field(default_factory=dict, compare=False)
+    """They go wherever hubport.json goes, and tell no model from another."""
+
+    @classmethod
+    def parse(cls, manifest: bytes) -> "Identity | None":
+        try:
+            document = json.loads(manifest)
+        except ValueError:
+            return None
+        match document:
+            case {"files": dict(files), "verdict": str(verdict)}:
+                kept, card, attachments = map(document.get, ("kept", "card", "attachments"))
+                return cls(
+                    files,
+                    verdict,
+                    tuple(kept) if isinstance(kept, list) else (),
+                    card if isinstance(card, dict) else {},
+                    document.get("card_template"),
+                    attachments if isinstance(attachments, dict) else {},
+                )
+        return None
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+    identity: Identity
+    manifest_sha256: str
+    card: str
+
+    @classmethod
+    def read(cls, folder: Path) -> "Release":
+        try:
+            manifest = (folder / MANIFEST).read_bytes()
+            card = (folder / CARD).read_bytes().decode()
+            identity = Identity.parse(manifest)
+            if identity is None:
+                raise UsageError(f"{folder / MANIFEST} is damaged", hint=_CONVERT_AGAIN)
+            for name, sha256 in (identity.files | identity.attachments).items():
+                _check_file(folder, name, sha256)
+        except (OSError, UnicodeDecodeError) as error:
+            raise UsageError(f"cannot publish {folder}: {error}", hint=_CONVERT_AGAIN) from error
+        return cls(folder, identity, hashlib.sha256(manifest).hexdigest(), card)
+
+    @property
+    def files(self) -> dict[str, str]:
+        return self.identity.files
+
+    @property
+    def record(self) -> dict[str, str]:
+        """The SHA-256 of hubport.json and of its attachments, which are committed together."""
+        return self.identity.attachments | {MANIFEST: self.manifest_sha256}
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two conversions of the same model, whatever their timings and last digits."""
+        identity = self.identity
+        facts = [self.files, identity.verdict, read_metadata(self.card), identity.card_template]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _check_file(folder: Path, name: str, sha256: str) -> None:
+    relative = PurePosixPath(name)
+    if relative.is_absolute() or ".." in relative.parts or name in (CARD, MANIFEST):
+        raise UsageError(f"{MANIFEST} lists {name}, which is no model file", hint=_CONVERT_AGAIN)
+    path = folder / name
+    is_small = path.stat().st_size <= SMALL_BYTES
+    if is_small and hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
+        raise UsageError(f"{path} has changed since it was converted", hint=_CONVERT_AGAIN)

@@ -1,0 +1,103 @@
+"""What a Hub repo holds at one commit."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from huggingface_hub import HfApi, get_session, hf_hub_url
+from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+from huggingface_hub.hf_api import RepoSibling
+from huggingface_hub.utils._http import hf_raise_for_status
+
+from hubport.errors import UsageError
+from hubport.hub.release import CARD, MANIFEST, Identity
+
+
+@dataclass(frozen=True)
+class Revision:
+    api: HfApi
+    repo: str
+    commit: str | None
+    """None stands for a repo that is yet to be created."""
+    private: bool
+    files: dict[str, RepoSibling]
+
+    @classmethod
+    def fetch(cls, api: HfApi, repo: str, revision: str) -> "Revision":
+        info = api.model_info(repo, revision=revision, files_metadata=True)
+        files = {file.rfilename: file for file in info.siblings or []}
+        return cls(api, repo, info.sha, bool(info.private), files)
+
+    @classmethod
+    def empty(cls, api: HfApi, repo: str) -> "Revision":
+        return cls(api, repo, commit=None, private=False, files={})
+
+    @cached_property
+    def identity(self) -> Identity | None:
+        """What an earlier publish says that it wrote. The files may have been edited since."""
+        return Identity.parse(self.read(MANIFEST)) if MANIFEST in self.files else None
+
+    @cached_property
+    def card(self) -> str | None:
+        try:
+            return self.read(CARD).decode() if CARD in self.files else None
+        except UnicodeDecodeError:
+            raise UsageError(
+                f"the {CARD} of {self.repo} is not UTF-8", hint="save it as UTF-8 on the Hub"
+            ) from None
+
+    def holds(self, name: str, local: Path, sha256: str) -> bool:
+        """Whether the repo's file equals a local one, without downloading it."""
+        file = self.files.get(name)
+        if file is None:
+            return False
+        if file.lfs:
+            return file.lfs.sha256 == sha256
+        if file.size != local.stat().st_size or not file.blob_id:
+            return False
+        algorithm = "sha256" if len(file.blob_id) == 64 else "sha1"
+        blob = b"blob %d\0%b" % (file.size, local.read_bytes())
+        return hashlib.new(algorithm, blob, usedforsecurity=False).hexdigest() == file.blob_id
+
+    def lacking(self, folder: Path, hashes: Mapping[str, str]) -> list[str]:
+        """Those of a folder's files that are missing here, or differ."""
+        return [name for name in hashes if not self.holds(name, folder / name, hashes[name])]
+
+    def blob_id(self, name: str) -> str | None:
+        return self.files[name].blob_id if name in self.files else None
+
+    def is_from_hubport(self, name: str) -> bool:
+        """Whether an earlier publish wrote this file, and no one has made it their own since."""
+        if self.identity is None or name in self.identity.kept:
+            return False
+        if name in self.identity.attachments and name.startswith("hubport-"):
+            return True
+        recorded = (self.identity.files | self.identity.attachments).get(name)
+        return recorded is not None and self._sha256(name) == recorded
+
+    def has_its_attachments(self) -> bool:
+        """Whether they are as the revision's own hubport.json lists them."""
+        listed = self.identity.attachments if self.identity else {}
+        return all(name in self.files and self._sha256(name) == listed[name] for name in listed)
+
+    def _sha256(self, name: str) -> str:
+        lfs = self.files[name].lfs
+        return lfs.sha256 if lfs else hashlib.sha256(self.read(name)).hexdigest()
+
+    def read(self, name: str) -> bytes:
+        url = hf_hub_url(self.repo, name, revision=self.commit)
+        response = get_session().get(url, headers=self.api._build_hf_headers())
+        hf_raise_for_status(response)
+        return response.content
+
+
+def find_main(api: HfApi, repo: str) -> Revision | None:
+    """The main branch, or None if the repo is missing or hidden: the Hub does not say which."""
+    try:
+        return Revision.fetch(api, repo, "main")
+    except GatedRepoError:
+        raise
+    except RepositoryNotFoundError:
+        return None

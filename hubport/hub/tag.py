@@ -1,0 +1,40 @@
+"""`--tag`: names a commit of main, and is never moved."""
+
+import re
+
+from hubport.errors import UsageError
+from hubport.hub.release import Release
+from hubport.hub.revision import Revision
+
+_NAME = re.compile(r"[A-Za-z0-9]([._+-]?[A-Za-z0-9])*")
+
+
+def check_tag_name(tag: str) -> None:
+    if not _NAME.fullmatch(tag) or tag.endswith(".lock") or tag in ("main", "HEAD"):
+        raise UsageError(
+            f"--tag {tag!r} is not a name for a tag",
+            hint="write it like v1.0: letters and digits, joined by '.', '-', '_' or '+'",
+        )
+
+
+def is_tagged(release: Release, main: Revision, tag: str) -> bool:
+    """Whether the tag is on this model already. If it is on anything else, that is an error."""
+    refs = main.api.list_repo_refs(main.repo)
+    if any(branch.name == tag for branch in refs.branches):
+        raise UsageError(f"{main.repo} has a branch named {tag}", hint="choose another --tag")
+    if not any(existing.name == tag for existing in refs.tags):
+        return False
+    tagged = Revision.fetch(main.api, main.repo, tag)
+    lists_the_model = tagged.identity is not None and tagged.identity.files == release.files
+    if not lists_the_model or tagged.lacking(release.folder, release.files):
+        raise UsageError(
+            f"the tag {tag} of {main.repo} is on another model, in commit {tagged.commit}",
+            hint="hubport never moves a tag; choose another --tag",
+        )
+    return True
+
+
+def create_tag(release: Release, main: Revision, tag: str, commit: str) -> None:
+    main.api.create_tag(main.repo, tag=tag, revision=commit, exist_ok=True)
+    # Someone else may have taken the name meanwhile, which the client passes over in silence.
+    is_tagged(release, main, tag)

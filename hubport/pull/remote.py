@@ -1,0 +1,43 @@
+"""What the downloader needs of a file on any kind of server."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from hubport.errors import NetworkError
+
+CHUNK_BYTES = 1 << 20
+
+
+class TransientError(NetworkError):
+    """A failure that another attempt may get past."""
+
+    def __init__(self, message: str, *, wait: float | None = None) -> None:
+        super().__init__(message, hint="it is safe to run the command again, and it resumes")
+        self.wait = wait
+
+
+@dataclass(frozen=True)
+class Reply:
+    chunks: Iterator[bytes]
+    start: int
+    """Where the chunks begin: 0 if the server cannot resume, or if the file has changed."""
+    size: int | None
+    version: str | None
+    """Changes whenever the content does. Without one, nothing is resumed or reused."""
+    name: str | None = None
+
+
+class Remote(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def key(self) -> str:
+        """Tells this file from every other. It may hold secrets."""
+
+    def open(self, start: int, version: str | None) -> AbstractContextManager[Reply]:
+        """Read from `start` if the file is still at `version`, and else from the beginning."""
+
+    def is_at(self, version: str) -> bool: ...
