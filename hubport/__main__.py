@@ -1,0 +1,3 @@
+from hubport.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The Python side of action.yml: inputs become a command, and its result a report."""

@@ -1,0 +1,5 @@
+import sys
+
+from hubport.action.step import main
+
+sys.exit(main())

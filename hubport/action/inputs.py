@@ -1,0 +1,94 @@
+"""The Action's inputs, which arrive as `WITH_…` variables and never pass through a shell."""
+
+import os
+import shlex
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Self
+
+from hubport.errors import UsageError
+from hubport.location import HUB_ID
+from hubport.manifest import MANIFEST_NAME
+
+_PREFIX = "WITH_"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    command: str
+    model: str
+    from_: str
+    out: str
+    config: str
+    args: str
+    oidc: str
+    release: str
+    hf_token: str = field(repr=False)
+    github_token: str = field(repr=False)
+
+    @classmethod
+    def read(cls) -> Self:
+        names = (_PREFIX + each.name.rstrip("_").upper() for each in fields(cls))
+        return cls(*(os.environ.get(name, "").strip() for name in names))
+
+    def arguments(self) -> list[str]:
+        """Those of the `hubport` command."""
+        if self.model and not HUB_ID.fullmatch(self.model):
+            raise UsageError(f"the input model is {self.model!r}, not a Hub repo such as org/model")
+        try:
+            more = shlex.split(self.args)
+        except ValueError as error:
+            raise UsageError(f"the input args cannot be split: {error}") from None
+        command, *own = self._command()
+        return [command, "--json", *_flag("config", self.config), *more, *own]
+
+    def environment(self) -> dict[str, str]:
+        """An input that is not given leaves the job's own variable as it is."""
+        if self.oidc not in ("true", "false", ""):
+            raise UsageError(f"the input oidc is {self.oidc!r}, not true or false")
+        if self.oidc == "true" and not self.model:
+            raise UsageError("oidc needs the input model", hint="its token is for one repo")
+        given = {
+            "HF_TOKEN": self.hf_token,
+            "HF_OIDC_RESOURCE": self.model if self.oidc == "true" else "",
+            "GITHUB_TOKEN": self.github_token,
+            "HUBPORT_RELEASE": self.release,
+        }
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(_PREFIX)}
+        return inherited | {key: value for key, value in given.items() if value}
+
+    def _command(self) -> list[str]:
+        source = _flag("from", self.from_)
+        match self.command:
+            case "list":
+                return ["list"]
+            case "publish":
+                return ["publish", *source, *filter(None, [self.model])]
+            case "verify":
+                self._require("model", self.model)
+                return ["verify", *source, self.model]
+            case "convert":
+                self._require("out", self.out)
+                self._require("model or from", self.model or self.from_)
+                places = filter(None, [self.from_, self.out])
+                return ["convert", *_flag("model", self.model), "--", *places]
+            case "push":
+                self._require("model", self.model)
+                self._require("from", self.from_)
+                if not Path(self.from_, MANIFEST_NAME).is_file():
+                    raise UsageError(
+                        f"push takes a folder that convert wrote, with {MANIFEST_NAME}"
+                    )
+                return ["publish", *source, self.model]
+        raise UsageError(
+            f"the input command is {self.command!r}",
+            hint="choose from publish, convert, verify, list and push",
+        )
+
+    def _require(self, name: str, value: str) -> None:
+        if not value:
+            raise UsageError(f"{self.command} needs the input {name}")
+
+
+def _flag(name: str, value: str) -> list[str]:
+    return [f"--{name}={value}"] if value else []

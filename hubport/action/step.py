@@ -1,0 +1,84 @@
+"""The Action's main step: runs the command, and reports its result to the runner."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from hubport.action import runner
+from hubport.action.inputs import Inputs
+from hubport.action.summary import Result, render_summary
+from hubport.errors import UsageError
+
+_WORST_FIRST = ("failed", "", "unverified", "passed")
+
+
+def main() -> int:
+    inputs = Inputs.read()
+    try:
+        status, document = _run(inputs)
+    except UsageError as error:
+        status, document = error.exit_status, _failure(error.message, error.hint)
+    report(inputs, document)
+    return status
+
+
+def report(inputs: Inputs, document: dict[str, Any]) -> None:
+    if "include" in document:
+        runner.set_outputs({"matrix": json.dumps({"include": document["include"]})})
+        return
+    results = document.get("models") or [{"repo": inputs.model or "hubport", **document}]
+    for result in results:
+        _annotate(result)
+    summary = render_summary(results)
+    runner.set_summary(summary)
+    runner.set_outputs(_outputs(results) | _artifact(inputs, summary, document))
+
+
+def _run(inputs: Inputs) -> tuple[int, dict[str, Any]]:
+    command = [sys.executable, "-P", "-m", "hubport", *inputs.arguments()]
+    environment = inputs.environment()
+    # The log joins our stdout, so that it stays between the lines that guard it.
+    with runner.plain_log():
+        run = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=1)
+    try:
+        document = json.loads(run.stdout)
+    except ValueError:
+        message = f"hubport ended with status {run.returncode} and no result"
+        hint = "it may have run out of memory" if run.returncode < 0 else "the log says why"
+        return max(run.returncode, 1), _failure(message, hint)
+    if document.get("include") == []:
+        raise UsageError(f"{inputs.config or 'hubport.yaml'} lists no models")
+    return run.returncode, document
+
+
+def _failure(message: str, hint: str | None) -> dict[str, Any]:
+    return {"error": {"message": message, "hint": hint}}
+
+
+def _annotate(result: Result) -> None:
+    if error := result.get("error"):
+        text = "\n".join(filter(None, [error["message"], error["hint"]]))
+        runner.annotate("error", result["repo"], text)
+    elif result.get("verdict") == "unverified":
+        runner.annotate("warning", result["repo"], "The model was not compared with its original.")
+
+
+def _outputs(results: list[Result]) -> dict[str, str]:
+    def each(key: str) -> str:
+        return "\n".join(result[key] for result in results if result.get(key))
+
+    verdict = min((result.get("verdict", "") for result in results), key=_WORST_FIRST.index)
+    return {"verdict": verdict, "pr-url": each("pr_url"), "commit": each("commit")}
+
+
+def _artifact(inputs: Inputs, summary: str, document: dict[str, Any]) -> dict[str, str]:
+    folder = Path(mkdtemp(prefix="hubport-report.", dir=os.environ["RUNNER_TEMP"]))
+    (folder / "report.md").write_text(summary, encoding="utf-8", errors="replace")
+    (folder / "report.json").write_text(json.dumps(document, indent=2))
+    name = "-".join(filter(None, ["hubport-report", inputs.command, inputs.model]))
+    return {"report": str(folder), "report-name": re.sub(r"[^\w.-]", "--", name)}

@@ -1,0 +1,24 @@
+"""The `hubport` command."""
+
+import gc
+import io
+import os
+import sys
+
+from hubport.cli.commands import app
+
+
+def main() -> None:
+    # The C locale would garble accents in arguments.
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports and vocabularies make millions of objects and next to no garbage.
+    gc.set_threshold(200_000)
+    # Threads that stream and hash need the interpreter often, and only for a moment.
+    sys.setswitchinterval(0.0002)
+    try:
+        app(prog_name="hubport")
+    finally:
+        gc.freeze()  # or the interpreter would search all of torch for cycles on its way out

@@ -1,0 +1,124 @@
+"""The commands. Each calls the Python API and shows what it returns."""
+
+from typing import Annotated
+
+from rich.text import Text
+from typer import Argument, Exit, Option, Typer
+
+import hubport
+from hubport.cli import flags, runtimes, views
+from hubport.cli.flags import Config, with_flags
+from hubport.cli.init import init
+from hubport.cli.outcomes import show_outcome, showing_failed_parity
+from hubport.cli.project import list_models, open_project, resolve
+from hubport.cli.publish import publish
+from hubport.cli.terminal import Terminal
+
+app = Typer(help=hubport.__doc__, no_args_is_help=True, add_completion=False)
+app.add_typer(runtimes.app, name="runtimes")
+
+_SOURCE = "A checkpoint, or a folder or archive with one: a path, a URL or named:NAME."
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hubport {hubport.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _global_flags(
+    _: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@with_flags(flags.model)
+def inspect(
+    source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)],
+    config: Config = None,
+    *,
+    recipe: "hubport.Recipe",
+    terminal: Terminal,
+) -> None:
+    """Show what a checkpoint is, what it would become, and what is dropped or assumed."""
+    model = hubport.inspect(*resolve(source, recipe, config), progress=terminal)
+    terminal.show(views.summary(model), model.model_dump(mode="json"))
+    terminal.show(views.config(model), {})
+
+
+@app.command()
+@with_flags(flags.model, flags.parity, flags.writing)
+def convert(
+    places: Annotated[
+        list[str], Argument(metavar="SOURCE OUT", help=f"{_SOURCE} Then the folder to write.")
+    ],
+    repo: Annotated[
+        str | None,
+        Option("--model", metavar="ORG/MODEL", help="An entry of hubport.yaml, in SOURCE's place."),
+    ] = None,
+    config: Config = None,
+    *,
+    recipe: "hubport.Recipe",
+    terminal: Terminal,
+) -> None:
+    """Convert, verify and write the card: a folder that is ready to push."""
+    *sources, out = places
+    if len(sources) > 1 or not (sources or repo):
+        raise hubport.UsageError("convert takes SOURCE and OUT, or --model and OUT")
+    with showing_failed_parity(terminal):
+        if repo is None:
+            source, recipe = resolve(sources[0], recipe, config)
+            manifest = hubport.convert(source, out, recipe, progress=terminal)
+        else:
+            project = open_project(config, required=True)
+            project.require(repo)
+            manifest = _convert_entry(
+                repo, project.job(repo, next(iter(sources), None), recipe), out, terminal
+            )
+    show_outcome(terminal, manifest.model, manifest.parity)
+    terminal.show(Text(f"Wrote {out}"), {"out": out, "files": manifest.files})
+
+
+def _convert_entry(
+    repo: str, job: "hubport.Job", out: str, terminal: Terminal
+) -> "hubport.Manifest":
+    if job.source:
+        return hubport.convert(job.source, out, job.recipe, progress=terminal)
+    replace = job.delivery.replace
+    return hubport.convert_in_place(repo, out, job.recipe, replace=replace, progress=terminal)
+
+
+@app.command()
+@with_flags(flags.model, flags.parity)
+def verify(
+    target: Annotated[str, Argument(metavar="TARGET", help="A converted folder, or org/model.")],
+    source: Annotated[
+        str | None,
+        Option("--from", metavar="SOURCE", help="The original. Default: its recorded outputs."),
+    ] = None,
+    revision: Annotated[str | None, Option(help="A branch, tag or commit of the repo.")] = None,
+    pr: Annotated[int | None, Option(help="A pull request of the repo.", metavar="N")] = None,
+    comment: Annotated[bool, Option("--comment", help="Post the result on that PR.")] = False,
+    config: Config = None,
+    *,
+    recipe: "hubport.Recipe",
+    terminal: Terminal,
+) -> None:
+    """Compare a converted model with its original, or with the outputs recorded of it."""
+    if source:
+        source, recipe = resolve(source, recipe, config)
+    result = hubport.verify(
+        target, source, recipe, revision=revision, pr=pr, comment=comment, progress=terminal
+    )
+    show_outcome(terminal, result.model, result.report)
+    if result.report.verdict == "failed":
+        raise hubport.ParityError(result.model, result.report)
+
+
+app.command()(publish)
+app.command()(init)
+app.command("list")(list_models)

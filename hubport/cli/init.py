@@ -1,0 +1,101 @@
+"""`hubport init`: hubport.yaml and the workflows that publish it."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from rich.text import Text
+from typer import Argument, Option
+
+import hubport
+from hubport.cli import flags, views
+from hubport.cli.flags import with_flags
+from hubport.cli.terminal import Terminal
+from hubport.location import HUB_ID, public_form, scheme_of
+
+
+@with_flags(flags.model, flags.parity, flags.writing)
+def init(
+    source: Annotated[
+        str | None,
+        Argument(metavar="[SOURCE]", help="The first model's checkpoint. Default: look here."),
+    ] = None,
+    repo: Annotated[
+        str | None, Option("--model", metavar="ORG/MODEL", help="The Hub repo to publish it to.")
+    ] = None,
+    action: Annotated[
+        str | None,
+        Option(metavar="OWNER/REPO@REF", help="The hubport on GitHub that the workflows use."),
+    ] = None,
+    *,
+    recipe: "hubport.Recipe",
+    terminal: Terminal,
+) -> None:
+    """Write hubport.yaml and the workflows that publish it. No file is overwritten."""
+    from hubport.hub.card import check_card_options
+    from hubport.project import FILE_NAME, scaffold
+
+    if repo and not HUB_ID.fullmatch(repo):
+        raise hubport.UsageError(f"--model {repo} is not a Hub repo such as org/model")
+    check_card_options(recipe.card)
+    workflows = scaffold.workflows(action or scaffold.ACTION_PLACEHOLDER)
+    is_new = not os.path.lexists(FILE_NAME)
+    project = _project_file(repo, source, recipe, terminal) if is_new else ""
+
+    contents = {Path(FILE_NAME): project, **workflows}
+    written = [path for path, text in contents.items() if scaffold.create(path, text)]
+    kept = [path for path in contents if path not in written]
+    lines = [f"Wrote {path}" for path in written] + [f"Kept {path}, which exists" for path in kept]
+    document = {"written": list(map(str, written)), "kept": list(map(str, kept))}
+    terminal.show(Text("\n".join(lines)), document)
+
+    if not is_new and (source or repo or recipe.model_fields_set):
+        terminal.notice(f"the model was not added to {FILE_NAME}; add it there yourself")
+    if workflows.keys() & written:
+        if not action:
+            terminal.notice(
+                f"in the workflows, replace OWNER and REF in {scaffold.ACTION_PLACEHOLDER} with "
+                "hubport's home on GitHub and a commit; --action fills them in"
+            )
+        terminal.notice("store a Hub write token as the repository secret HF_TOKEN")
+
+
+def _project_file(
+    repo: str | None, given: str | None, recipe: "hubport.Recipe", terminal: Terminal
+) -> str:
+    from hubport.project import FILE_NAME, scaffold
+
+    model = _inspect(given, recipe, terminal)
+    source = given or ("." if model else scaffold.EXAMPLE_SOURCE)
+    if model:
+        terminal.show(views.summary(model), {"model": model.model_dump(mode="json")})
+    if scheme_of(source) is None:
+        terminal.notice(f"a runner has only what is committed; else use {scaffold.EXAMPLE_SOURCE}")
+    public = recipe.model_copy(update={"tokenizer": tuple(map(_public, recipe.tokenizer))})
+    if (_public(source), public.tokenizer) != (source, recipe.tokenizer):
+        terminal.notice(f"a URL's credentials and query may be secret, and are not in {FILE_NAME}")
+    if not repo:
+        terminal.notice(f"in {FILE_NAME}, replace {scaffold.REPO_PLACEHOLDER} with the Hub repo")
+    return scaffold.project_file(repo or scaffold.REPO_PLACEHOLDER, _public(source), public, model)
+
+
+def _inspect(
+    source: str | None, recipe: "hubport.Recipe", terminal: Terminal
+) -> "hubport.Summary | None":
+    if source and scheme_of(source) == "release":
+        terminal.notice(f"{source} is not inspected, because its release may not exist yet")
+        return None
+    try:
+        return hubport.inspect(source or ".", recipe, progress=terminal)
+    except hubport.SourceError as refusal:
+        if source:
+            raise
+        terminal.notice(f"the entry is only an example, because of this: {refusal}")
+        return None
+
+
+def _public(location: str) -> str:
+    if scheme_of(location) not in ("http", "https", "s3", "gs"):
+        return location
+    url, mark, sha256 = location.partition("#sha256=")
+    return public_form(url) + mark + sha256

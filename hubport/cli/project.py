@@ -1,0 +1,43 @@
+"""The command line's side of hubport.yaml: when it is read, and `hubport list`."""
+
+from pathlib import Path
+from typing import Any
+
+import hubport
+from hubport.cli import views
+from hubport.cli.flags import Config, with_flags
+from hubport.cli.terminal import Terminal
+from hubport.location import public_form, scheme_of
+
+
+def open_project(config: Path | None, *, required: bool = False) -> "hubport.Project":
+    from hubport.project import FILE_NAME
+
+    if config or required or Path(FILE_NAME).exists():
+        return hubport.Project.load(config or FILE_NAME)
+    return hubport.Project()
+
+
+def resolve(
+    source: str, recipe: "hubport.Recipe", config: Path | None
+) -> "tuple[str, hubport.Recipe]":
+    """Look up `named:` locations. Without any, the project's file has no say, and is not read."""
+    if "named" not in map(scheme_of, (source, *recipe.tokenizer)):
+        return source, recipe
+    job = open_project(config, required=True).job(source=source, recipe=recipe)
+    return job.source or source, job.recipe
+
+
+@with_flags()
+def list_models(config: Config = None, *, terminal: Terminal) -> None:
+    """Show the models of hubport.yaml. With --json, they are a job matrix for GitHub Actions."""
+    project = open_project(config, required=True)
+    jobs = {repo: project.job(repo) for repo in project.models}
+    rows = ((repo, public_form(job.source or "its own repo")) for repo, job in jobs.items())
+    matrix = [_matrix_entry(repo, job) for repo, job in jobs.items()]
+    terminal.show(views.table(rows, styles=("bold", "")), {"include": matrix})
+
+
+def _matrix_entry(repo: str, job: "hubport.Job") -> dict[str, Any]:
+    # No repo name holds `--`, so no two share a slug.
+    return {"model": repo, "slug": repo.replace("/", "--"), **job.workflow}

@@ -1,0 +1,116 @@
+"""The one place where output goes: results, progress, errors and JSON."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Any, NoReturn, Self
+
+from rich import progress as bars
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from hubport.errors import HubportError, RuntimeSetupError, UsageError
+from hubport.progress import Advance, Progress
+
+INTERRUPTED = 130
+DEFECT = 70
+
+
+class _FailedError(Exception):
+    """Its arguments are the message and the exit status."""
+
+
+class Terminal(Progress):
+    """As a context, it turns any error into one message and an exit status."""
+
+    def __init__(self, *, as_json: bool) -> None:
+        self._as_json = as_json
+        self._document: dict[str, Any] = {}
+        self._stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._results = Console(stderr=as_json, markup=False, highlight=False, emoji=False)
+
+    def show(self, view: RenderableType, document: Mapping[str, Any]) -> None:
+        """Print a result, and add to the document that `--json` prints at the end."""
+        self._results.print(view, soft_wrap=isinstance(view, Text))
+        self._document.update(document)
+
+    @contextmanager
+    def step(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
+        if not self._stderr.is_terminal:
+            self._stderr.print(f"{title}…", soft_wrap=True)
+            yield lambda _: None
+            return
+        columns = [bars.SpinnerColumn(), bars.TextColumn("{task.description}", markup=False)]
+        if total_bytes:
+            columns += [bars.BarColumn(), bars.DownloadColumn(), bars.TransferSpeedColumn()]
+        columns.append(bars.TimeElapsedColumn())
+        with bars.Progress(*columns, console=self._stderr, transient=True) as bar:
+            task = bar.add_task(title, total=total_bytes)
+            yield lambda count: bar.advance(task, count)
+
+    def notice(self, message: str) -> None:
+        self._say("note", "yellow", message)
+
+    @contextmanager
+    def part(self) -> Iterator[dict[str, Any]]:
+        """One of several jobs. It has a document of its own, and its failure ends only itself."""
+        whole, self._document = self._document, {}
+        try:
+            yield self._document
+        except Exception as error:
+            self._explain(error)
+        finally:
+            self._document = whole
+
+    def fail(self, message: str, status: int) -> NoReturn:
+        raise _FailedError(message, status)
+
+    def __enter__(self) -> Self:
+        # A cancelled CI job should clean up as Ctrl-C does.
+        self._on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        signal.signal(signal.SIGTERM, self._on_terminate)
+        if error is not None and os.environ.get("HUBPORT_DEBUG"):
+            return
+        status = 0 if error is None else self._explain(error)
+        if self._as_json:
+            print(json.dumps(self._document, indent=2))
+        if status:
+            sys.exit(status)
+
+    def _explain(self, error: BaseException) -> int:
+        match error:
+            case HubportError():
+                message, hint, status = error.message, error.hint, error.exit_status
+            case _FailedError():
+                (message, status), hint = error.args, None
+            case KeyboardInterrupt():
+                message, hint, status = "interrupted", None, INTERRUPTED
+            case MemoryError():
+                message, hint, status = "memory ran out", None, RuntimeSetupError.exit_status
+            case OSError():
+                message, hint, status = str(error), None, UsageError.exit_status
+            case _:
+                message, status = f"unexpected {type(error).__name__}: {error}", DEFECT
+                hint = "this is a defect in hubport; HUBPORT_DEBUG=1 shows where"
+        self._say("error", "bold red", message)
+        if hint:
+            self._say("hint", "cyan", hint)
+        self._document["error"] = {"message": message, "hint": hint, "exit_status": status}
+        return status
+
+    def _say(self, label: str, style: str, message: str) -> None:
+        self._stderr.print(Text.assemble((f"{label}: ", style), printable(message)), soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """Names come from strangers' files, and must not carry escape sequences to the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

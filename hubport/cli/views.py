@@ -1,0 +1,121 @@
+"""Results as a person reads them in the terminal."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from hubport.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from hubport import Check, Report, Summary
+    from hubport.hub.push import Pushed
+
+GAUGE_CELLS = 9
+_VERDICT_STYLES = {"passed": "bold green", "failed": "bold red", "unverified": "bold yellow"}
+
+
+def summary(model: "Summary") -> RenderableType:
+    stored = " and ".join(model.stored_dtypes)
+    rows = [
+        ("Source", model.origin),
+        ("Target", f"{model.architecture} for {model.task}" if model.task else model.architecture),
+        ("Weights", f"{model.parameters:,} parameters, stored as {stored}"),
+        *([] if model.has_tokenizer else [("Tokenizer", "none")]),
+        *(("Dropped", f"{group.count} × {group.because}") for group in model.dropped),
+        *(("Filled", f"{', '.join(group.names)} with {group.because}") for group in model.filled),
+        *(("Assumed", f"{key} = {json.dumps(value)}") for key, value in model.assumed.items()),
+        *([("Left out", ", ".join(model.left_out))] if model.left_out else []),
+        *(("Note", note) for note in model.notes),
+    ]
+    return table(rows, styles=("bold", ""))
+
+
+def config(model: "Summary") -> RenderableType:
+    rows = (
+        (key, json.dumps(entry.value, ensure_ascii=False), entry.origin)
+        for key, entry in model.config.items()
+    )
+    return Group("", table(rows, styles=("", "cyan", "dim")), *_unproved(model))
+
+
+def outcome(model: "Summary", report: "Report | None") -> RenderableType:
+    if report is None:
+        return Group("", _verdict("unverified", "nothing was compared"), *_unproved(model))
+    checks = Table.grid(Column(), Column(), Column(no_wrap=True), Column(), padding=(0, 1))
+    for check in report.checks:
+        mark = Text("ok", "green") if check.passed else Text("FAIL", "bold red")
+        checks.add_row(mark, printable(check.name), _gauge(check), printable(check.finding))
+    remarks = [f"Known exception: {printable(exception)}" for exception in report.exceptions]
+    if report.rounding_drift is not None:
+        remarks.append(
+            f"Rounding to {model.rounded_to} alone moves the original's outputs "
+            f"by {report.rounding_drift:.1e} of their scale."
+        )
+    how = f"against {report.reference}, on {report.device}"
+    verdict = _verdict(
+        report.verdict, f"hashes only: {report.hashes_only}" if report.hashes_only else how
+    )
+    return Group("", checks, *remarks, "", verdict, *_unproved(model))
+
+
+def push(repo: str, pushed: "Pushed", *, dry_run: bool) -> RenderableType:
+    if not pushed.changed:
+        return Text(f"Nothing to do: {pushed.pr_url or repo} has this model already.")
+    if not dry_run:
+        return Text(
+            f"Pull request: {pushed.pr_url}"
+            if pushed.pr_url
+            else f"Committed to {repo}: {pushed.commit}"
+        )
+    changes = {"add": pushed.added, "update": pushed.updated, "delete": pushed.deleted}
+    lines = [f"  {verb} {name}" for verb, names in changes.items() for name in names]
+    new = ", a new repo," if pushed.created_repo else ""
+    return Text("\n".join([f"Dry run. Publishing to {repo}{new} would:", *lines]))
+
+
+def publications(results: Iterable[Mapping[str, Any]]) -> Table:
+    """A row for each model, from its JSON document."""
+
+    def ending(result: Mapping[str, Any]) -> str:
+        if "error" in result:
+            return f"error: {result['error']['message'].splitlines()[0]}"
+        if not result["changed"]:
+            return "unchanged"
+        return "would change" if result["dry_run"] else str(result["pr_url"] or result["commit"])
+
+    rows = ((each["repo"], each.get("verdict", "-"), ending(each)) for each in results)
+    return table(rows, styles=("bold", "", ""))
+
+
+def table(rows: Iterable[tuple[str, ...]], *, styles: tuple[str, ...]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    for style in styles:
+        grid.add_column(style=style, overflow="fold")
+    for row in rows:
+        grid.add_row(*map(printable, row))
+    return grid
+
+
+def _gauge(check: "Check") -> Text:
+    """The error on a log scale, from a thousandth of the tolerance, which the line marks."""
+    if check.error is None or not check.tolerance:
+        return Text()
+    decades = math.log10(max(check.error / check.tolerance, 1e-3)) + 3
+    filled = min(GAUGE_CELLS, math.ceil(decades * GAUGE_CELLS / 3))
+    bar = Text("#" * filled, "green" if check.passed else "red")
+    return Text.assemble(
+        bar, ("." * (GAUGE_CELLS - filled), "dim"), "|", ("" if check.passed else ">", "red")
+    )
+
+
+def _verdict(verdict: str, how: str) -> Text:
+    return Text.assemble("Verdict: ", (verdict, _VERDICT_STYLES[verdict]), f" ({printable(how)})")
+
+
+def _unproved(model: "Summary") -> list[Text]:
+    return [Text.assemble(("Unproved: ", "yellow"), printable(item)) for item in model.unproved]

@@ -1,0 +1,44 @@
+"""`--also tf`: the converted model as `tf_model.h5`, judged against the same original."""
+
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hubport.manifest import sha256_of
+from hubport.output import Output
+from hubport.parity.outputs import compare_output
+from hubport.parity.report import Check
+from hubport.progress import Progress
+from hubport.reference.process import Reference, start_worker
+from hubport.reference.runtimes import TENSORFLOW
+from hubport.reference.workers.recording import Recording
+
+
+def add_tensorflow_weights(
+    output: Output, folder: Path, original: Recording | None, progress: Progress
+) -> tuple[dict[str, str], list[Check]]:
+    """Return the new files' hashes, and the checks of the model that was loaded back from them."""
+    with TemporaryDirectory(dir=folder.parent) as name:
+        scratch = Path(name)
+        (original or Recording("", [], [])).save(scratch)
+        request = {
+            "folder": folder,
+            "scratch": scratch,
+            "absent_modules": output.conversion.target.absent_modules,
+            "max_shard_size": output.recipe.max_shard_size,
+        }
+        export = Reference(TENSORFLOW, "keras_export", request)
+        with (
+            start_worker(export, progress=progress) as worker,
+            progress.step("Writing tf_model.h5"),
+        ):
+            replayed = Recording.load(worker.wait())
+        written = [Path(shutil.move(path, folder)) for path in sorted(scratch.glob("tf_model*"))]
+    hashes = {path.name: sha256_of(path) for path in written}
+    return hashes, _checks(replayed, original) if original else []
+
+
+def _checks(replayed: Recording, original: Recording) -> list[Check]:
+    ours, theirs = replayed.tables(), original.tables()
+    checks = (compare_output(name, ours[name], tables) for name, tables in theirs.items())
+    return [check.model_copy(update={"name": f"TensorFlow {check.name}"}) for check in checks]

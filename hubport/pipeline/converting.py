@@ -1,0 +1,135 @@
+"""A checkpoint becomes a folder that is ready to push."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+from hubport.hub.card import check_card_options, render_card, with_card
+from hubport.hub.card_section import has_own_text, merge_card
+from hubport.hub.plot import render_plot
+from hubport.location import Location
+from hubport.manifest import (
+    CARD_NAME,
+    EVIDENCE_NAME,
+    PLOT_NAME,
+    Manifest,
+    Summary,
+    sha256_of,
+    tool_versions,
+)
+from hubport.origins.recognise import find_checkpoint
+from hubport.output import Output
+from hubport.parity.evidence import Evidence
+from hubport.parity.report import Report
+from hubport.pipeline.also_tf import add_tensorflow_weights
+from hubport.pipeline.hashes import Hashes
+from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
+from hubport.pipeline.proving import Original, ParityError, check_device, run_original
+from hubport.progress import SILENT, Progress
+from hubport.pull import pull
+from hubport.recipe import Recipe
+from hubport.staging import check_output, staged
+
+
+def inspect(
+    source: Location, recipe: Recipe = DEFAULT_RECIPE, *, progress: Progress = SILENT
+) -> Summary:
+    """Say what `source` is and what it would become, without reading its tensors."""
+    pulled = pull(source, sha256=recipe.sha256, progress=progress)
+    manifest = Manifest.find(pulled.path)
+    return manifest.model if manifest else plan(pulled, recipe, progress).summary()
+
+
+def convert(
+    source: Location,
+    out: Location,
+    recipe: Recipe = DEFAULT_RECIPE,
+    *,
+    progress: Progress = SILENT,
+) -> Manifest:
+    """Convert, verify and write the card. After any error, `out` is as it was."""
+    check_recipe(recipe)
+    pulled = pull(source, sha256=recipe.sha256, progress=progress)
+    hashes = Hashes()
+    hashes.start(find_checkpoint(pulled.path))  # planning leaves a core idle
+    return carry_out(plan(pulled, recipe, progress), Path(out), progress, hashes)
+
+
+def convert_in_place(
+    repo: str,
+    out: Location,
+    recipe: Recipe = DEFAULT_RECIPE,
+    *,
+    replace: bool = False,
+    progress: Progress = SILENT,
+) -> Manifest:
+    """Convert the checkpoint that a Hub repo holds, for publishing to that same repo."""
+    check_recipe(recipe)
+    output = plan_in_place(repo, recipe, progress, replace_weights=replace)
+    return carry_out(output, Path(out), progress)
+
+
+def check_recipe(recipe: Recipe) -> None:
+    """What can be refused before anything is downloaded or written."""
+    check_card_options(recipe.card)
+    if recipe.verify:
+        check_device(recipe.device)
+
+
+def carry_out(
+    output: Output, out: Path, progress: Progress, hashes: Hashes | None = None
+) -> Manifest:
+    recipe, sources, hashes = output.recipe, output.conversion.sources, hashes or Hashes()
+    check_output(out, sources.values())
+    # The original starts first, and loads while the tensors stream.
+    can_verify = recipe.verify and output.conversion.reference
+    running = run_original(output, progress) if can_verify else nullcontext()
+    with running as original, staged(out) as folder:
+        hashes.start(*sources.values())
+        files = output.write(folder, progress)
+        report = _passed(output, original.judge(folder)) if original else None
+        if "tf" in recipe.also:
+            recording = original.recording if original else None
+            written, checks = add_tensorflow_weights(output, folder, recording, progress)
+            files |= written
+            report = report and _passed(output, report.with_checks(checks))
+        manifest = Manifest(
+            verdict="passed" if report else "unverified",
+            tools=tool_versions(output.conversion.target.library, verified=report is not None),
+            pulled=output.pulled,
+            sources={name: hashes.of(path) for name, path in sources.items()},
+            files=files,
+            kept=sorted(output.kept),
+            model=output.summary(),
+            attachments=_attach(folder, files, original, report) if original and report else {},
+            parity=report,
+        )
+        manifest = with_card(manifest, recipe.card)
+        manifest.write(folder)
+        (folder / CARD_NAME).write_bytes(_card(manifest, out / CARD_NAME).encode())
+        check_output(out, sources.values())  # again: a long run gives time to put files there
+    return manifest
+
+
+def _attach(
+    folder: Path, files: dict[str, str], original: Original, report: Report
+) -> dict[str, str]:
+    """Write what lets others see the proof and repeat it."""
+    target = original.output.conversion.target
+    contents = {PLOT_NAME: render_plot(report).encode()}
+    if target.library != "pytorch":  # a bundle's inputs are the user's own data
+        contents[EVIDENCE_NAME] = Evidence.of(files, target, original.recording).to_bytes()
+    for name, content in contents.items():
+        (folder / name).write_bytes(content)
+    return {name: sha256_of(folder / name) for name in sorted(contents)}
+
+
+def _card(manifest: Manifest, earlier: Path) -> str:
+    """What the user added to the card of an earlier conversion stays."""
+    text = earlier.read_bytes().decode(errors="replace") if earlier.is_file() else None
+    return merge_card(text if text and has_own_text(text) else None, render_card(manifest))
+
+
+def _passed(output: Output, report: Report) -> Report:
+    if report.verdict != "passed":
+        raise ParityError(output.summary(), report)
+    return report

@@ -1,0 +1,111 @@
+"""From what the user typed to a planned conversion."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from hubport.errors import UsageError
+from hubport.location import HUB_ID, Location, local_path, scheme_of
+from hubport.manifest import Manifest
+from hubport.origins.conversion import Conversion
+from hubport.origins.recognise import plan_conversion
+from hubport.output import Output
+from hubport.progress import SILENT, Progress
+from hubport.pull import Pulled, pull
+from hubport.recipe import NO_TOKENIZER, Recipe
+from hubport.tokenization.text import read_json
+
+DEFAULT_RECIPE = Recipe()
+
+
+def plan(source: Location | Pulled, recipe: Recipe, progress: Progress = SILENT) -> Output:
+    if not isinstance(source, Pulled):
+        source = pull(source, sha256=recipe.sha256, progress=progress)
+    tokenizers = [_pull_tokenizer(at, progress) for at in recipe.tokenizer if at != NO_TOKENIZER]
+    with progress.step("Reading the checkpoint"):
+        conversion = plan_conversion(
+            source.path, recipe, tokenizers, partial(_fetch_vocabulary, progress)
+        )
+    _check_all_flags_count(recipe, conversion, tokenizers)
+    return _no_better_than_before(Output(conversion, recipe, pulled=source.record))
+
+
+def plan_in_place(
+    repo: str, recipe: Recipe, progress: Progress, *, replace_weights: bool
+) -> Output:
+    """A repo in transformers' layout keeps its config and tokenizer, and is verified with them."""
+    from hubport.hub.download import VOCABULARY_FILES
+    from hubport.pull.hub import pull_own_checkpoint
+
+    with progress.step(f"Downloading the checkpoint in {repo}"):
+        source = Pulled(*pull_own_checkpoint(repo, replace=replace_weights, progress=progress))
+    output = plan(source, recipe, progress)
+    has_own_config = output.conversion.sources.get("config.json") == source.path / "config.json"
+    is_changed = recipe.set or recipe.labels or recipe.tokenizer or output.conversion.misread
+    if not has_own_config or is_changed or _has_another_head(output):
+        return output
+    paths = (path for pattern in VOCABULARY_FILES for path in source.path.glob(pattern))
+    return replace(output, kept={p.name: p.read_bytes() for p in paths if ".index." not in p.name})
+
+
+def _has_another_head(output: Output) -> bool:
+    """A pipeline builds the class that config.json names, and fills a missing head at random."""
+    if not (output.recipe.task or output.recipe.part):
+        return False
+    stated = read_json(output.conversion.sources["config.json"]).get("architectures")
+    return bool(stated) and stated != output.conversion.settings.get("architectures")
+
+
+def _check_all_flags_count(recipe: Recipe, conversion: Conversion, tokenizers: list[Path]) -> None:
+    """A flag that does nothing would leave its user with a wrong belief about the result."""
+    library = conversion.target.library
+    pointless = {
+        "--labels": recipe.labels and "id2label" not in conversion.settings,
+        "--also": recipe.also and library != "transformers",
+        "--class": recipe.model_class and library != "pytorch",
+        "--inputs": recipe.inputs and library != "pytorch",
+        "--metadata": recipe.metadata and library != "pytorch",
+    }
+    for flag in (flag for flag, is_pointless in pointless.items() if is_pointless):
+        raise UsageError(f"{flag} does not apply to this {conversion.origin} model")
+    used = {path.resolve() for path in conversion.sources.values()}
+    for path in tokenizers:
+        if path.is_file() and path.resolve() not in used:
+            raise UsageError(
+                f"--tokenizer {path} was not recognised as a file that this model needs",
+                hint="give it its usual name, such as dict.txt, vocab.txt or a name in .model",
+            )
+
+
+def _no_better_than_before(output: Output) -> Output:
+    """Matching an earlier conversion proves no more than that conversion had proved."""
+    conversion = output.conversion
+    folder = conversion.checkpoint.parent
+    earlier = Manifest.find(folder)
+    if earlier is None or conversion.checkpoint.name not in earlier.files:
+        return output
+    note = f"The source is itself a conversion, from {earlier.model.origin}"
+    if earlier.verdict != "passed" or earlier.changed_files(folder):
+        note += ", and is unverified or was changed since. So this one is unverified too"
+        output = replace(output, recipe=output.recipe.model_copy(update={"verify": False}))
+    notes, unproved = (
+        (*conversion.notes, f"{note}."),
+        (*earlier.model.unproved, *conversion.unproved),
+    )
+    return replace(output, conversion=replace(conversion, notes=notes, unproved=unproved))
+
+
+def _pull_tokenizer(location: str, progress: Progress) -> Path:
+    if scheme_of(location) or local_path(location):
+        return pull(location, progress=progress).path
+    if not HUB_ID.fullmatch(location):
+        raise UsageError(
+            f"--tokenizer {location} is neither a path nor a Hub repo such as org/model"
+        )
+    return _fetch_vocabulary(progress, location)
+
+
+def _fetch_vocabulary(progress: Progress, repo: str) -> Path:
+    from hubport.hub.download import download_vocabulary
+
+    return download_vocabulary(repo, progress)

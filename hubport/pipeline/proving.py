@@ -1,0 +1,130 @@
+"""Running the original beside a converted folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hubport.errors import RuntimeSetupError, UnprovedError, UsageError
+from hubport.manifest import Summary
+from hubport.origins.bundle.contents import Bundle
+from hubport.origins.bundle.loading import build, user_model
+from hubport.output import Output
+from hubport.parity import memory
+from hubport.parity.report import Report
+from hubport.progress import Progress
+from hubport.reference.process import Worker, start_worker
+from hubport.reference.workers.recording import Recording
+
+if TYPE_CHECKING:
+    from hubport.reference.workers.devices import Device
+
+
+class ParityError(UnprovedError):
+    """The converted model does not behave like its original. Nothing was written."""
+
+    def __init__(self, model: Summary, report: Report) -> None:
+        failure = report.first_failure
+        cause = f"at {failure.name}: {failure.finding}" if failure else "as nothing was compared"
+        super().__init__(f"parity failed {cause}", hint=report.diagnosis)
+        self.model = model
+        self.report = report
+
+
+@dataclass(frozen=True)
+class Original:
+    """The original of a conversion, running."""
+
+    output: Output
+    worker: Worker
+    progress: Progress
+    goes_first: bool = False
+    """Whether it must be done before the converted model is loaded, for want of memory."""
+
+    @cached_property
+    def recording(self) -> Recording:
+        recording = Recording.load(self.worker.wait())
+        self._tell_of(recording.fallback, "The original")
+        return recording
+
+    def judge(self, folder: Path) -> Report:
+        with self.progress.step("Comparing with the original"):
+            if self.goes_first:
+                self.worker.wait()
+            # Imported late: torch and transformers take seconds.
+            from hubport.parity.judge import judge
+            from hubport.reference.workers.devices import Device
+
+            target, device = self.output.conversion.target, Device(self.output.recipe.device)
+            if target.library == "pytorch":
+                report = self._judge_bundle(folder, device)
+            else:
+                report = judge(folder, target, lambda: self.recording, device)
+        self._tell_of(device.fallback, "The converted model")
+        return report
+
+    def _judge_bundle(self, folder: Path, device: "Device") -> Report:
+        """One seed gives other numbers on a GPU than on the CPU, so both sides run on the same."""
+        from hubport.parity.bundle import compare_bundle
+        from hubport.reference.workers.devices import Device
+
+        def compare_with(recording: Recording, device: Device) -> Report:
+            return compare_bundle(folder, load, calls, recording, device)
+
+        def load() -> object:
+            return build(model_class, Bundle.in_folder(folder))
+
+        model_class, calls = user_model(self.output.recipe)
+        if self.recording.device == device.name and not self.recording.fallback:
+            report = compare_with(self.recording, device)
+            if self.recording.device == device.name:
+                return report
+        # Both start afresh: a run that broke off may have changed a model's state.
+        with run_original(self.output, self.progress, device="cpu") as again:
+            return compare_with(again.recording, Device("cpu"))
+
+    def _tell_of(self, fallback: str | None, side: str) -> None:
+        if fallback:
+            self.progress.notice(f"{side} {fallback}, so it ran on the CPU")
+
+
+def check_device(requested: str) -> None:
+    """Refuse a GPU that is not there. Only naming one costs the import of torch."""
+    if not requested.startswith("cuda"):
+        return
+    from hubport.reference.workers.devices import gpu_count, gpu_index
+
+    if gpu_index(requested) >= (count := gpu_count()):
+        found = ", ".join(f"cuda:{index}" for index in range(count))
+        raise UsageError(
+            f"--device {requested}: torch finds {f'only {found}' if found else 'no CUDA device'}",
+            hint="--device auto takes a GPU where there is one, and the CPU otherwise",
+        )
+
+
+@contextmanager
+def run_original(
+    output: Output, progress: Progress, *, device: str | None = None
+) -> Iterator[Original]:
+    reference, python = output.conversion.reference, output.recipe.reference_python
+    if reference is None:
+        raise UsageError("a bundle is verified with its class", hint="give --class and --inputs")
+    settings = {"round_to": output.rounded_to, "device": device or output.recipe.device}
+    reference = replace(reference, request={**reference.request, **settings})
+    goes_first = not _fit_side_by_side(output)
+    with start_worker(reference, python=python, progress=progress) as worker:
+        yield Original(output, worker, progress, goes_first)
+
+
+def _fit_side_by_side(output: Output) -> bool:
+    """Refuse now an original that the kernel would kill after the long work."""
+    needed = memory.needed_for(sum(tensor.size for tensor in output.tensors.values()))
+    if needed > (free := memory.available()):
+        raise RuntimeSetupError(
+            f"the original needs about {needed / 1e9:.1f} GB of memory to run, "
+            f"and {free / 1e9:.1f} GB are free",
+            hint="verify on a larger machine, or pass --no-verify",
+        )
+    return 2 * needed <= free

@@ -1,0 +1,128 @@
+"""A checkpoint, or a folder that `convert` wrote, becomes one commit on the Hub."""
+
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hubport.errors import SourceError, UnprovedError, UsageError
+from hubport.hub.card import render_card, with_card
+from hubport.location import Location, local_path
+from hubport.manifest import CARD_NAME, Manifest
+from hubport.pipeline.converting import check_recipe
+from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
+from hubport.pipeline.workspace import Workspace, workspace_for
+from hubport.progress import SILENT, Progress
+from hubport.pull import pull
+from hubport.recipe import Delivery, Recipe
+
+if TYPE_CHECKING:
+    from hubport.hub.push import Pushed
+
+_DEFAULT_DELIVERY = Delivery()
+
+
+@dataclass(frozen=True)
+class Publication:
+    manifest: Manifest
+    pushed: "Pushed"
+
+
+def publish(
+    repo: str,
+    source: Location | None = None,
+    recipe: Recipe = DEFAULT_RECIPE,
+    delivery: Delivery = _DEFAULT_DELIVERY,
+    *,
+    progress: Progress = SILENT,
+) -> Publication:
+    """Publish in one commit. Without a `source`, convert the checkpoint that `repo` holds."""
+    # Imported late: the Hub's client is slow to import, and converting does without it.
+    from huggingface_hub import constants
+
+    from hubport.hub.access import Destination, check_access, check_destination
+    from hubport.hub.description import render_description
+    from hubport.hub.push import push
+
+    destination = Destination(
+        repo, delivery.direct, delivery.private, delivery.replace, delivery.tag
+    )
+    check_recipe(recipe)
+    check_destination(destination)
+    if not delivery.dry_run:
+        with progress.step(f"Checking access to {repo}"):
+            check_access(destination, progress)
+    with workspace_for(f"{constants.ENDPOINT}/{repo}", progress) as workspace:
+        manifest = _prepare(repo, source, workspace, recipe, delivery, progress)
+        _check_proved(manifest.verdict == "passed", delivery)
+        manifest = with_card(manifest, recipe.card)
+        manifest.write(workspace.folder)
+        (workspace.folder / CARD_NAME).write_text(render_card(manifest, repo), encoding="utf-8")
+        pushed = push(
+            workspace.folder,
+            destination,
+            title=f"Add {manifest.model.architecture}, converted from {manifest.model.origin}",
+            description=partial(render_description, manifest, repo),
+            dry_run=delivery.dry_run,
+            progress=progress,
+        )
+    if delivery.direct and pushed.changed and pushed.commit and manifest.parity:
+        # The commit's own description cannot hold its hash.
+        progress.notice(f"To check it again: hubport verify {repo} --revision {pushed.commit}")
+    return Publication(manifest, pushed)
+
+
+def _prepare(
+    repo: str,
+    source: Location | None,
+    workspace: Workspace,
+    recipe: Recipe,
+    delivery: Delivery,
+    progress: Progress,
+) -> Manifest:
+    """Fill the workspace with the model to publish."""
+    if source and (here := local_path(source)) and (converted := Manifest.find(here)):
+        # No error: a release job has the checkpoint's hash in hubport.yaml, and only the folder.
+        if recipe.sha256:
+            progress.notice(
+                f"--sha256 is not checked: {here} is converted already, "
+                "and is checked against its own hashes"
+            )
+        return _adopt(here, converted, workspace, progress)
+    _check_proved(recipe.verify, delivery)
+    if source is None:
+        output = plan_in_place(repo, recipe, progress, replace_weights=delivery.replace)
+        return workspace.convert(output)
+    pulled = pull(source, sha256=recipe.sha256, progress=progress)
+    if converted := Manifest.find(pulled.path):
+        return _adopt(pulled.path, converted, workspace, progress)
+    return workspace.convert(plan(pulled, recipe, progress))
+
+
+def _check_proved(is_proved: bool, delivery: Delivery) -> None:
+    if not (is_proved or delivery.allow_unverified):
+        raise UnprovedError(
+            "the model is unverified, so it is not published",
+            hint="--allow-unverified publishes it, with a card that says so",
+        )
+
+
+def _adopt(source: Path, manifest: Manifest, workspace: Workspace, progress: Progress) -> Manifest:
+    """Link an earlier conversion into the workspace, so that a new card leaves it untouched."""
+    if source.resolve().is_relative_to(workspace.root.resolve()):
+        raise UsageError(f"{source} is hubport's own scratch space", hint="publish a copy of it")
+    with progress.step("Checking the folder's hashes"):
+        if changed := manifest.changed_files(source):
+            raise SourceError(
+                f"changed since {source} was converted: {', '.join(changed)}",
+                hint="its verdict no longer holds; convert the checkpoint again",
+            )
+    workspace.clear()
+    for name in manifest.hashes:
+        (link := workspace.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            link.symlink_to((source / name).resolve())
+        except OSError:
+            shutil.copyfile(source / name, link)
+    return manifest

@@ -1,0 +1,89 @@
+"""A converted folder against its own record: the hashes, then the original's recorded outputs."""
+
+from collections import defaultdict
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from hubport.hub.changes import find_shadowing
+from hubport.manifest import EVIDENCE_NAME, Manifest, tool_versions
+from hubport.parity.evidence import Evidence
+from hubport.parity.report import Check, Report, failing_as
+from hubport.progress import Progress
+
+_KINDS = {
+    "hubport-*": "the evidence",
+    "*.safetensors*": "the weights",
+    "*.h5*": "the weights",
+    "*token*": "the tokenizer",
+    "*vocab*": "the tokenizer",
+    "*merges*": "the tokenizer",
+    "*.model": "the tokenizer",
+    "*.spm": "the tokenizer",
+    "*": "the config",
+}
+
+
+def recheck(folder: Path, manifest: Manifest, device: str, progress: Progress) -> Report:
+    with progress.step("Checking the hashes"):
+        checks = [files := _check_files(folder, manifest)]
+    model, evidence = manifest.model, None
+    if manifest.verdict != "passed" or model.library == "pytorch":
+        why = (
+            "a bundle cannot run without its class" if manifest.parity else "it was never verified"
+        )
+        return Report.of_hashes(checks, why)
+    with failing_as("evidence", checks, folder):
+        evidence = Evidence.read(folder / EVIDENCE_NAME)
+        checks.append(_check_binding(evidence, manifest))
+    if evidence is None:
+        return Report.of_hashes(checks, "the recorded outputs cannot be read")
+
+    with progress.step("Comparing with the original's recorded outputs"):
+        from hubport.parity.judge import judge
+        from hubport.reference.workers.devices import Device
+
+        report = judge(folder, evidence.target, lambda: evidence.recording, place := Device(device))
+    if place.fallback:
+        progress.notice(f"The model {place.fallback}, so it ran on the CPU")
+    is_intact = files.passed and all(check.passed for check in checks)
+    return report.model_copy(
+        update={
+            "reference": f"the recorded outputs of {report.reference}",
+            "checks": checks + report.checks,
+            "diagnosis": _blame_libraries(manifest) if is_intact and report.first_failure else None,
+        }
+    )
+
+
+def _check_files(folder: Path, manifest: Manifest) -> Check:
+    changed = defaultdict(list)
+    for name in manifest.changed_files(folder):
+        kind = next(kind for pattern, kind in _KINDS.items() if fnmatchcase(name, pattern))
+        changed[kind].append(name if (folder / name).exists() else f"{name} is gone")
+    faults = [f"{kind} changed ({', '.join(names)})" for kind, names in changed.items()]
+    if added := find_shadowing(manifest.files, [path.name for path in folder.iterdir()]):
+        faults.append(f"added files shadow or alter the model ({', '.join(added)})")
+    detail = "; ".join(faults) or f"all {len(manifest.hashes)} have their recorded hash"
+    return Check(name="files", passed=not faults, detail=detail)
+
+
+def _check_binding(evidence: Evidence, manifest: Manifest) -> Check:
+    """Catches a file that was edited together with its hash in hubport.json."""
+    other = sorted({name for name, _ in evidence.files.items() ^ manifest.files.items()})
+    detail = f"recorded for another {', '.join(other)}" if other else "recorded for these files"
+    return Check(name="evidence", passed=not other, detail=detail)
+
+
+def _blame_libraries(manifest: Manifest) -> str:
+    now = tool_versions(manifest.model.library, verified=True)
+    moved = [
+        f"{name} was {manifest.tools[name]} and is {version}"
+        for name, version in now.items()
+        if manifest.tools.get(name, version) != version
+    ]
+    if moved:
+        return f"the files are as converted, so a library changed the behaviour: {'; '.join(moved)}"
+    return (
+        "the files and the libraries are as hubport.json records them, so either this hardware "
+        "computes differently or the record was edited; verify with --from"
+    )

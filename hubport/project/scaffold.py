@@ -1,0 +1,79 @@
+"""The files that `hubport init` writes."""
+
+import json
+import re
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+
+import yaml
+
+from hubport.errors import UsageError
+from hubport.manifest import Summary
+from hubport.project.jobs import VERSION
+from hubport.recipe import Recipe
+
+ACTION_PLACEHOLDER = "OWNER/hubport@REF"
+REPO_PLACEHOLDER = "<org>/<model>"
+"""Not a valid name, so that nothing is ever published to it."""
+EXAMPLE_SOURCE = "release:checkpoint.tar.gz"
+
+_ACTION = re.compile(r"([\w.-]+/[\w.-]+)@([\w./+-]+)", re.ASCII)
+_USES = re.compile(r"(?<=uses: )OWNER/hubport(\S*)@REF")
+
+
+def workflows(action: str = ACTION_PLACEHOLDER) -> dict[Path, str]:
+    if not (found := _ACTION.fullmatch(action)):
+        raise UsageError(f"--action {action} does not read as OWNER/REPO@REF")
+    templates = files("hubport.project").joinpath("workflows").iterdir()
+    return {
+        Path(".github/workflows", template.name): _USES.sub(
+            rf"{found[1]}\g<1>@{found[2]}", template.read_text(encoding="utf-8")
+        )
+        for template in sorted(templates, key=lambda template: template.name)
+    }
+
+
+def project_file(repo: str, source: str, recipe: Recipe, model: Summary | None) -> str:
+    """What the user gave is written as options, and what hubport found as comments."""
+    options = {"from": source}
+    for name, value in recipe.model_dump(mode="json", exclude_defaults=True).items():
+        if name == "verify":
+            name, value = "no-verify", True
+        options[name.removeprefix("model_").replace("_", "-")] = value
+    entry = yaml.safe_dump(options, sort_keys=False, allow_unicode=True).split("\n")[:-1]
+    entry += map(_comment, _remarks(recipe, model))
+    lines = [f"version: {VERSION}", "", "models:", f"  {repo}:", *(f"    {line}" for line in entry)]
+    return "\n".join(lines) + "\n"
+
+
+def create(path: Path, text: str) -> bool:
+    """Write `path` unless something is there, and say whether it was written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _remarks(recipe: Recipe, model: Summary | None) -> Iterator[str]:
+    if not recipe.card.license:
+        yield "license: the Hub's identifier of the licence that the weights are under"
+    if model is None:
+        return
+    if model.library == "pytorch" and not recipe.model_class:
+        yield "class: module:Class, without which a bundle is unverified"
+        yield "requirements: what that class needs"
+    task = f" for {model.task}" if model.task else ""
+    yield f"Found: {model.origin}, which becomes {model.architecture}{task}."
+    for key, value in model.assumed.items():
+        yield f"Assumed: {key} = {json.dumps(value)}. `set` overrides it."
+    for item in model.unproved:
+        yield f"Unproved: {item}"
+
+
+def _comment(text: str) -> str:
+    """Names come from the checkpoint, and a line break in one would end the comment."""
+    return "# " + "".join(c if c.isprintable() else " " for c in text)
