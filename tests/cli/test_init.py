@@ -1,0 +1,93 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+import hubport
+from hubport.project import scaffold
+
+WORKFLOWS = [f".github/workflows/hubport-{name}.yml" for name in ("dry-run", "recheck", "release")]
+
+
+@pytest.fixture(autouse=True)
+def lab(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_file_holds_the_flags_and_converts(cli, example):
+    flags = ["--task", "feature-extraction", "--language", "no", "--set", "layer_norm_eps=1e-5"]
+
+    run = cli("init", example, "--model", "acme/a", *flags, "--no-verify", "--json")
+
+    assert run.json["written"] == ["hubport.yaml", *WORKFLOWS]
+    assert f"becomes {run.json['model']['architecture']}" in Path("hubport.yaml").read_text()
+    assert hubport.Project.load().job("acme/a").recipe == hubport.Recipe(
+        task="feature-extraction",
+        set={"layer_norm_eps": 1e-5},
+        verify=False,
+        card=hubport.CardOptions(language=["no"]),
+    )
+    assert cli("convert", "--model", "acme/a", "out").status == 0
+
+
+def test_it_finds_the_checkpoint_and_guesses_neither_licence_nor_repo(cli, example, lab):
+    shutil.copytree(example, lab / "weights")
+    (lab / "LICENSE").write_text("MIT License")
+
+    run = cli("init")
+
+    assert yaml.safe_load(Path("hubport.yaml").read_text())["models"] == {
+        scaffold.REPO_PLACEHOLDER: {"from": "."}
+    }
+    assert "--action fills them in" in " ".join(run.stderr.split())
+    assert "line 4: <org>/<model> is not a Hub repo" in cli("list").stderr
+
+
+def test_without_a_checkpoint_the_entry_is_an_example(cli):
+    run = cli("init", "--model", "acme/a", "--license", "mit", "--action", "lab/port@v1.2")
+
+    job = hubport.Project.load().job("acme/a")
+    assert (job.source, job.recipe.card.license) == (scaffold.EXAMPLE_SOURCE, "mit")
+    assert "only an example" in run.stderr
+    for text in (Path(path).read_text() for path in WORKFLOWS):
+        assert "uses: lab/port" in text
+        assert "@v1.2\n" in text
+        assert "OWNER" not in text
+
+
+def test_nothing_is_overwritten(cli, example):
+    for path in ("hubport.yaml", WORKFLOWS[0]):
+        scaffold.create(Path(path), "mine")
+
+    run = cli("init", example, "--json")
+
+    assert run.json == {"written": WORKFLOWS[1:], "kept": ["hubport.yaml", WORKFLOWS[0]]}
+    assert [Path(path).read_text() for path in run.json["kept"]] == ["mine", "mine"]
+    assert "was not added" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [(["absent.pt"], 3), (["--action", "acme"], 2), (["--model", "a"], 2), (["--license=MIT"], 2)],
+)
+def test_after_a_refusal_nothing_is_written(cli, lab, arguments, status):
+    assert cli("init", *arguments).status == status
+    assert list(lab.iterdir()) == []
+
+
+def test_a_signature_stays_out_of_the_file(cli):
+    run = cli("init", "release:a.zip", "--tokenizer", "https://me:secret@127.0.0.1/v.txt?s=secret")
+
+    assert "https://127.0.0.1/v.txt\n" in Path("hubport.yaml").read_text()
+    assert "secret" not in Path("hubport.yaml").read_text()
+    assert "may be secret" in run.stderr
+
+
+def test_a_name_from_the_checkpoint_cannot_add_an_option(example):
+    model = hubport.inspect(example).model_copy(update={"unproved": ["x\n    class: evil:Class"]})
+
+    text = scaffold.project_file("acme/a", "a.pt", hubport.Recipe(), model)
+
+    assert yaml.safe_load(text)["models"] == {"acme/a": {"from": "a.pt"}}

@@ -1,0 +1,37 @@
+"""A lab's own model: shared tensors, a tuple that matters, sampling, and an infinite buffer."""
+
+import torch
+from huggingface_hub import PyTorchModelHubMixin
+
+
+class Sampler(torch.nn.Module, PyTorchModelHubMixin):
+    def __init__(self, sizes=(5, 4), noise=None, options=None):
+        super().__init__()
+        self.sizes, self.noise, self.options = sizes, noise, options
+        self.embed = torch.nn.Embedding(*sizes)
+        self.norm = torch.nn.BatchNorm1d(sizes[1])
+        self.project = torch.nn.Linear(sizes[1], sizes[0], bias=False)
+        self.project.weight = self.embed.weight
+        self.unused = torch.nn.Parameter(torch.randn(2, dtype=torch.bfloat16))
+        self.register_buffer("ban", torch.tensor([-torch.inf] + [0.0] * (sizes[0] - 1)))
+
+    def forward(self, ids):
+        hidden = self.norm(self.embed(ids)) * (2 if isinstance(self.sizes, tuple) else 1)
+        logits = self.project(hidden + torch.randn_like(hidden)) + self.ban
+        return {"logits": logits, "choice": logits.argmax(-1)}
+
+
+class Larger(Sampler):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.extra = torch.nn.Linear(1, 1)
+
+
+class Smaller(Sampler):
+    def __init__(self, **options):
+        super().__init__(**options)
+        del self.unused
+
+
+def inputs():
+    return [{"ids": torch.randint(5, (6,))}, (torch.arange(5),)]

@@ -1,0 +1,130 @@
+"""SavedModels and object checkpoints that TensorFlow made, verified against TensorFlow."""
+
+import json
+import shutil
+
+import pytest
+
+from hubport import Recipe, SourceError, convert, inspect, verify
+from tests.tampering import editing_json, editing_weights
+
+
+@pytest.fixture(scope="module")
+def made(forged):
+    return forged("tensorflow_objects")
+
+
+def manifest_of(folder):
+    return json.loads((folder / "hubport.json").read_text())
+
+
+def dropped_by(summary):
+    return {group.because: group.count for group in summary.dropped}
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "reference"),
+    [
+        ("adam", "BertForSequenceClassification", "TFBertForSequenceClassification"),
+        ("hub-legacy", "BertModel", "the SavedModel itself"),
+        ("garden-classifier", "BertForSequenceClassification", "hubport's own forward pass"),
+    ],
+)
+def test_each_kind_passes_against_its_reference(made, out, name, architecture, reference):
+    convert(made / name, out)
+    manifest = manifest_of(out)
+
+    assert manifest["verdict"] == "passed"
+    assert manifest["model"]["architecture"] == architecture
+    assert reference in manifest["parity"]["reference"]
+
+
+def test_a_planted_fault_is_located(made, out):
+    convert(made / "hub", out, Recipe(verify=False))
+    with editing_weights(out) as tensors:
+        query, key = (f"encoder.layer.1.attention.self.{part}.weight" for part in ("query", "key"))
+        tensors[query], tensors[key] = tensors[key], tensors[query]
+
+    assert verify(out, made / "hub").report.first_failure.name == "layer 2"
+
+
+def test_a_saved_model_that_does_more_than_compute_is_not_run(made, out):
+    with pytest.raises(SourceError, match="needs PrintV2"):
+        convert(made / "hub-impure", out)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("name", ["adam", "legacy-adam"])
+def test_training_state_is_dropped_by_rule(made, name):
+    dropped = dropped_by(inspect(made / name))
+
+    assert set(dropped) == {"optimizer state", "counter or flag"}
+    assert dropped["counter or flag"] == 2
+
+
+def test_numbered_variables_get_their_names_back(made, tmp_path):
+    for name in ("numbered", "legacy-adam"):
+        convert(made / name, tmp_path / name, Recipe(verify=False))
+    numbered, named = (manifest_of(tmp_path / n)["files"] for n in ("numbered", "legacy-adam"))
+
+    assert numbered["model.safetensors"] == named["model.safetensors"]
+
+
+@pytest.mark.parametrize(
+    ("name", "activation", "epsilon", "origin"),
+    [
+        ("hub", "gelu_new", 1e-12, "graph"),
+        ("hub-legacy", "gelu", 1e-3, "graph"),
+        ("garden-classifier", "gelu_new", 1e-12, "assumed"),
+    ],
+)
+def test_the_config_comes_from_shapes_and_the_graph(made, name, activation, epsilon, origin):
+    config = {key: (one.value, one.origin) for key, one in inspect(made / name).config.items()}
+
+    assert config["num_attention_heads"] == (2, "shape")
+    assert config["hidden_act"] == (activation, origin)
+    assert config["layer_norm_eps"] == (epsilon, origin)
+
+
+@pytest.mark.parametrize(("name", "lower_case"), [("hub-legacy", False), ("hub", True)])
+def test_the_models_own_casing_wins_over_its_vocabulary(made, out, name, lower_case):
+    convert(made / name / "saved_model.pb", out, Recipe(verify=False))
+
+    assert json.loads((out / "tokenizer_config.json").read_text())["do_lower_case"] is lower_case
+
+
+def test_a_name_based_checkpoint_is_read_by_its_keys(made, out):
+    manifest = convert(made / "garden-names/bert_model.ckpt", out)
+
+    assert manifest.verdict == "passed"
+    assert dropped_by(manifest.model) == {"training counter": 1}
+
+
+def test_the_task_settles_a_head_with_two_outputs(made):
+    summary = inspect(made / "garden-two-outputs", Recipe(task="question-answering"))
+
+    assert summary.architecture == "BertForQuestionAnswering"
+    assert dropped_by(summary)["pooler, unused in question-answering"] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("twins", "several variables are called .*student/.*teacher/"),
+        ("stranger", "no place for: crf/transitions"),
+        ("hub-pre-norm", "normalise first"),
+        ("garden-two-outputs", "--task question-answering"),
+    ],
+)
+def test_refusals_name_their_cause(made, name, cause):
+    with pytest.raises(SourceError, match=cause):
+        inspect(made / name)
+
+
+def test_a_config_file_that_contradicts_the_kernels_is_refused(made, tmp_path):
+    source = shutil.copytree(made / "garden-classifier", tmp_path / "source")
+    with editing_json(source / "bert_config.json") as config:
+        config["num_attention_heads"] = 4
+
+    with pytest.raises(SourceError, match="num_attention_heads is 4, but it is 2"):
+        inspect(source)

@@ -1,0 +1,299 @@
+"""What is planned for TF1 checkpoints, and what is refused. TensorFlow only made the files."""
+
+import dataclasses
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from hubport import Recipe, SourceError, UsageError
+from hubport.formats.tensor import Tensor
+from hubport.formats.tf_bundle import read_bundle
+from hubport.origins.companions import Companions
+from hubport.origins.conversion import Draft
+from hubport.origins.tensorflow import research
+
+HEADS = {"num_attention_heads": 4}
+QUERY = "bert/encoder/layer_1/attention/self/query/kernel"
+
+
+@pytest.fixture
+def plan(forged, tmp_path_factory):
+    """Plans a forged checkpoint with `files` written, updated or (if None) removed beside it."""
+    checkpoints = forged("tf1_research")
+
+    def plan(name, *, files=None, graph=True, change=dict, **options):
+        folder = shutil.copytree(checkpoints / name, tmp_path_factory.mktemp(name) / "source")
+        for file, content in ((files or {}) | ({} if graph else {"model.ckpt.meta": None})).items():
+            rewrite(folder / file, content)
+        bundle = read_bundle(folder / "model.ckpt")
+        bundle = dataclasses.replace(bundle, tensors=change(bundle.tensors))
+        return research.plan(bundle, Draft(Recipe(**options), Companions(bundle.files[0], folder)))
+
+    return plan
+
+
+def rewrite(path, content):
+    if content is None:
+        path.unlink(missing_ok=True)
+    elif isinstance(content, dict):
+        before = json.loads(path.read_text()) if path.exists() else {}
+        path.write_text(json.dumps(before | content))
+    else:
+        path.write_text(content)
+
+
+def renaming(rename):
+    return lambda tensors: {rename(name): tensor for name, tensor in tensors.items()}
+
+
+def adding(shapes):
+    random = np.random.default_rng(0)
+    added = {name: Tensor.of(random.normal(size=s).astype("f4")) for name, s in shapes.items()}
+    return lambda tensors: tensors | added
+
+
+def task_layers(name, **outputs):
+    kernels = {f"task_specific/{name}/{layer}/kernel": (32, n) for layer, n in outputs.items()}
+    return kernels | {f"task_specific/{name}/{layer}/bias": (n,) for layer, n in outputs.items()}
+
+
+def recorded(conversion, key):
+    return dataclasses.astuple(conversion.settings.recorded[key])
+
+
+def stored(conversion):
+    return {name: tensor.read().tobytes() for name, tensor in conversion.plan.targets.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "architecture", "task"),
+    [
+        ("bert", {}, "BertForPreTraining", "fill-mask"),
+        ("bert", {"task": "fill-mask"}, "BertForMaskedLM", "fill-mask"),
+        ("bert", {"task": "feature-extraction"}, "BertModel", "feature-extraction"),
+        ("bert-classifier", {}, "BertForSequenceClassification", "text-classification"),
+        ("bert-scoped", {}, "BertForSequenceClassification", "text-classification"),
+        ("bert-token-classifier", {}, "BertForTokenClassification", "token-classification"),
+        ("bert-squad", {}, "BertForQuestionAnswering", "question-answering"),
+        ("bert-bare", {}, "BertModel", "feature-extraction"),
+        ("albert-classifier", {}, "AlbertForSequenceClassification", "text-classification"),
+        ("electra", {}, "ElectraForPreTraining", "feature-extraction"),
+        ("electra", {"task": "feature-extraction"}, "ElectraModel", "feature-extraction"),
+        ("electra", {"part": "generator"}, "ElectraForMaskedLM", "fill-mask"),
+        ("convbert", {}, "ConvBertModel", "feature-extraction"),
+        ("gpt2", {}, "GPT2LMHeadModel", "text-generation"),
+    ],
+)
+def test_the_head_decides_the_class(plan, name, options, architecture, task):
+    conversion = plan(name, **options)
+
+    assert (conversion.settings["architectures"], conversion.task) == ([architecture], task)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("bert", HEADS | {"hidden_act": "gelu_new", "layer_norm_eps": 1e-12}),
+        ("bert-erf", {"hidden_act": "gelu"}),
+        ("bert-loop", HEADS | {"hidden_act": "gelu_new", "layer_norm_eps": 1e-12}),
+        ("bert-bare", HEADS),
+        ("bert-partitioned", HEADS | {"layer_norm_eps": 1e-12}),
+        ("albert", HEADS | {"num_hidden_layers": 3}),
+        ("albert-classifier", {"num_hidden_layers": 4}),
+        ("electra", HEADS | {"hidden_act": "gelu"}),
+        ("gpt2", {"n_head": 4, "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5}),
+    ],
+)
+def test_the_graph_needs_no_config_file(plan, name, expected):
+    no_files = dict.fromkeys(("bert_config.json", "albert_config.json", "hparams.json"))
+    conversion = plan(name, files=no_files)
+
+    for key, value in expected.items():
+        assert recorded(conversion, key) == (value, "graph")
+    assert [line for line in conversion.unproved if "do_lower_case" not in line] == []
+
+
+def test_without_a_graph_the_rest_is_unproved(plan):
+    conversion = plan("bert", graph=False)
+
+    assert recorded(conversion, "num_attention_heads") == (4, "checkpoint")
+    assert recorded(conversion, "hidden_act") == ("gelu_new", "assumed")
+    for key in ("num_attention_heads", "hidden_act", "layer_norm_eps"):
+        assert any(key in line for line in conversion.unproved)
+    assert conversion.reference.request["meta"] is None
+
+
+def test_hparams_give_each_tower_its_own_head_count(plan):
+    hparams = {"model_size": "small", "model_hparam_overrides": HEADS | {"hidden_size": 32}}
+    counts = [
+        plan("electra", files={"hparams.json": hparams}, graph=False, part=part).settings
+        for part in ("discriminator", "generator")
+    ]
+
+    assert [settings["num_attention_heads"] for settings in counts] == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "cause"),
+    [
+        ("bert", {"files": {"bert_config.json": {"num_hidden_layers": 3}}}, "is 2 .* the tensors"),
+        ("bert", {"files": {"config.json": {"num_attention_heads": 8}}}, "is 4 .* the graph"),
+        ("bert", {"files": {"bert_config.json": {"hidden_act": "relu"}}}, "relu, but it is gelu"),
+        ("bert", {"files": {"bert_config.json": "{"}}, "bert_config.json.* not JSON"),
+        ("bert", {"set": {"num_attention_heads": 5}}, "must divide the width, 32"),
+        (
+            "bert-no-meta",
+            {"files": {"config.json": {"num_attention_heads": 8}}},
+            "is 4 according to bert_config.json",
+        ),
+        (
+            "albert",
+            {"graph": False, "files": {"albert_config.json": None, "30k-clean.model": None}},
+            "(?s)--set num_hidden_layers=N.*--set num_attention_heads=N.*--tokenizer none",
+        ),
+        ("electra", {"graph": False}, "--set num_attention_heads=N"),
+        ("electra", {"files": {"config.json": {"hidden_size": 16}}}, "--part generator"),
+        ("electra", {"part": "critic"}, "--part: discriminator, generator"),
+        ("bert", {"part": "generator"}, "no part named 'generator'"),
+        ("bert", {"task": "question-answering"}, "--task is one of fill-mask, feature-extraction"),
+        ("bert", {"labels": ("a", "b")}, "leave --labels out"),
+        ("bert-classifier", {"labels": ("a", "b")}, "has 3 outputs"),
+        ("bert-classifier", {"graph": False}, "--task text-classification or --task token-cl"),
+        ("bert-classifier", {"task": "token-classification"}, "is one of text-classification"),
+        ("bert-mean-pooled", {}, "mixture of states.*--task feature-extraction"),
+        (
+            "bert-classifier",
+            {"change": adding({"hidden/kernel": (32, 32), "hidden/bias": (32,)})},
+            "several layers.*--task feature-extraction",
+        ),
+        ("bert", {"files": {"vocab.txt": "a\n" * 999}}, "needs 999 ids.*--tokenizer none"),
+        ("gpt2", {"files": {"encoder.json": {"far": 998}}}, "needs 999 ids.*--tokenizer none"),
+        (
+            "bert",
+            {"change": renaming(lambda name: name.replace(QUERY, f"{QUERY}s"))},
+            rf"{QUERY}s \(nearest: {QUERY}\)",
+        ),
+        ("bert", {"change": adding({"cls/predictions/gate": (2,)})}, "no place for: cls/pred"),
+        ("bert", {"change": adding({QUERY: (32, 31)})}, "shapes do not fit"),
+        ("bert", {"change": adding({"bert/embeddings/layer_norm/beta": (32,)})}, "layer_norm/beta"),
+        ("bert", {"change": renaming(lambda name: name.upper())}, "unknown architecture"),
+    ],
+)
+def test_refusals_name_the_cause(plan, name, arguments, cause):
+    with pytest.raises(SourceError, match=cause):
+        plan(name, **arguments)
+
+
+def test_set_overrules_a_stale_file(plan):
+    stale = {"bert_config.json": {"num_hidden_layers": 3}}
+
+    assert (
+        plan("bert", files=stale, set={"num_hidden_layers": 2}).settings["num_hidden_layers"] == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "rename", "tower"),
+    [
+        ("bert", lambda name: f"a/b/{name}", "a/b/bert"),
+        ("bert", lambda name: name.replace("bert/", "student/encoder_1/"), "student/encoder_1"),
+        ("bert", lambda name: name.removeprefix("bert/"), ""),
+        ("bert", lambda name: name.replace("LayerNorm", "layer_normalization_7"), "bert"),
+        (
+            "albert",
+            lambda name: name.replace("LayerNorm_1", "layer_norm_10").replace(
+                "LayerNorm", "layer_norm_9"
+            ),
+            "bert",
+        ),
+    ],
+    ids=["top scope", "own name", "no scope", "keras norms", "numbered norms"],
+)
+def test_other_names_give_the_same_weights(plan, name, rename, tower):
+    conversion = plan(name, graph=False, change=renaming(rename))
+
+    assert stored(conversion) == stored(plan(name, graph=False))
+    assert conversion.reference.request["tower"] == tower
+
+
+def test_part_chooses_among_whole_models(plan):
+    def twice(tensors):
+        return {f"{top}/{n}": t for top in ("teacher", "student") for n, t in tensors.items()}
+
+    with pytest.raises(SourceError, match="--part: teacher/bert, student/bert"):
+        plan("bert", graph=False, change=twice)
+    conversion = plan("bert", graph=False, change=twice, part="student/bert")
+
+    assert stored(conversion) == stored(plan("bert", graph=False))
+    assert "teacher/cls/predictions/output_bias" in conversion.plan.dropped["another model"]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("bert", {}, True),
+        ("bert-erf", {}, False),
+        ("bert", {"set": {"do_lower_case": False}}, False),
+        ("bert", {"files": {"tokenizer_config.json": {"do_lower_case": False}}}, False),
+        ("albert", {}, True),
+    ],
+)
+def test_casing_is_written_and_unproved(plan, name, arguments, expected):
+    conversion = plan(name, **arguments)
+
+    assert json.loads(conversion.files["tokenizer_config.json"])["do_lower_case"] is expected
+    assert conversion.reference.request["tokenizer"]["lower_case"] is expected
+    assert f"do_lower_case={json.dumps(expected)}" in " ".join(conversion.unproved)
+    assert "do_lower_case" not in conversion.settings
+
+
+def test_casing_must_be_true_or_false(plan):
+    with pytest.raises(UsageError, match="do_lower_case"):
+        plan("bert", set={"do_lower_case": "maybe"})
+
+
+def test_a_short_vocabulary_is_fine(plan):
+    conversion = plan("bert", files={"vocab.txt": "[UNK]\n[PAD]\n[CLS]\n[SEP]\n"})
+
+    assert conversion.settings["pad_token_id"] == 1
+    assert any("rows of the embedding have no token" in note for note in conversion.notes)
+
+
+def test_a_partitioned_table_is_put_in_the_order_of_its_lookup(plan):
+    conversion = plan("bert-partitioned")
+    table = conversion.plan.sources["bert/embeddings/word_embeddings"].read()
+    by_id = conversion.plan.targets["embeddings.word_embeddings.weight"].read()
+
+    assert np.array_equal(np.concatenate([by_id[0::2], by_id[1::2]]), table)
+
+
+def test_electras_linear_classifier_is_computed_by_two_layers(plan):
+    change = adding(task_layers("mnli", dense=3))
+    conversion = plan("electra", change=change, task="text-classification")
+    source, target = (
+        {name: torch.tensor(t.read()) for name, t in tensors.items() if "/adam" not in name}
+        for tensors in (conversion.plan.sources, conversion.plan.targets)
+    )
+    states = torch.linspace(-2, 2, 5 * 32).reshape(5, 32)
+
+    inner = states @ target["classifier.dense.weight"].T + target["classifier.dense.bias"]
+    logits = torch.nn.functional.gelu(inner) @ target["classifier.out_proj.weight"].T
+    torch.testing.assert_close(
+        logits + target["classifier.out_proj.bias"],
+        states @ source["task_specific/mnli/dense/kernel"]
+        + source["task_specific/mnli/dense/bias"],
+    )
+
+
+def test_part_chooses_among_electras_tasks(plan):
+    spans, joint = task_layers("a", dense=1, dense_1=1), task_layers("b", dense=1, e=512, f=1)
+    change = adding(spans | joint)
+
+    with pytest.raises(SourceError, match="--part: a, b"):
+        plan("electra", change=change)
+    assert plan("electra", change=change, part="a").task == "question-answering"
+    dropped = plan("electra", change=change, part="b").plan.dropped
+    assert [set(names) for why, names in dropped.items() if "no class" in why] == [set(joint)]

@@ -1,0 +1,100 @@
+import json
+import random
+
+import pytest
+from tokenizers import Tokenizer, models
+from transformers import PreTrainedTokenizerFast
+
+from hubport.parity.excuses import TIE, excuse
+from hubport.parity.probes import TEXTS
+from tests.tokenization.support import Original, train
+
+SCORES = {"<unk>": -20.0, "a": -3.1, "b": -4.2, "c": -5.3, "aa": -3.5, "ab": -2.0, "bc": -4.2}
+
+
+def unigram(**changes):
+    backend = Tokenizer(models.Unigram(list((SCORES | changes).items()), unk_id=0))
+    return PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="<unk>")
+
+
+def test_the_same_pieces_in_another_order_tie():
+    tokenizer = unigram()
+    other_order = tokenizer.tokenize("aaa")[::-1]
+    assert excuse(tokenizer, "aaa", other_order) == TIE
+    assert excuse(tokenizer, ("c?", "aaa"), ["c", "?", *other_order]) == TIE
+
+
+def test_other_pieces_tie_only_within_the_rounding_of_float32():
+    assert excuse(unigram(bc=-4.2000001), "abc", ["a", "bc"]) == TIE
+    assert excuse(unigram(bc=-4.2001), "abc", ["a", "bc"]) is None
+
+
+def test_a_tie_must_be_the_whole_difference():
+    tokenizer = unigram()
+    other_order = tokenizer.tokenize("aaa")[::-1]
+    assert excuse(tokenizer, "aaacab", [*other_order, "c", "a", "b"]) is None
+    assert excuse(tokenizer, "aaac", [*other_order, "b"]) is None
+
+
+def test_equal_or_unknown_pieces_explain_nothing():
+    assert excuse(unigram(), "ab", ["ab"]) is None
+    assert excuse(unigram(), "aaa", None) is None
+
+
+def test_bpe_has_no_ties():
+    backend = Tokenizer(models.BPE({"a": 0, "aa": 1}, [("a", "a")]))
+    assert excuse(PreTrainedTokenizerFast(tokenizer_object=backend), "aaa", ["a", "aa"]) is None
+
+
+def rescored(score):
+    def damage(document):
+        for entry in document["model"]["vocab"]:
+            entry[1] = score(entry[1])
+
+    return damage
+
+
+def lose_pieces(document):
+    for entry in document["model"]["vocab"][10::3]:
+        entry[0] += " lost"
+
+
+def swap_ids(document):
+    vocab = document["model"]["vocab"]
+    vocab[4:50] = vocab[49:3:-1]
+
+
+def lowercase(document):
+    document["normalizer"]["normalizers"].append({"type": "Lowercase"})
+
+
+DAMAGE = {
+    "zero scores": rescored(lambda _: 0.0),
+    "equal scores": rescored(lambda _: -1.0),
+    "rounded scores": rescored(lambda score: float(round(score))),
+    "random scores": rescored(lambda score: -20 * random.Random(score).random()),
+    "lost pieces": lose_pieces,
+    "swapped ids": swap_ids,
+    "another normalizer": lowercase,
+}
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return Original(train(tmp_path_factory.mktemp("unigram")))
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_wrong_tokenizer_is_never_excused(original, damage):
+    def loaded():
+        backend = Tokenizer.from_str(json.dumps(document))
+        return PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="<unk>")
+
+    document = json.loads(original.convert().files["tokenizer.json"])
+    true_ties = original.differences(loaded(), TEXTS, ties=True)
+    probes = [text for text in TEXTS if text not in true_ties]
+    damage(document)
+
+    differing = original.differences(loaded(), probes, ties=True)
+    assert differing
+    assert original.differences(loaded(), differing) == differing

@@ -1,0 +1,261 @@
+"""The TF1 reference against real conversions: every kind passes, and known faults do not."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from hubport import Recipe, SourceError, convert, verify
+from hubport.origins.recognise import plan_conversion
+from hubport.parity.compare import compare
+from hubport.parity.target import Target
+from hubport.reference.workers.recording import Recording
+from tests.conftest import ROOT
+from tests.tampering import editing_json, editing_weights, run_snippet
+
+GENERATOR = {"part": "generator"}
+PRETRAINING = ["prediction logits", "seq relationship logits"]
+KINDS = {  # name: the forged folder, options, and the outputs beside the hidden states
+    "bert": ("bert", {}, PRETRAINING),
+    "erf": ("bert-erf", {}, PRETRAINING),
+    "loop": ("bert-loop", {}, PRETRAINING),
+    "ids only": ("bert", {"tokenizer": ["none"]}, PRETRAINING),
+    "classifier": ("bert-classifier", {}, ["logits"]),
+    "squad": ("bert-squad", {}, ["start logits", "end logits"]),
+    "token classifier": ("bert-token-classifier", {}, ["logits"]),
+    "bare": ("bert-bare", {}, ["pooler output"]),
+    "sharded": ("bert-sharded", {}, ["pooler output"]),
+    "scoped": ("bert-scoped", {}, ["logits"]),
+    "partitioned": ("bert-partitioned", {}, ["pooler output"]),
+    "switchable dropout": ("bert-switchable-dropout", {}, ["logits"]),
+    "albert": ("albert", {}, ["prediction logits", "sop logits"]),
+    "albert classifier": ("albert-classifier", {}, ["logits"]),
+    "discriminator": ("electra", {}, ["logits"]),
+    "generator": ("electra", GENERATOR, ["logits"]),
+    "electra classifier": ("electra-tasks", {"part": "mnli"}, ["logits"]),
+    "electra tagger": ("electra-tasks", {"part": "chunk"}, ["logits"]),
+    "electra squad": ("electra-tasks", {"part": "squad"}, ["start logits", "end logits"]),
+    "convbert": ("convbert", {}, []),
+    "convbert generator": ("convbert", GENERATOR, ["logits"]),
+    "ungrouped": ("convbert-ungrouped", GENERATOR, ["logits"]),
+    "gpt2": ("gpt2", {}, ["logits"]),
+}
+ODD_KINDS = {
+    "renamed": ("bert-renamed", {}),
+    "unscoped": ("bert-unscoped", {}),
+    "half": ("bert-half", {}),
+    "no meta": ("bert-no-meta", {}),
+    "printing": ("bert-printing", {}),
+    "unused head": ("bert-unused-head", {"task": "text-classification"}),
+}
+
+
+@dataclass
+class Case:
+    folder: Path
+    target: Target
+    recordings: Path
+
+    def judge(self, reference="graph", folder=None):
+        recording = Recording.load(self.recordings / reference)
+        return compare(folder or self.folder, self.target, lambda: recording)
+
+
+@pytest.fixture(scope="session")
+def research(forged):
+    return forged("tf1_research")
+
+
+@pytest.fixture(scope="module")
+def cases(research, tmp_path_factory):
+    """Every kind, converted, and recorded with its graph and without by a single TensorFlow."""
+    cases, folders = {}, []
+
+    def ask(folder, request):
+        folders.append(folder)
+        folder.mkdir()
+        (folder / "request.json").write_text(json.dumps(request, default=str))
+
+    for name, (source, options, *_) in (KINDS | ODD_KINDS).items():
+        work, recipe = tmp_path_factory.mktemp("tf1"), Recipe(verify=False, **options)
+        convert(research / source, work / "out", recipe)
+        conversion = plan_conversion(research / source, recipe)
+        cases[name] = Case(work / "out", conversion.target, work)
+        ask(work / "graph", request := dict(conversion.reference.request))
+        ask(work / "forward", request | {"meta": None})
+        if name == "scoped":  # the same variables and values, in a graph that uses them otherwise
+            other = research / "bert-mean-pooled/model.ckpt"
+            ask(
+                work / "mean", request | {"prefix": other, "meta": f"{other}.meta", "tower": "bert"}
+            )
+    command = [sys.executable, "-m", "forge.tf1_recordings", *folders]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr[-4000:]
+    assert "the graph has run" not in run.stderr
+    return cases
+
+
+def head_checks(report):
+    shared = ("weights", "token ids", "embeddings", "layer")
+    return [check.name for check in report.checks if not check.name.startswith(shared)]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_conversion_passes_against_its_own_graph(cases, kind):
+    report = cases[kind].judge()
+
+    assert report.first_failure is None
+    assert report.reference.startswith("the checkpoint's own graph")
+    assert "lacks" not in report.reference
+    assert "layer 2" in [check.name for check in report.checks]
+    assert head_checks(report) == KINDS[kind][2]
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "partitioned"])
+def test_a_conversion_passes_against_the_forward_pass(cases, kind):
+    report = cases[kind].judge("forward")
+
+    assert report.first_failure is None
+    assert "a weaker reference" in report.reference
+    assert head_checks(report) == KINDS[kind][2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "said"),
+    [
+        ("bert", "Google's BERT code for the positions past that graph's 40"),
+        ("renamed", "weaker reference than the checkpoint's own graph (its graph holds no forward"),
+        ("unscoped", "Google's BERT code in TensorFlow"),
+        ("half", "Google's BERT code in TensorFlow"),
+        ("no meta", "(none was saved)"),
+        ("printing", "the graph needs Print"),
+        ("unused head", "Google's BERT code for logits, which that graph lacks"),
+    ],
+)
+def test_the_report_says_what_stood_in_for_the_graph(cases, kind, said):
+    report = cases[kind].judge()
+
+    assert report.verdict == "passed"
+    assert said in report.reference
+
+
+@pytest.mark.parametrize(
+    ("kind", "printed"),
+    [
+        ("bert", "'token_str'"),
+        ("ids only", "prediction_logits"),
+        ("classifier", "'label'"),
+        ("token classifier", "'entity'"),
+        ("squad", "'"),
+        ("bare", "pooler_output"),
+        ("albert", "'token_str'"),
+        ("discriminator", "('[CLS]', "),
+        ("generator", "'token_str'"),
+        ("convbert", "last_hidden_state"),
+        ("gpt2", "The capital of France is"),
+    ],
+)
+def test_the_example_on_the_card_runs(cases, kind, printed):
+    folder = cases[kind].folder
+
+    assert printed in run_snippet((folder / "README.md").read_text(), folder)
+
+
+def test_a_missing_data_shard_is_refused(research, tmp_path, out):
+    source = shutil.copytree(research / "bert-sharded", tmp_path / "source")
+    (source / "model.ckpt.data-00001-of-00002").unlink()
+
+    with pytest.raises(SourceError, match="data-00001-of-00002"):
+        convert(source, out)
+
+
+def test_shared_layers_are_compared_each_time_they_run(cases):
+    names = [check.name for check in cases["albert classifier"].judge().checks]
+
+    assert names[-2:] == ["layer 8", "logits"]  # four turns through groups of two
+
+
+def test_a_head_is_judged_by_what_its_graph_feeds_it(cases):
+    assert cases["scoped"].judge("mean").first_failure.name == "logits"
+
+
+def changing(**values):
+    def change(folder):
+        with editing_json(folder / "config.json") as config:
+            config.update(values)
+
+    return change
+
+
+def editing(name, edit):
+    def change(folder):
+        with editing_weights(folder) as tensors:
+            tensors[name] = edit(tensors[name]).contiguous()
+
+    return change
+
+
+def transposing(name):
+    return editing(name, lambda tensor: tensor.T)
+
+
+def without_last_row(tensor):
+    tensor[-1] = 0
+    return tensor
+
+
+@pytest.mark.parametrize("reference", ["graph", "forward"])
+@pytest.mark.parametrize(
+    ("kind", "plant", "first_failure"),
+    [
+        ("bert", transposing("bert.encoder.layer.1.attention.self.value.weight"), "layer 2"),
+        ("bert", transposing("cls.predictions.transform.dense.weight"), "prediction logits"),
+        ("bert", changing(hidden_act="gelu"), "layer 1"),
+        ("erf", changing(hidden_act="gelu_new"), "layer 1"),
+        ("bert", changing(num_attention_heads=2), "layer 1"),
+        ("bert", changing(layer_norm_eps=1e-5), "embeddings"),
+        (
+            "bert",
+            editing("bert.embeddings.position_embeddings.weight", without_last_row),
+            "embeddings",
+        ),
+        ("bare", transposing("pooler.dense.weight"), "pooler output"),
+        ("squad", editing("qa_outputs.weight", lambda rows: rows.flip(0)), "start logits"),
+        ("electra squad", editing("qa_outputs.bias", lambda ends: ends.flip(0)), "start logits"),
+        ("albert", changing(num_hidden_layers=2), "outputs"),
+        ("discriminator", transposing("discriminator_predictions.dense.weight"), "logits"),
+        ("generator", changing(num_attention_heads=2), "layer 1"),
+        ("gpt2", transposing("transformer.h.0.attn.c_proj.weight"), "layer 1"),
+    ],
+)
+def test_a_fault_fails(cases, out, reference, kind, plant, first_failure):
+    plant(shutil.copytree(cases[kind].folder, out))
+
+    assert cases[kind].judge(reference, out).first_failure.name == first_failure
+
+
+def test_the_wrong_casing_fails(cases, out):
+    shutil.copytree(cases["erf"].folder, out)
+    with editing_json(out / "tokenizer_config.json") as config:
+        config["do_lower_case"] = True
+    with editing_json(out / "tokenizer.json") as tokenizer:
+        tokenizer["normalizer"] = {"type": "Lowercase"}
+
+    assert cases["erf"].judge(folder=out).first_failure.name == "token ids"
+
+
+def test_convert_rounds_the_originals_weights_alike(research, out):
+    report = convert(research / "bert", out, Recipe(dtype="bfloat16")).parity
+
+    assert report.verdict == "passed"
+    assert report.rounding_drift > 1e-3
+
+
+def test_verify_fails_a_spoilt_folder(research, cases, out):
+    changing(hidden_act="gelu_new")(shutil.copytree(cases["discriminator"].folder, out))
+
+    assert verify(out, research / "electra").report.first_failure.name == "layer 1"

@@ -1,0 +1,125 @@
+"""Accounts, repos and their listings."""
+
+import secrets
+from pathlib import PurePosixPath
+
+from tests.standin_hub.server import RefusedError, Reply, Routes
+from tests.standin_hub.state import User
+
+routes = Routes()
+
+
+@routes.on("GET", "/api/whoami-v2")
+def whoami(state, request):
+    user = state.user(request)
+    if user.only_repo:
+        raise RefusedError(401, "Invalid username or password.")
+    token = {"displayName": "test", "role": "read" if user.read_only else "write"}
+    return Reply(
+        {
+            "type": "user",
+            "name": user.name,
+            "orgs": [{"name": org, "roleInOrg": role} for org, role in user.orgs.items()],
+            "auth": {"type": "access_token", "accessToken": token},
+        }
+    )
+
+
+@routes.on("POST", "/oauth/token")
+def exchange_token(state, request):
+    asked = request.json()
+    repo = state.trusted_publishers.get(asked["subject_token"])
+    if repo != asked["resource"]:
+        return Reply({"error": "invalid_grant"}, 400)
+    token = f"hf_jwt_{secrets.token_urlsafe(9)}.{secrets.token_urlsafe(30)}"
+    state.users[token] = User("[OIDC]", {repo.split("/")[0]: "write"}, False, only_repo=repo)
+    return Reply({"access_token": token, "token_type": "bearer", "expires_in": 3600})
+
+
+@routes.on("POST", "/api/repos/create")
+def create_repo(state, request):
+    user, wanted = state.writer(request), request.json()
+    namespace = wanted["organization"] or user.name
+    name = f"{namespace}/{wanted['name']}"
+    if user.only_repo or not user.may_write(namespace):
+        raise RefusedError(403, f"You don't have the rights to create a model under {namespace}")
+    created = {"url": f"{state.url}/{name}", "name": name}
+    with state.lock:
+        if name in state.repos:
+            return Reply({"error": "You already created this model repo", **created}, 409)
+        state.create_repo(name, user.name, private=wanted.get("visibility") == "private")
+    return Reply(created)
+
+
+@routes.on("GET", "/api/models/{repo}/auth-check(?:/{access})?")
+def auth_check(state, request, repo, access=None):
+    repo = state.repo(request, repo)
+    if access == "write" and not state.user(request).may_write(repo.namespace):
+        raise RefusedError(403, "You do not have write access to this repository")
+    return Reply(b"OK")
+
+
+@routes.on("GET", "/api/models/{repo}/refs")
+def list_refs(state, request, repo):
+    def listed(kind, commits):
+        return [
+            {"name": name, "ref": f"refs/{kind}/{name}", "targetCommit": commit.oid}
+            for name, commit in commits.items()
+            if not name.startswith("refs/")
+        ]
+
+    repo = state.repo(request, repo)
+    branches, tags = listed("heads", repo.refs), listed("tags", repo.tags)
+    return Reply({"branches": branches, "tags": tags, "converts": []})
+
+
+@routes.on("POST", "/api/models/{repo}/tag/{revision}")
+def create_tag(state, request, repo, revision):
+    repo, tag = state.repo(request, repo), request.json()["tag"]
+    if not state.writer(request).may_write(repo.namespace):
+        raise RefusedError(403, "You do not have write access to this repository")
+    with state.lock:
+        if tag in repo.tags:
+            raise RefusedError(409, "Tag reference exists already")
+        repo.tags[tag] = state.commit_at(repo, revision)
+    return Reply({})
+
+
+@routes.on("GET", "/api/models/{repo}(?:/revision/{revision})?")
+def model_info(state, request, repo, revision="main"):
+    repo = state.repo(request, repo)
+    commit = state.commit_at(repo, revision)
+    siblings = [
+        {"rfilename": path, **(_blob(file, "blobId", "sha256") if request.flag("blobs") else {})}
+        for path, file in sorted(commit.files.items())
+    ]
+    return Reply(
+        {"id": repo.name, "sha": commit.oid, "private": repo.private, "siblings": siblings}
+    )
+
+
+@routes.on("GET", "/api/models/{repo}/tree/{revision}(?:/{path})?")
+def tree(state, request, repo, revision, path="."):
+    commit = state.commit_at(state.repo(request, repo), revision)
+    entries = {}
+    for name, file in commit.files.items():
+        entries[name] = {"type": "file", **_blob(file, "oid", "oid")}
+        for parent in PurePosixPath(name).parents[:-1]:
+            entries[str(parent)] = {"type": "directory", "oid": commit.oid, "size": 0}
+    depth = None if request.flag("recursive") else 1
+    listed = [
+        {"path": name, **entry}
+        for name, entry in sorted(entries.items())
+        if PurePosixPath(path) in PurePosixPath(name).parents[:depth]
+    ]
+    if not listed and path != ".":
+        raise RefusedError(404, f"{path} does not exist on {revision}", "EntryNotFound")
+    return Reply(listed)
+
+
+def _blob(file, git_key, lfs_key):
+    """The two listings give the same facts under different names."""
+    facts = {git_key: file.blob_id, "size": file.size}
+    if file.lfs:
+        facts["lfs"] = {lfs_key: file.sha256, "size": file.size, "pointerSize": len(file.pointer)}
+    return facts
