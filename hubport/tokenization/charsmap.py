@@ -12,13 +12,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import filterfalse
 
-import sentencepiece
-from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers.normalizers import NFC
 
 from hubport.errors import SourceError
+from hubport.tokenization.rule_table import read_rules
 from hubport.tokenization.steps import ANY_CHARACTER, Step, longest_of, one_of, replace
 
 # Unassigned code points that Unicode reserves as invisible controls. Each ends a grapheme.
@@ -33,14 +33,13 @@ class Rewriting:
     """The characters that become one space."""
 
 
-@lru_cache(maxsize=4)  # nearly all models have the same rules, and reading them takes a second
+@lru_cache(maxsize=4)  # nearly all models have the same rules
 def rewriting(charsmap: bytes, protected: tuple[str, ...]) -> Rewriting:
     """`protected` are the user-defined symbols, which no rule may touch."""
     if not charsmap:
         return Rewriting()
-    rules = _decompile(charsmap)
-    singles = {source: target for source, target in rules.items() if len(source) == 1}
-    sequences = {source: target for source, target in rules.items() if len(source) > 1}
+    sequences = read_rules(charsmap)
+    singles = {source: sequences.pop(source) for source in [s for s in sequences if len(s) == 1]}
     composes = _may_compose(singles)
     irregular = _irregular(sequences | {symbol: symbol for symbol in protected}, singles, composes)
 
@@ -75,20 +74,12 @@ def _end_of_match(
     return rf"(?:{'|'.join(matches)})\K"
 
 
-def _decompile(charsmap: bytes) -> dict[str, str]:
-    model = ModelProto()
-    model.normalizer_spec.precompiled_charsmap = charsmap
-    try:
-        normalizer = sentencepiece.SentencePieceNormalizer(model_proto=model.SerializeToString())
-        return dict(normalizer.Decompile())
-    except (RuntimeError, ValueError) as error:
-        raise SourceError("its normalizer is damaged") from error
-
-
 def _may_compose(singles: Mapping[str, str]) -> bool:
     """Whether NFC leaves every lone character as the rules leave it."""
     characters = map(chr, range(0x2FA1E))  # NFC changes none after these
-    return all(unicodedata.is_normalized("NFC", singles.get(c, c)) for c in characters)
+    is_kept = partial(unicodedata.is_normalized, "NFC")
+    changed = filterfalse(is_kept, characters)
+    return singles.keys() >= set(changed) and all(map(is_kept, singles.values()))
 
 
 def _joins(target: str, continuations: Collection[str]) -> bool:

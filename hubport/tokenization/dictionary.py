@@ -29,15 +29,15 @@ class Dictionary:
 
     @classmethod
     def read(cls, path: Path) -> "Dictionary":
-        # Not splitlines(), which also breaks at U+2028 and U+0085: symbols may hold those.
-        lines = (text := read_text(path)).split("\n")[:-1]
+        text = read_text(path)
         # A quarter of a million plain lines take a tenth of the time this way.
-        plain = cls((*_BUILT_IN, *_PLAIN_LINE.findall(text)))
-        if len(plain.ids) == len(_BUILT_IN) + len(lines):
-            return plain
+        plain = (*_BUILT_IN, *_PLAIN_LINE.findall(text))
+        if len(set(plain)) == len(_BUILT_IN) + text.count("\n"):
+            return cls(plain)
         symbols = list(_BUILT_IN)
         seen = set(symbols)
-        for number, line in enumerate(lines, start=1):
+        # Not splitlines(), which also breaks at U+2028 and U+0085: symbols may hold those.
+        for number, line in enumerate(text.split("\n")[:-1], start=1):
             try:
                 symbol, overwrites = _parse(line)
             except ValueError:
@@ -68,7 +68,8 @@ class Dictionary:
 
     def with_symbols(self, *symbols: str) -> "Dictionary":
         """A dictionary that ends with those of `symbols` that this one lacks."""
-        new = tuple(symbol for symbol in dict.fromkeys(symbols) if symbol not in self)
+        present = set(symbols).intersection(self.symbols)
+        new = tuple(symbol for symbol in dict.fromkeys(symbols) if symbol not in present)
         return Dictionary(self.symbols + new) if new else self
 
 

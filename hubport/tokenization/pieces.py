@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -39,22 +40,24 @@ class Pieces:
         except DecodeError as error:
             raise SourceError(f"{path} is damaged, or is not a SentencePiece model") from error
         kinds: dict[int, dict[str, float]] = {kind: {} for kind in _Kind.Type.values()}
-        for piece in model.pieces:
-            kinds[piece.type][piece.piece] = piece.score
+        tokens = []
+        for token, kind, score in map(attrgetter("piece", "type", "score"), model.pieces):
+            kinds[kind][token] = score
+            tokens.append(token)
         scores = kinds[_Kind.NORMAL]
         # The normalizer comes after the pieces, so a file cut between two fields lacks it.
         is_whole = scores and kinds[_Kind.UNKNOWN] and model.HasField("normalizer_spec")
         is_sound = (
-            sum(map(len, kinds.values())) == len(model.pieces)
-            # protobuf hands over a piece that is not UTF-8 as bytes.
-            and all("" not in kind and bytes not in map(type, kind) for kind in kinds.values())
+            sum(map(len, kinds.values())) == len(tokens)
+            and all(tokens)
+            and bytes not in map(type, tokens)  # as protobuf hands over what is not UTF-8
             and math.isfinite(sum(scores.values()))
         )
         if not (is_whole and is_sound):
             raise SourceError(f"{path} is damaged, or is not a SentencePiece model")
         return cls(
             algorithm=TrainerSpec.ModelType.Name(model.trainer_spec.model_type).lower(),
-            tokens=[piece.piece for piece in model.pieces],
+            tokens=tokens,
             unknown=next(iter(kinds[_Kind.UNKNOWN])),
             scores=scores,
             user_defined=list(kinds[_Kind.USER_DEFINED]),
@@ -70,9 +73,19 @@ class Pieces:
         return frozenset(piece for piece in (*self.scores, *self.user_defined) if len(piece) == 1)
 
     @cached_property
+    def characters(self) -> frozenset[str]:
+        """Those that trained pieces are spelled with."""
+        return frozenset("".join(self.scores))
+
+    @cached_property
+    def joined(self) -> str:
+        """Trained and user-defined pieces between spaces, to search all of them at once."""
+        return " ".join((*self.scores, *self.user_defined))
+
+    @cached_property
     def incomplete(self) -> list[str]:
         """Pieces that hold an unknown character. Only editing or pruning a model makes these."""
-        unknown = set("".join(self.scores)) - self.alphabet
+        unknown = self.characters - self.alphabet
         return [piece for piece in self.scores if not unknown.isdisjoint(piece)] if unknown else []
 
     def merges(self) -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ as it stands, the dictionary may have an id for it.
 The class is never XLMRobertaTokenizer, which rebuilds the pipeline without `charsmap`'s repairs.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -114,7 +115,8 @@ def _obstacles(pieces: Pieces, runs: Collection[str]) -> Iterator[str]:
         yield "it has escape_whitespaces off"
     if SPACE not in pieces.alphabet:
         yield f"it has no piece {SPACE!r}"
-    with_whitespace = filterfalse(WHITESPACE.isdisjoint, (*pieces.scores, *pieces.user_defined))
+    suspects = pieces.scores if WHITESPACE & pieces.characters else ()
+    with_whitespace = filterfalse(WHITESPACE.isdisjoint, (*suspects, *pieces.user_defined))
     if spaced := [piece for piece in with_whitespace if len(piece) > 1]:
         yield f"fairseq would cut its pieces that hold whitespace{examples(spaced)}"
     if pieces.incomplete and (runs or pieces.algorithm == "bpe"):
@@ -198,7 +200,7 @@ def _unlisted_runs_as_one(pieces: Pieces, runs: Collection[str]) -> list[Step]:
 def _pre_tokenizers(pieces: Pieces, vocabulary: Vocabulary, runs: Collection[str]) -> list[Step]:
     steps: list[Step] = []
     # Cutting into words gives the same pieces, unless one of them reaches across a space.
-    if not any(SPACE in piece[1:] for piece in (*pieces.scores, *pieces.user_defined)):
+    if not re.search(f"{SPACE}(?<=[^ ]{SPACE})", pieces.joined):
         steps.append({"type": "Metaspace", "replacement": SPACE, "prepend_scheme": "never"})
 
     if vanishing := WHITESPACE & pieces.alphabet if pieces.fallback_bytes else WHITESPACE:
@@ -220,12 +222,11 @@ def _cuts_through(pieces: Pieces, names: Sequence[str]) -> list[str]:
 
     Each ends inside a name, at a place where the text would be cut in any case.
     """
-    every_piece = " ".join((*pieces.scores, *pieces.user_defined))
 
     @cache
     def always_cut(pair: str) -> bool:
         fuses = not pieces.fallback_bytes and pieces.alphabet.isdisjoint(pair)
-        return not fuses and pair not in every_piece
+        return not fuses and pair not in pieces.joined
 
     tails: defaultdict[str, list[str]] = defaultdict(list)
     for name in names:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal
 
 Step = dict[str, Any]
@@ -14,6 +15,7 @@ WHITESPACE = frozenset(filter(str.isspace, map(chr, range(0x3001))))
 ANY_CHARACTER = r"[\s\S]"
 FUSE: Step = {"type": "Fuse"}
 _DEEPEST_TRIE = 32  # Python and Oniguruma both limit nesting
+_HEAD, _TAIL = itemgetter(0), itemgetter(slice(1, None))
 
 
 def replace(pattern: str, content: str) -> Step:
@@ -50,22 +52,19 @@ def longest_of(words: Iterable[str]) -> str:
     """
 
     @cache
-    def pattern(endings: frozenset[str]) -> str:
-        tails: defaultdict[str, list[str]] = defaultdict(list)
-        for ending in filter(None, endings):
-            tails[ending[0]].append(ending[1:])
+    def pattern(endings: tuple[str, ...]) -> str:
         heads: defaultdict[str, list[str]] = defaultdict(list)
-        for head in sorted(tails):
-            heads[pattern(frozenset(tails[head]))].append(head)
+        for head, group in groupby(filter(None, endings), _HEAD):
+            heads[pattern(tuple(map(_TAIL, group)))].append(head)
         branches = "|".join(one_of(group) + rest for rest, group in heads.items())
-        if "" in endings:
+        if not endings[0]:
             return branches and f"(?:{branches})?"
         return branches if len(heads) == 1 else f"(?:{branches})"
 
-    every = frozenset(words)
-    long = sorted((word for word in every if len(word) > _DEEPEST_TRIE), reverse=True)
-    short = [pattern(every.difference(long))] if len(long) < len(every) else []
-    return f"(?:{'|'.join([*map(literal, long), *short])})"
+    every = sorted(dict.fromkeys(words))
+    long = [word for word in reversed(every) if len(word) > _DEEPEST_TRIE]
+    short = tuple(word for word in every if len(word) <= _DEEPEST_TRIE)
+    return f"(?:{'|'.join([*map(literal, long), *([pattern(short)] if short else [])])})"
 
 
 def _ranges(characters: Iterable[str]) -> str:
