@@ -64,7 +64,7 @@ __all__ = [
     "verify",
 ]
 
-_LAZY_MODULES = ("recipe", "parity.report", "manifest", "project", "pipeline")
+_LAZY_MODULES = ("recipe", "parity.report", "manifest", "pipeline", "project")
 
 if not TYPE_CHECKING:
 

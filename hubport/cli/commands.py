@@ -3,18 +3,19 @@
 from typing import Annotated
 
 from rich.text import Text
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
 import hubport
 from hubport.cli import flags, runtimes, views
 from hubport.cli.flags import Config, with_flags
+from hubport.cli.help import Commands
 from hubport.cli.init import init
 from hubport.cli.outcomes import show_outcome, showing_failed_parity
 from hubport.cli.project import list_models, open_project, resolve
 from hubport.cli.publish import publish
 from hubport.cli.terminal import Terminal
 
-app = Typer(help=hubport.__doc__, no_args_is_help=True, add_completion=False)
+app = Commands(hubport.__doc__)
 app.add_typer(runtimes.app, name="runtimes")
 
 _SOURCE = "A checkpoint, or a folder or archive with one: a path, a URL or named:NAME."
@@ -35,7 +36,6 @@ def _global_flags(
     pass
 
 
-@app.command()
 @with_flags(flags.model)
 def inspect(
     source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)],
@@ -50,7 +50,6 @@ def inspect(
     terminal.show(views.config(model), {})
 
 
-@app.command()
 @with_flags(flags.model, flags.parity, flags.writing)
 def convert(
     places: Annotated[
@@ -92,7 +91,6 @@ def _convert_entry(
     return hubport.convert_in_place(repo, out, job.recipe, replace=replace, progress=terminal)
 
 
-@app.command()
 @with_flags(flags.model, flags.parity)
 def verify(
     target: Annotated[str, Argument(metavar="TARGET", help="A converted folder, or org/model.")],
@@ -119,6 +117,6 @@ def verify(
         raise hubport.ParityError(result.model, result.report)
 
 
-app.command()(publish)
-app.command()(init)
-app.command("list")(list_models)
+for _command in (inspect, convert, verify, publish, init):
+    app.add(_command)
+app.add(list_models, "list")

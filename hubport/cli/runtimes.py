@@ -2,21 +2,21 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Typer
+from typer import Argument
 
 from hubport.cli import views
 from hubport.cli.flags import with_flags
+from hubport.cli.help import Commands
 from hubport.cli.terminal import Terminal
 
 if TYPE_CHECKING:
     from hubport.reference.runtimes import Runtime
 
-app = Typer(help="Manage the original frameworks that verification runs.", no_args_is_help=True)
+app = Commands("Manage the original frameworks that verification runs.")
 
 Names = Annotated[list[str], Argument(metavar="NAME...", help="As `runtimes list` gives them.")]
 
 
-@app.command("list")
 @with_flags()
 def list_runtimes(*, terminal: Terminal) -> None:
     """Show each runtime, and where it is installed."""
@@ -25,7 +25,6 @@ def list_runtimes(*, terminal: Terminal) -> None:
     _show(terminal, list(RUNTIMES.values()))
 
 
-@app.command()
 @with_flags()
 def install(names: Names, *, terminal: Terminal) -> None:
     """Install now what would otherwise be installed on first use."""
@@ -35,7 +34,6 @@ def install(names: Names, *, terminal: Terminal) -> None:
     _show(terminal, runtimes)
 
 
-@app.command()
 @with_flags()
 def remove(names: Names, *, terminal: Terminal) -> None:
     """Delete runtimes from the cache."""
@@ -61,3 +59,8 @@ def _show(terminal: Terminal, runtimes: "list[Runtime]") -> None:
         {"name": name, "installed": bool(path), "path": path} for name, path in folders.items()
     ]
     terminal.show(views.table(rows, styles=("bold", "", "", "dim")), {"runtimes": entries})
+
+
+app.add(list_runtimes, "list")
+app.add(install)
+app.add(remove)

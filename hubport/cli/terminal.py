@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, NoReturn, Self
 
-from rich import progress as bars
 from rich.console import Console, RenderableType
 from rich.text import Text
 
@@ -44,6 +43,8 @@ class Terminal(Progress):
             self._stderr.print(f"{title}…", soft_wrap=True)
             yield lambda _: None
             return
+        from rich import progress as bars
+
         columns = [bars.SpinnerColumn(), bars.TextColumn("{task.description}", markup=False)]
         if total_bytes:
             columns += [bars.BarColumn(), bars.DownloadColumn(), bars.TransferSpeedColumn()]

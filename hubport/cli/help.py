@@ -1,0 +1,31 @@
+"""Help in plain text. Typer's boxed help takes as long to import as all else that `--help` does."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from typer import Typer
+from typer.core import TyperCommand
+
+
+class Commands(Typer):
+    def __init__(self, description: str | None) -> None:
+        super().__init__(
+            help=description, no_args_is_help=True, add_completion=False, rich_markup_mode=None
+        )
+
+    def add(self, command: Callable[..., None], name: str | None = None) -> None:
+        """The list of commands shows its whole docstring, which Typer would cut to a line."""
+        self.command(name, cls=_InSections, short_help=command.__doc__)(command)
+
+
+class _InSections(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if row := parameter.get_help_record(ctx):
+                kind = f"{parameter.param_type_name.title()}s"
+                sections[getattr(parameter, "rich_help_panel", None) or kind].append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
