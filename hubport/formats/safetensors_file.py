@@ -10,8 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
-
 from hubport.errors import Refusals
 from hubport.formats.source_file import SourceFile, read_bytes
 from hubport.formats.tensor import Tensor, dtype_named
@@ -20,6 +18,7 @@ from hubport.formats.view import (
     View,
     bytes_of,
     byteswapped,
+    contiguous,
     is_count,
     is_shape,
     lazy_tensor,
@@ -146,7 +145,7 @@ def _checked_blocks(name: str, tensor: Tensor) -> Iterator[memoryview]:
         if block.dtype != tensor.dtype or block.shape[1:] != tensor.shape[1:]:
             raise ValueError(f"{declared}, but gave a block of {block.dtype} {block.shape}")
         size += block.size
-        values = np.ascontiguousarray(block)
+        values = contiguous(block)
         yield bytes_of(values if sys.byteorder == "little" else byteswapped(values))
     if size != tensor.size:
         raise ValueError(f"{declared}, but gave {size} elements")

@@ -1,18 +1,20 @@
 """A TensorFlow checkpoint: an `.index` of entries, and `.data-*` shards that hold their bytes."""
 
+import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import reduce
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import google_crc32c
+import numpy as np
 
 from hubport.errors import SourceError
 from hubport.formats.leveldb_table import Cursor, MalformedError, masked, read_table
 from hubport.formats.source_file import SourceFile, Span, read_bytes
-from hubport.formats.tensor import BLOCK_BYTES, Tensor, dtype_named
+from hubport.formats.tensor import Tensor, dtype_named
 from hubport.formats.tf_protos import DTYPES, STRING, parse
 from hubport.formats.tf_slices import SLICE_KEY_START, joined, slice_key
 from hubport.formats.view import View, is_shape, lazy_tensor
@@ -24,6 +26,7 @@ MAX_STRING_BYTES = 256 << 20
 _SUFFIX = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})$")
 _LATEST = re.compile(r'^model_checkpoint_path:\s*"(.*)"', re.MULTILINE)
 _STATE_BYTES = 64 << 10
+_CHECKED_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ def bundle_prefix(path: Path) -> Path | None:
     if path.name == "checkpoint":
         return _latest_prefix(path)
     return path.with_name(_SUFFIX.sub("", path.name)) if _SUFFIX.search(path.name[1:]) else None
+
+
+def data_shards(index: Path) -> list[Path]:
+    """By their names alone. There are none if `index` is another kind of file."""
+    if index.suffix != ".index":
+        return []
+    return sorted(filter(Path.is_file, index.parent.glob(f"{glob.escape(index.stem)}.data-*-of-*")))
 
 
 def read_bundle(prefix: Path) -> Bundle:
@@ -141,20 +151,10 @@ class _Reader:
         view = View.contiguous(dtype_named(DTYPES[entry.dtype]), self._shape(name, entry))
         if view.nbytes != entry.size:
             raise self._index.damaged(f"the size of {name} does not fit its shape")
-        span, expected = self._span(name, entry), entry.crc32c
-
-        # A pass of its own, since a reader may want only some rows, or want them in any order.
-        @cache
-        def checked() -> Span:
-            crc = 0
-            for start in range(0, span.size, BLOCK_BYTES):
-                block = read_bytes(span, start, min(BLOCK_BYTES, span.size - start))
-                crc = google_crc32c.extend(crc, block)
-            _require_crc(name, span, crc, expected)
-            return span
-
+        span = self._span(name, entry)
+        checked = _Checksummed(name, span, entry.crc32c)
         origin = (span.file.real_path, span.start)
-        return lazy_tensor(view, checked, origin=origin, byteorder=self._byteorder)
+        return lazy_tensor(view, lambda: checked, origin=origin, byteorder=self._byteorder)
 
     def _joined(self, name: str, key: bytes, entry: Any) -> Tensor:
         pieces = []
@@ -186,6 +186,32 @@ class _Reader:
         rest = cursor.take(cursor.remaining)
         _require_crc(name, span, google_crc32c.value(length + rest), entry.crc32c)
         return rest[4:]
+
+
+class _Checksummed:
+    """Checks a tensor's CRC32C before it gives any of its bytes."""
+
+    def __init__(self, name: str, span: Span, crc: int) -> None:
+        self.size = span.size
+        self._name = name
+        self._span = span
+        self._unchecked: int | None = crc
+
+    def read_into(self, buffer: memoryview, offset: int) -> None:
+        self._span.read_into(buffer, offset)
+        if (expected := self._unchecked) is not None:
+            # A part needs a pass of its own: the reader may never ask for the rest.
+            blocks = [buffer] if len(buffer) == self.size else self._blocks()
+            # As arrays, since the library takes no memoryview.
+            crc = reduce(google_crc32c.extend, map(np.asarray, blocks), 0)
+            _require_crc(self._name, self._span, crc, expected)
+            self._unchecked = None
+
+    def _blocks(self) -> Iterator[memoryview]:
+        reused = memoryview(bytearray(min(self.size, _CHECKED_CHUNK_BYTES)))
+        for start in range(0, self.size, len(reused)):
+            self._span.read_into(block := reused[: self.size - start], start)
+            yield block
 
 
 def _require_crc(name: str, span: Span, crc: int, expected: int) -> None:

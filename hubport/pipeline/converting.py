@@ -16,7 +16,6 @@ from hubport.manifest import (
     sha256_of,
     tool_versions,
 )
-from hubport.origins.recognise import find_checkpoint
 from hubport.output import Output
 from hubport.parity.evidence import Evidence
 from hubport.parity.report import Report
@@ -49,8 +48,7 @@ def convert(
     """Convert, verify and write the card. After any error, `out` is as it was."""
     check_recipe(recipe)
     pulled = pull(source, sha256=recipe.sha256, progress=progress)
-    hashes = Hashes()
-    hashes.start(find_checkpoint(pulled.path))  # planning leaves a core idle
+    hashes = Hashes.ahead_of_planning(pulled.path)
     return carry_out(plan(pulled, recipe, progress), Path(out), progress, hashes)
 
 
@@ -96,7 +94,7 @@ def carry_out(
             verdict="passed" if report else "unverified",
             tools=tool_versions(output.conversion.target.library, verified=report is not None),
             pulled=output.pulled,
-            sources={name: hashes.of(path) for name, path in sources.items()},
+            sources=hashes.of(sources),
             files=files,
             kept=sorted(output.kept),
             model=output.summary(),

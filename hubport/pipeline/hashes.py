@@ -1,23 +1,34 @@
 """The hashes of source files, computed while other work goes on."""
 
+from collections.abc import Mapping
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 
 from hubport.background import in_background
+from hubport.formats.tf_bundle import data_shards
 from hubport.manifest import sha256_of
+from hubport.origins.recognise import find_checkpoint
 
 
 class Hashes:
     def __init__(self) -> None:
         self._started: dict[Path, Future[dict[Path, str]]] = {}
 
+    @classmethod
+    def ahead_of_planning(cls, source: Path) -> "Hashes":
+        """Start on the weights in `source`: planning leaves a core idle."""
+        hashes, checkpoint = cls(), find_checkpoint(source)
+        hashes.start(checkpoint, *data_shards(checkpoint))
+        return hashes
+
     def start(self, *paths: Path) -> None:
         new = [path for path in paths if path not in self._started]
         self._started |= dict.fromkeys(new, in_background(partial(_hash_all, new)))
 
-    def of(self, path: Path) -> str:
-        return self._started[path].result()[path]
+    def of(self, sources: Mapping[str, Path]) -> dict[str, str]:
+        self.start(*sources.values())
+        return {name: self._started[path].result()[path] for name, path in sources.items()}
 
 
 def _hash_all(paths: list[Path]) -> dict[Path, str]:

@@ -11,6 +11,7 @@ from hubport.hub.card import render_card, with_card
 from hubport.location import Location, local_path
 from hubport.manifest import CARD_NAME, Manifest
 from hubport.pipeline.converting import check_recipe
+from hubport.pipeline.hashes import Hashes
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
 from hubport.pipeline.workspace import Workspace, workspace_for
 from hubport.progress import SILENT, Progress
@@ -93,11 +94,12 @@ def _prepare(
     _check_proved(recipe.verify, delivery)
     if source is None:
         output = plan_in_place(repo, recipe, progress, replace_weights=delivery.replace)
-        return workspace.convert(output)
+        return workspace.convert(output, Hashes())
     pulled = pull(source, sha256=recipe.sha256, progress=progress)
     if converted := Manifest.find(pulled.path):
         return _adopt(pulled.path, converted, workspace, progress)
-    return workspace.convert(plan(pulled, recipe, progress))
+    hashes = Hashes.ahead_of_planning(pulled.path)
+    return workspace.convert(plan(pulled, recipe, progress), hashes)
 
 
 def _check_proved(is_proved: bool, delivery: Delivery) -> None:

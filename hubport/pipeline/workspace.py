@@ -17,6 +17,7 @@ from hubport.errors import SourceError, UsageError
 from hubport.manifest import Manifest, sha256_of, tool_versions
 from hubport.output import Output
 from hubport.pipeline.converting import carry_out
+from hubport.pipeline.hashes import Hashes
 from hubport.progress import Progress
 
 MOST_KEPT = 4
@@ -38,26 +39,25 @@ class Workspace:
         shutil.rmtree(self.root, ignore_errors=True)
         self.folder.mkdir(parents=True)
 
-    def convert(self, output: Output) -> Manifest:
+    def convert(self, output: Output, hashes: Hashes) -> Manifest:
         key = _key_of(output)
-        if key and (manifest := self._kept(key, output)):
+        if key and (manifest := self._kept(key, output, hashes)):
             self.progress.notice("Using the conversion that an unfinished publish left behind")
             return manifest
         self.clear()
-        manifest = carry_out(output, self.folder, self.progress)
+        manifest = carry_out(output, self.folder, self.progress, hashes)
         if key:
             (self.root / _KEY).write_text(key, encoding="utf-8")
         return manifest
 
-    def _kept(self, key: str, output: Output) -> Manifest | None:
-        """The sources are hashed here and not for the key, so that a first run pays nothing."""
+    def _kept(self, key: str, output: Output, hashes: Hashes) -> Manifest | None:
+        """The sources' hashes are not in the key, so that a first run need not wait for them."""
         with suppress(OSError, ValueError, SourceError):
             if (self.root / _KEY).read_text(encoding="utf-8") != key:
                 return None
             with self.progress.step("Checking an earlier conversion"):
                 manifest = Manifest.find(self.folder)
-                sources = {name: sha256_of(at) for name, at in output.conversion.sources.items()}
-                if manifest and manifest.sources == sources:
+                if manifest and manifest.sources == hashes.of(output.conversion.sources):
                     return None if manifest.changed_files(self.folder) else manifest
         return None
 
