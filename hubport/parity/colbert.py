@@ -20,8 +20,8 @@ from hubport.reference.workers.recording import Batch, Recording, as_array
 
 SIDES = ("query", "document")
 TEXT_SHOWN = 40
-BATCH = 3
-"""Texts are sorted by length, so few are padded to that of the longest."""
+BATCHES = {"query": 32, "document": 3}
+"""Queries have one length. Documents are sorted by theirs, so few are padded to the longest."""
 _ASPECTS = {"ids": "the ids", "attended": "the attention mask", "scored": "the skipped tokens"}
 
 
@@ -93,7 +93,8 @@ def _check_outputs(model: Any, recording: Recording) -> Iterator[Check]:
     for side, encode in zip(SIDES, (model.encode_query, model.encode_document), strict=True):
         name = f"{side}_embeddings"
         [batch] = (each for each in recording.batches if name in each.outputs)
-        vectors[side] = encode(_texts(batch, recording), batch_size=BATCH, show_progress_bar=False)
+        texts = _texts(batch, recording)
+        vectors[side] = encode(texts, batch_size=BATCHES[side], show_progress_bar=False)
         output, scored = batch.outputs[name], batch.inputs[f"{side}_scored"].ravel()
         table = np.zeros((len(scored), output.shape[-1]), np.float32)
         table[scored] = np.concatenate([as_array(each) for each in vectors[side]])

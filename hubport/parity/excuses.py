@@ -22,19 +22,36 @@ def excuse(tokenizer: Any, text: str | tuple[str, str], pieces: Sequence[str] | 
     `pieces` are the original's, without the template's tokens. That they have the original's ids
     in this tokenizer is for the caller to check.
     """
-    if pieces is None or not (model := _Unigram.of(tokenizer)):
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if pieces is None or backend is None or type(backend.model).__name__ != "Unigram":
         return None
     texts = [text] if isinstance(text, str) else text
-    ours = [token for part in texts for token in model.tokens(tokenizer, part)]
-    theirs = [model.token(piece) for spaced in pieces for piece in spaced.split()]
+    ours = [token for part in texts for token in _tokens_of(tokenizer, part)]
+    theirs = [
+        tokenizer.unk_token if backend.model.token_to_id(piece) is None else piece
+        for piece in " ".join(pieces).split()
+    ]
     if ours == theirs or "".join(ours) != "".join(theirs):
         return None
-    total = 0.0
-    for our_span, their_span in _aligned(ours, theirs):
-        total += model.score(their_span)
-        if not model.ties(our_span, their_span, total):
+    spans = list(_aligned(ours, theirs))
+    if all(map(_is_reordering, spans)):  # known without the scores, which take a second to read
+        return TIE
+    model, total = _Unigram.of(tokenizer), 0.0
+    for span in spans:
+        total += model.score(span[1])
+        if not (_is_reordering(span) or model.ties(*span, total)):
             return None
     return TIE
+
+
+def _tokens_of(tokenizer: Any, text: str) -> list[str]:
+    ids = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+    return list(tokenizer.convert_ids_to_tokens(ids))
+
+
+def _is_reordering(span: tuple[list[str], list[str]]) -> bool:
+    """As of `...` and `.`, which tie whatever their scores."""
+    return sorted(span[0]) == sorted(span[1])
 
 
 @dataclass(frozen=True)
@@ -45,31 +62,19 @@ class _Unigram:
     """Whether scores mostly differ, as trained ones do. Among flattened ones, anything ties."""
 
     @classmethod
-    def of(cls, tokenizer: Any) -> "_Unigram | None":
-        backend = getattr(tokenizer, "backend_tokenizer", None)
-        if backend is None or type(backend.model).__name__ != "Unigram":
-            return None
-        if tokenizer not in _READ:  # reading a large vocabulary takes most of a second
-            model = json.loads(backend.model.__getstate__())
+    def of(cls, tokenizer: Any) -> "_Unigram":
+        if tokenizer not in _READ:
+            model = json.loads(tokenizer.backend_tokenizer.model.__getstate__())
             scores = dict(model["vocab"])
             is_graded = len(set(scores.values())) > len(scores) / 4
             _READ[tokenizer] = cls(scores, tokenizer.unk_token, is_graded)
         return _READ[tokenizer]
-
-    def tokens(self, tokenizer: Any, text: str) -> list[str]:
-        ids = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-        return list(tokenizer.convert_ids_to_tokens(ids))
-
-    def token(self, piece: str) -> str:
-        return piece if piece in self.scores else self.unknown
 
     def score(self, span: Sequence[str]) -> float:
         return math.fsum(self.scores.get(token, 0.0) for token in span)
 
     def ties(self, ours: Sequence[str], theirs: Sequence[str], total: float) -> bool:
         """`total` is the score of the text so far, whose size sets how coarsely float32 rounds."""
-        if sorted(ours) == sorted(theirs):  # "..." + "." or "." + "...", whatever their scores
-            return True
         if not self.is_graded or self.unknown in (*ours, *theirs):
             return False
         half_step = float(np.spacing(np.float32(abs(total)))) / 2

@@ -12,8 +12,8 @@ import torch
 
 def import_colbert() -> Any:
     os.environ["GIT_PYTHON_REFRESH"] = "quiet"  # it imports GitPython, which wants a git
-    # transformers would import these of the host's: one is slow, one needs a newer Hub client.
-    for unused in ("sklearn", "kernels"):
+    # transformers would import these of the host's: two are slow, one needs a newer Hub client.
+    for unused in ("accelerate", "sklearn", "kernels"):
         sys.modules[unused] = None  # type: ignore[assignment]
     # If it sees a GPU now, it takes the first and halves its vectors. Unaware, it loads on the
     # CPU, and computes wherever its model is then moved.

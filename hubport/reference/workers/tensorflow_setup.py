@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any
 
 
@@ -10,6 +11,8 @@ def import_tensorflow() -> Any:
     os.environ.update(
         TF_USE_LEGACY_KERAS="1", TF_CPP_MIN_LOG_LEVEL="2", TF_ENABLE_ONEDNN_OPTS="0", USE_TF="1"
     )
+    # Keras would import the host's, which is slow, only to rotate images.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
     import sentencepiece  # noqa: F401 (it crashes some builds of TensorFlow if imported later)
     import tensorflow
 

@@ -37,15 +37,18 @@ def run(
         max_position_embeddings=shape("embeddings/position_embeddings")[0],
         type_vocab_size=shape("embeddings/token_type_embeddings")[0],
     )
-    with tf.Graph().as_default(), tf.variable_scope("", use_resource=False):
+    weights = {}
+
+    def fed(name: str, shape: Any, **_: Any) -> Any:
+        """In a variable's place, whose random start would take seconds to lay out."""
+        placeholder, inner = tf.placeholder(tf.float32, shape), name.partition("/")[2]
+        if not inner.startswith("pooler/"):
+            weights[placeholder] = variables.value(variables.in_tower(inner))
+        return placeholder
+
+    with tf.Graph().as_default(), tf.variable_scope("", custom_getter=fed):
         given = [tf.constant(inputs[name], tf.int32) for name in _INPUTS]
         model = modeling.BertModel(config, False, *given, use_one_hot_embeddings=False)
-        names = {each.value(): each.op.name.partition("/")[2] for each in tf.global_variables()}
-        weights = {
-            tensor: variables.value(variables.in_tower(name))
-            for tensor, name in names.items()
-            if not name.startswith("pooler/")
-        }
         states = [model.get_embedding_output(), *model.get_all_encoder_layers()]
         with tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
             return list(session.run(states, weights))
