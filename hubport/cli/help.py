@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from typer import Typer
-from typer.core import TyperCommand
+from typer.core import TyperArgument, TyperCommand
 
 
 class Commands(Typer):
@@ -20,12 +20,18 @@ class Commands(Typer):
 
 
 class _InSections(TyperCommand):
+    """An argument is shown as its metavar, without the brackets and the type that Typer adds."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(str(p.metavar) for p in self.params if isinstance(p, TyperArgument))]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections = defaultdict(list)
         for parameter in self.get_params(ctx):
-            if row := parameter.get_help_record(ctx):
-                kind = f"{parameter.param_type_name.title()}s"
-                sections[getattr(parameter, "rich_help_panel", None) or kind].append(row)
+            if isinstance(parameter, TyperArgument):
+                sections["Arguments"].append((parameter.metavar, parameter.help))
+            elif row := parameter.get_help_record(ctx):
+                sections[getattr(parameter, "rich_help_panel", None) or "Options"].append(row)
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows)

@@ -160,3 +160,14 @@ def test_imports_no_more_than_it_needs(example, out, arguments, unwanted):
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & unwanted
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments"),
+    [("convert", "SOURCE OUT"), ("publish", "[ORG/MODEL]"), ("runtimes install", "NAME...")],
+)
+def test_help_shows_arguments_as_they_are_typed(cli, command, arguments):
+    lines = cli(*command.split(), "--help").stdout.splitlines()
+
+    assert lines[0].endswith(f"{command} [OPTIONS] {arguments}")
+    assert lines[lines.index("Arguments:") + 1].startswith(f"  {arguments}  ")
