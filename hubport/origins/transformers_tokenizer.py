@@ -5,8 +5,6 @@ A named class of 5 takes the vocabulary from that file and builds the steps arou
 
 import json
 from collections.abc import Mapping, MutableMapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from tokenizers import Tokenizer
@@ -14,6 +12,7 @@ from tokenizers import Tokenizer
 from hubport.errors import SourceError
 from hubport.origins.conversion import Draft, json_bytes
 from hubport.parity import probes
+from hubport.scratch import scratch_folder
 from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.tokenizer import AS_WRITTEN
 
@@ -82,9 +81,9 @@ def load_as_written(
 
 def load_named(transformers: Any, draft: Draft, files: Mapping[str, bytes]) -> Any:
     """The tokenizer that a folder with these files and the draft's config would give."""
-    with TemporaryDirectory(prefix="hubport-tokenizer-") as folder:
+    with scratch_folder("hubport-tokenizer-") as folder:
         for name, content in {**files, "config.json": json_bytes(draft.settings)}.items():
-            Path(folder, name).write_bytes(content)
+            (folder / name).write_bytes(content)
         try:
             return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         except Exception as error:  # each class fails in a way of its own
@@ -92,7 +91,7 @@ def load_named(transformers: Any, draft: Draft, files: Mapping[str, bytes]) -> A
             for name in files.keys() & draft.sources.keys():
                 if name.endswith((".model", ".spm")):
                     Pieces.read(draft.sources[name])
-            cause = " ".join(str(error).replace(folder, ".").split())
+            cause = " ".join(str(error).replace(str(folder), ".").split())
             raise SourceError(
                 f"transformers cannot load the tokenizer: {cause}",
                 hint="name other files with --tokenizer, or go without with --tokenizer none",

@@ -1,10 +1,10 @@
 """The converted folder, loaded as any user loads it and run on the original's inputs."""
 
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device, Result
 from hubport.reference.workers.precision import full_precision
 from hubport.reference.workers.recording import Output, as_array
+from hubport.scratch import scratch_folder
 
 NAMES_SHOWN = 4
 _AS_DATA = {"trust_remote_code": False, "local_files_only": True}
@@ -50,11 +51,12 @@ class ConvertedModel:
             return {}
         # accelerate fails unless the embeddings fit, beside room for the largest layer.
         least = 4 * max(sizes) * torch.float32.itemsize
-        self._scratch = TemporaryDirectory(prefix="hubport-offload-")
+        lifetime = ExitStack()
+        weakref.finalize(self, lifetime.close)
         return {
             "device_map": "auto",
             "max_memory": {"cpu": max(least, (free - memory.FRAMEWORK_BYTES) // 2)},
-            "offload_folder": self._scratch.name,
+            "offload_folder": lifetime.enter_context(scratch_folder("hubport-offload-")),
         }
 
     def on(self, device: Device, compute: Callable[[], Result]) -> Result:

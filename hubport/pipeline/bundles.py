@@ -1,8 +1,6 @@
 """Saving a PyTorch model with its init kwargs, and building it again by its class."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from hubport.errors import UsageError
@@ -14,6 +12,7 @@ from hubport.origins.bundle.values import readable
 from hubport.pipeline.converting import convert
 from hubport.pull import pull
 from hubport.recipe import Recipe
+from hubport.scratch import scratch_folder
 
 if TYPE_CHECKING:
     import torch
@@ -31,8 +30,8 @@ def save_model(
     metadata = dict(metadata or {})
     if reserved := metadata.keys() & {KWARGS, WEIGHTS}:
         raise UsageError(f"the metadata may not have the key {min(reserved)}")
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "bundle.pt")
+    with scratch_folder("hubport-bundle-") as scratch:
+        path = scratch / "bundle.pt"
         torch.save({KWARGS: dict(init_kwargs), WEIGHTS: model.state_dict(), **metadata}, path)
         model_class = f"{type(model).__module__}:{type(model).__name__}"
         return convert(

@@ -1,5 +1,8 @@
 """Verification when memory is short."""
 
+import gc
+import tempfile
+
 import pytest
 from transformers import BertConfig, BertForMaskedLM
 
@@ -49,9 +52,12 @@ def test_a_converted_model_that_cannot_fit_is_offloaded(tmp_path, out, monkeypat
 
     monkeypatch.setattr(converted.ConvertedModel, "__init__", load_and_look)
     monkeypatch.setenv("HUBPORT_MEMORY", str(needed - 1))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
     assert verify(out).report.verdict == "passed"
     assert "disk" in places
+    gc.collect()
+    assert list(tmp_path.glob("hubport-offload-*")) == []
 
     with editing_weights(out) as tensors:
         tensors["bert.encoder.layer.5.output.dense.weight"].zero_()
