@@ -11,8 +11,10 @@ def import_tensorflow() -> Any:
     os.environ.update(
         TF_USE_LEGACY_KERAS="1", TF_CPP_MIN_LOG_LEVEL="2", TF_ENABLE_ONEDNN_OPTS="0", USE_TF="1"
     )
-    # Keras would import the host's, which is slow, only to rotate images.
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    # Keras and transformers would import the host's, which are slow. They go together: where
+    # transformers finds sklearn, it takes scipy for granted.
+    for unused in ("scipy", "sklearn"):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     import sentencepiece  # noqa: F401 (it crashes some builds of TensorFlow if imported later)
     import tensorflow
 
