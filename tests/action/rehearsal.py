@@ -21,6 +21,12 @@ from tests.standin_hub.server import Reply, Server, refusal
 ACTION = "acme/hubport@v1"
 LAB, TAG, GITHUB_TOKEN = "acme/lab", "v2.0", "ghs_rehearsal"
 STANDINS = Path(__file__).with_name("standins")
+# act now and then opens the wrong end for a step's pseudo-terminal, and waits on it for ever.
+# If it can get none, steps write to pipes, as on GitHub.
+WITHOUT_TERMINALS = (
+    *("unshare", "--mount", "sh", "-c"),
+    'mount --bind /dev/null /dev/ptmx && exec "$0" "$@"',
+)
 
 
 def private_release(assets):
@@ -44,6 +50,7 @@ def local_repositories(stage):
 
 def run_act(act, stage, event, variables, secrets):
     command = [
+        *WITHOUT_TERMINALS,
         *(act, event, "--eventpath", stage / "event.json", "--no-skip-checkout"),
         *("--platform", "ubuntu-latest=-self-hosted", "--platform", "gpu=-self-hosted"),
         *("--action-offline-mode", "--no-cache-server", "--container-daemon-socket", "-"),
@@ -57,7 +64,7 @@ def run_act(act, stage, event, variables, secrets):
         "ACT_DISABLE_VERSION_CHECK": "1",
         "OMP_NUM_THREADS": "1",
     }
-    return subprocess.run(command, cwd=stage / "lab", env=environment).returncode
+    return subprocess.run(command, cwd=stage / "lab", env=environment, timeout=600).returncode
 
 
 def main(act, stage, event):
