@@ -3,7 +3,7 @@
 from hubport.mapping.rules import Rules, identity, repeat
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.research import layers, vocabulary
-from hubport.origins.tensorflow.research.bert_heads import PREDICTIONS, assemble_with_head
+from hubport.origins.tensorflow.research.bert_heads import assemble_with_head, masked_lm_head
 from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
 from hubport.origins.tensorflow.research.config import LAYERS, Config
 from hubport.origins.tensorflow.research.layers import (
@@ -50,21 +50,9 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         scoped(within(tower, "encoder"), "encoder", _widening(checkpoint, config, words)),
         repeat(groups, group + "{n}", "encoder.albert_layer_groups.{n}", inner, separator="/"),
     ]
-    masked_lm: Rules = [
-        scoped(
-            f"{PREDICTIONS}/transform",
-            "predictions",
-            dense("dense", "dense", WIDTH, EMBEDDED),
-            norm("LayerNorm", "LayerNorm", EMBEDDED),
-        ),
-        layers.output_table(
-            checkpoint,
-            words,
-            f"{PREDICTIONS}/output_bias",
-            weight_to="predictions.decoder.weight",
-            bias_to=("predictions.bias", "predictions.decoder.bias"),
-        ),
-    ]
+    masked_lm = masked_lm_head(
+        checkpoint, words, EMBEDDED, to="predictions", transform_to="predictions"
+    )
     return assemble_with_head(
         checkpoint,
         config,

@@ -3,10 +3,10 @@
 from hubport.mapping.rules import Rules, repeat
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.research import layers
-from hubport.origins.tensorflow.research.bert_heads import PREDICTIONS, assemble_with_head
+from hubport.origins.tensorflow.research.bert_heads import assemble_with_head, masked_lm_head
 from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
 from hubport.origins.tensorflow.research.config import LAYERS, Config
-from hubport.origins.tensorflow.research.layers import WIDTH, WORDS, dense, norm, scoped
+from hubport.origins.tensorflow.research.layers import WIDTH, WORDS
 from hubport.origins.tensorflow.research.model import Encoder, Layout, require_one_part
 
 NAME = "BERT"
@@ -38,21 +38,9 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         layers.embeddings(checkpoint, config, tower, WIDTH),
         repeat(config[LAYERS], layer + "{n}", "encoder.layer.{n}", layers.LAYER, separator="/"),
     ]
-    masked_lm: Rules = [
-        scoped(
-            f"{PREDICTIONS}/transform",
-            "cls.predictions.transform",
-            dense("dense", "dense", WIDTH, WIDTH),
-            norm("LayerNorm", "LayerNorm", WIDTH),
-        ),
-        layers.output_table(
-            checkpoint,
-            words,
-            f"{PREDICTIONS}/output_bias",
-            weight_to="cls.predictions.decoder.weight",
-            bias_to=("cls.predictions.bias", "cls.predictions.decoder.bias"),
-        ),
-    ]
+    masked_lm = masked_lm_head(
+        checkpoint, words, WIDTH, to="cls.predictions", transform_to="cls.predictions.transform"
+    )
     return assemble_with_head(
         checkpoint,
         config,

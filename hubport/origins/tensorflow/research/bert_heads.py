@@ -9,12 +9,33 @@ from hubport.origins.tensorflow.research import heads
 from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
 from hubport.origins.tensorflow.research.config import Config
 from hubport.origins.tensorflow.research.heads import Head, output_layer
-from hubport.origins.tensorflow.research.layers import WIDTH, dense
+from hubport.origins.tensorflow.research.layers import WIDTH, dense, norm, output_table, scoped
 from hubport.origins.tensorflow.research.model import Encoder, Layout, assemble
 
 PREDICTIONS, SENTENCES, SQUAD = "cls/predictions", "cls/seq_relationship", "cls/squad"
 
 _CONDITIONAL_SPANS = ("start_logits", "end_logits", "answer_class")
+
+
+def masked_lm_head(
+    checkpoint: Checkpoint, words: str, width: str, *, to: str, transform_to: str
+) -> Rules:
+    """`width` names the size of the embeddings, which ALBERT's layers exceed."""
+    return [
+        scoped(
+            f"{PREDICTIONS}/transform",
+            transform_to,
+            dense("dense", "dense", WIDTH, width),
+            norm("LayerNorm", "LayerNorm", width),
+        ),
+        output_table(
+            checkpoint,
+            words,
+            f"{PREDICTIONS}/output_bias",
+            weight_to=f"{to}.decoder.weight",
+            bias_to=(f"{to}.bias", f"{to}.decoder.bias"),
+        ),
+    ]
 
 
 def assemble_with_head(
