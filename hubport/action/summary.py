@@ -1,12 +1,11 @@
 """The job summary, in the words of the model card."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jinja2 import ChoiceLoader, PackageLoader
 
-from hubport.hub.markdown import environment
+from hubport.hub.markdown import environment, single_spaced
 from hubport.manifest import Summary
 from hubport.parity.report import Report
 
@@ -25,4 +24,4 @@ def render_summary(results: Iterable[Result]) -> str:
         )
         for result in results
     )
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(sections))
+    return single_spaced("\n".join(sections))

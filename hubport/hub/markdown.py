@@ -37,8 +37,12 @@ FILTERS = {"plain": plain_text, "code": code, "brief": brief}
 
 
 def render(template: str, **context: Any) -> str:
-    text = environment().get_template(template).render(context)
-    return re.sub(r"\n{3,}", "\n\n", text).strip()
+    return single_spaced(environment().get_template(template).render(context)).strip()
+
+
+def single_spaced(text: str) -> str:
+    """Without the runs of blank lines that a template's unused parts leave."""
+    return re.sub(r"\n{3,}", "\n\n", text)
 
 
 @cache
