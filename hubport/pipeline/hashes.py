@@ -23,8 +23,8 @@ class Hashes:
         return hashes
 
     def start(self, *paths: Path) -> None:
-        new = [path for path in paths if path not in self._started]
-        self._started |= dict.fromkeys(new, in_background(partial(_hash_all, new)))
+        if new := [path for path in paths if path not in self._started]:
+            self._started |= dict.fromkeys(new, in_background(partial(_hash_all, new)))
 
     def of(self, sources: Mapping[str, Path]) -> dict[str, str]:
         self.start(*sources.values())
