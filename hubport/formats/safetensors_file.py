@@ -3,14 +3,13 @@
 The library's own writer wants every tensor in memory at once, and its reader maps the file.
 """
 
-import hashlib
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hubport.errors import Refusals
+from hubport.formats.hashed_file import write_hashed
 from hubport.formats.source_file import SourceFile, read_bytes
 from hubport.formats.tensor import Tensor, dtype_named
 from hubport.formats.view import (
@@ -65,11 +64,11 @@ def write_safetensors(
     _check_storable(tensors)
     shards = _sharded(tensors, max_shard_bytes)
     hashes = {
-        file_name: _write_hashed(folder / file_name, _serialized(shard, advance))
+        file_name: write_hashed(folder / file_name, _serialized(shard, advance))
         for file_name, shard in shards.items()
     }
     if len(shards) > 1:
-        hashes[INDEX_NAME] = _write_hashed(folder / INDEX_NAME, [_index(shards)])
+        hashes[INDEX_NAME] = write_hashed(folder / INDEX_NAME, [_index(shards)])
     return hashes
 
 
@@ -149,21 +148,6 @@ def _checked_blocks(name: str, tensor: Tensor) -> Iterator[memoryview]:
         yield bytes_of(values if sys.byteorder == "little" else byteswapped(values))
     if size != tensor.size:
         raise ValueError(f"{declared}, but gave {size} elements")
-
-
-def _write_hashed(path: Path, chunks: Iterable[bytes | memoryview]) -> str:
-    """Each chunk is hashed while it is written and the next is read, so two are held at most."""
-    digest = hashlib.sha256()
-    with path.open("wb") as stream, ThreadPoolExecutor(1, "hubport-hash") as hasher:
-        hashing = None
-        for chunk in chunks:
-            if hashing:
-                hashing.result()
-            hashing = hasher.submit(digest.update, chunk)
-            stream.write(chunk)
-        if hashing:
-            hashing.result()
-    return digest.hexdigest()
 
 
 def read_safetensors(path: Path) -> dict[str, Tensor]:

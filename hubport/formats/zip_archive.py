@@ -9,6 +9,8 @@ import threading
 import zipfile
 import zlib
 
+from zlib_ng.zlib_ng import crc32  # zlib's takes longer than the reading itself
+
 from hubport.formats.source_file import SourceFile, Span, Stored, read_bytes
 
 ZIP_SIGNATURE = b"PK\x03\x04"
@@ -82,7 +84,7 @@ class _Checksummed:
         self._content.read_into(buffer, offset)
         if crc is None or self._is_checked:
             return
-        crc, end = zlib.crc32(buffer, crc), offset + len(buffer)
+        crc, end = crc32(buffer, crc), offset + len(buffer)
         if end < self.size:
             self._crc_up_to[end] = crc
         else:
@@ -92,7 +94,7 @@ class _Checksummed:
         crc = 0
         for start in range(0, self.size, _CHECKED_CHUNK_BYTES):
             size = min(_CHECKED_CHUNK_BYTES, self.size - start)
-            crc = zlib.crc32(read_bytes(self._content, start, size), crc)
+            crc = crc32(read_bytes(self._content, start, size), crc)
         return crc
 
     def _check(self, crc: int) -> None:
