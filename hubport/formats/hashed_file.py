@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-CHUNKS_AHEAD = 4
-"""Enough to even out small and large chunks. Each is held until it is hashed and written."""
+from hubport.formats.tensor import BLOCK_BYTES
+
+BYTES_AHEAD = 2 * BLOCK_BYTES
+"""How much may wait to be hashed and written while the next chunk is made."""
 
 
 def write_hashed(path: Path, chunks: Iterable[bytes | memoryview]) -> str:
@@ -18,16 +20,21 @@ def write_hashed(path: Path, chunks: Iterable[bytes | memoryview]) -> str:
         ThreadPoolExecutor(1, "hubport-hash") as hasher,
         ThreadPoolExecutor(1, "hubport-write") as writer,
     ):
-        pending: deque[tuple[Future[None], Future[int]]] = deque()
+        waiting: deque[tuple[int, Future[None], Future[int]]] = deque()
+        held = 0
 
-        def finish_oldest() -> None:
-            for task in pending.popleft():
-                task.result()
+        def finish_oldest() -> int:
+            size, hashing, writing = waiting.popleft()
+            hashing.result()
+            writing.result()
+            return size
 
         for chunk in chunks:
-            pending.append((hasher.submit(digest.update, chunk), writer.submit(stream.write, chunk)))
-            if len(pending) > CHUNKS_AHEAD:
-                finish_oldest()
-        while pending:
+            tasks = hasher.submit(digest.update, chunk), writer.submit(stream.write, chunk)
+            waiting.append((len(chunk), *tasks))
+            held += len(chunk)
+            while held > BYTES_AHEAD:
+                held -= finish_oldest()
+        while waiting:
             finish_oldest()
     return digest.hexdigest()
