@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
+from hubport.formats.protobuf import Schema
 from hubport.formats.source_file import SourceFile
 
 STRING = 7
@@ -26,9 +26,8 @@ DTYPES = {
     23: "uint64",
 }
 
-# Each field is `name:number:type`, and `*` marks a repeated one. A map is its list of entries, as
-# on the wire.
-_SCHEMA = {
+# A map is its list of entries, as on the wire.
+_MESSAGES = {
     "Dimension": "size:1:int64",
     "Shape": "dim:2:*Dimension unknown_rank:3:bool",
     "Extent": "start:1:int64 length:2:int64",
@@ -58,36 +57,12 @@ _SCHEMA = {
     "Trackable": "children:1:*Edge attributes:2:*SavedValue slot_variables:3:*Slot",
     "Trackables": "nodes:1:*Trackable",
 }
+_SCHEMA = Schema(_MESSAGES)
 
 
 def parse(message: str, data: bytes, file: SourceFile) -> Any:
     """`data`, which came from `file`, as the message of that name."""
-    descriptor = _POOL.FindMessageTypeByName(message)
     try:
-        return message_factory.GetMessageClass(descriptor).FromString(data)
+        return _SCHEMA.parse(message, data)
     except DecodeError as error:
         raise file.damaged(f"its {message} message cannot be parsed") from error
-
-
-def _build_pool() -> Any:
-    field_type = descriptor_pb2.FieldDescriptorProto
-    # proto2 would hand over a name that is not UTF-8 as bytes.
-    file = descriptor_pb2.FileDescriptorProto(name="tensorflow.proto", syntax="proto3")
-    for message, fields in _SCHEMA.items():
-        declared = file.message_type.add(name=message)
-        for name, number, kind in (field.split(":") for field in fields.split()):
-            label = field_type.LABEL_REPEATED if kind[0] == "*" else field_type.LABEL_OPTIONAL
-            field = declared.field.add(name=name, number=int(number), label=label)
-            if label == field_type.LABEL_OPTIONAL:  # so that a zero differs from no value
-                field.proto3_optional, field.oneof_index = True, len(declared.oneof_decl)
-                declared.oneof_decl.add(name=f"_{name}")
-            if (kind := kind.lstrip("*")) in _SCHEMA:
-                field.type, field.type_name = field_type.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = field_type.Type.Value(f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return pool
-
-
-_POOL = _build_pool()

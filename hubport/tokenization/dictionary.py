@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import ClassVar
 
@@ -31,9 +32,9 @@ class Dictionary:
     def read(cls, path: Path) -> "Dictionary":
         text = read_text(path)
         # A quarter of a million plain lines take a tenth of the time this way.
-        plain = (*_BUILT_IN, *_PLAIN_LINE.findall(text))
-        if len(set(plain)) == len(_BUILT_IN) + text.count("\n"):
-            return cls(plain)
+        plain = cls((*_BUILT_IN, *_PLAIN_LINE.findall(text)))
+        if len(plain.ids) == len(_BUILT_IN) + text.count("\n"):
+            return plain
         symbols = list(_BUILT_IN)
         seen = set(symbols)
         # Not splitlines(), which also breaks at U+2028 and U+0085: symbols may hold those.
@@ -68,15 +69,19 @@ class Dictionary:
 
     def with_symbols(self, *symbols: str) -> "Dictionary":
         """A dictionary that ends with those of `symbols` that this one lacks."""
-        present = set(symbols).intersection(self.symbols)
-        new = tuple(symbol for symbol in dict.fromkeys(symbols) if symbol not in present)
-        return Dictionary(self.symbols + new) if new else self
+        new = tuple(symbol for symbol in dict.fromkeys(symbols) if symbol not in self)
+        if not new:
+            return self
+        longer = Dictionary(self.symbols + new)
+        # A copy takes a fifth of the time of numbering them anew.
+        vars(longer)["ids"] = {**self.ids, **dict(zip(new, count(len(self)), strict=False))}
+        return longer
 
 
 def _parse(line: str) -> tuple[str, bool]:
-    symbol, count = line.rstrip().rsplit(" ", 1)
-    overwrites = count == _OVERWRITE
+    symbol, frequency = line.rstrip().rsplit(" ", 1)
+    overwrites = frequency == _OVERWRITE
     if overwrites:
-        symbol, count = symbol.rsplit(" ", 1)
-    int(count)  # unused, but a line without one is not from a dictionary
+        symbol, frequency = symbol.rsplit(" ", 1)
+    int(frequency)  # unused, but a line without one is not from a dictionary
     return symbol, overwrites

@@ -1,20 +1,28 @@
 """A SentencePiece model file, read into what matters for segmenting."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from google.protobuf.message import DecodeError
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
 
 from hubport.errors import SourceError
+from hubport.formats.protobuf import Schema
 from hubport.tokenization.text import read_bytes
 
 _Kind = ModelProto.SentencePiece
+# Declared as one message, the list of pieces is merged into a list for each of their fields. That
+# spares Python an object for each piece.
+_COLUMNS = Schema(
+    {"Model": "pieces:1:Pieces", "Pieces": "piece:1:*string score:2:*float type:3:*int32"}
+)
 
 
 @dataclass(frozen=True)
@@ -35,34 +43,38 @@ class Pieces:
 
     @classmethod
     def read(cls, path: Path) -> "Pieces":
+        damaged = SourceError(f"{path} is damaged, or is not a SentencePiece model")
+        content = read_bytes(path)
         try:
-            model = ModelProto.FromString(read_bytes(path))
+            model = ModelProto.FromString(content)
+            columns = _COLUMNS.parse("Model", content).pieces
         except DecodeError as error:
-            raise SourceError(f"{path} is damaged, or is not a SentencePiece model") from error
-        kinds: dict[int, dict[str, float]] = {kind: {} for kind in _Kind.Type.values()}
-        tokens = []
-        for token, kind, score in map(attrgetter("piece", "type", "score"), model.pieces):
-            kinds[kind][token] = score
-            tokens.append(token)
-        scores = kinds[_Kind.NORMAL]
+            raise damaged from error
+        tokens, listed = columns.piece[:], columns.score[:]
+        if len(listed) != len(tokens):  # a score of zero may be left out
+            listed = [piece.score for piece in model.pieces]
+        scores = dict(zip(tokens, listed, strict=False))
+        if len(scores) != len(model.pieces) or len(scores) != len(tokens) or "" in scores:
+            raise damaged
+        kinds: defaultdict[int, list[str]] = defaultdict(list)
+        untrained = (piece for piece in model.pieces if piece.type != _Kind.NORMAL)
+        # They mostly come first, and the walk ends at the last of them.
+        for piece in islice(untrained, sum(kind != _Kind.NORMAL for kind in columns.type)):
+            kinds[piece.type].append(piece.piece)
+            if scores.pop(piece.piece, None) is None:
+                raise damaged
         # The normalizer comes after the pieces, so a file cut between two fields lacks it.
         is_whole = scores and kinds[_Kind.UNKNOWN] and model.HasField("normalizer_spec")
-        is_sound = (
-            sum(map(len, kinds.values())) == len(tokens)
-            and all(tokens)
-            and bytes not in map(type, tokens)  # as protobuf hands over what is not UTF-8
-            and math.isfinite(sum(scores.values()))
-        )
-        if not (is_whole and is_sound):
-            raise SourceError(f"{path} is damaged, or is not a SentencePiece model")
+        if not (is_whole and math.isfinite(sum(scores.values()))):
+            raise damaged
         return cls(
             algorithm=TrainerSpec.ModelType.Name(model.trainer_spec.model_type).lower(),
             tokens=tokens,
-            unknown=next(iter(kinds[_Kind.UNKNOWN])),
+            unknown=kinds[_Kind.UNKNOWN][0],
             scores=scores,
-            user_defined=list(kinds[_Kind.USER_DEFINED]),
-            fallback_bytes=list(kinds[_Kind.BYTE]),
-            disabled=list(kinds[_Kind.UNUSED]),
+            user_defined=kinds[_Kind.USER_DEFINED],
+            fallback_bytes=kinds[_Kind.BYTE],
+            disabled=kinds[_Kind.UNUSED],
             space_is_suffix=model.trainer_spec.treat_whitespace_as_suffix,
             normalizer=model.normalizer_spec,
         )
@@ -70,12 +82,22 @@ class Pieces:
     @cached_property
     def alphabet(self) -> frozenset[str]:
         """The characters that are pieces. Every other one is unknown."""
-        return frozenset(piece for piece in (*self.scores, *self.user_defined) if len(piece) == 1)
+        return frozenset([piece for piece in (*self.scores, *self.user_defined) if len(piece) == 1])
 
     @cached_property
     def characters(self) -> frozenset[str]:
         """Those that trained pieces are spelled with."""
-        return frozenset("".join(self.scores))
+        return frozenset(self._uses)
+
+    def is_within_a_piece(self, character: str) -> bool:
+        """Whether a trained piece holds it beside other characters."""
+        return self._uses.get(character, 0) > (character in self.scores)
+
+    @cached_property
+    def _uses(self) -> dict[str, int]:
+        counts = np.bincount(np.frombuffer("".join(self.scores).encode("utf-32-le"), "<u4"))
+        [codes] = counts.nonzero()
+        return dict(zip(map(chr, codes.tolist()), counts[codes].tolist(), strict=True))
 
     @cached_property
     def joined(self) -> str:

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import filterfalse
+from itertools import filterfalse, repeat
 from pathlib import Path
 
 from hubport.errors import SourceError
@@ -47,12 +47,7 @@ def sentencepiece_tokenizer(
         _refuse_obstacles(pieces, runs)
     merges = pieces.merges()
     made = _made(pieces, merges)
-    vocabulary = Vocabulary.arrange(
-        dictionary,
-        {piece: piece for piece in (*made, *runs, *WHITESPACE)},
-        needed=made,
-        framing=framing,
-    )
+    vocabulary = Vocabulary.by_name(dictionary, [*runs, *WHITESPACE], needed=made, framing=framing)
     vocabulary.require_fit(pieces.scores, model.name)
 
     def pipeline() -> Pipeline:
@@ -115,7 +110,7 @@ def _obstacles(pieces: Pieces, runs: Collection[str]) -> Iterator[str]:
         yield "it has escape_whitespaces off"
     if SPACE not in pieces.alphabet:
         yield f"it has no piece {SPACE!r}"
-    suspects = pieces.scores if WHITESPACE & pieces.characters else ()
+    suspects = pieces.scores if any(map(pieces.is_within_a_piece, WHITESPACE)) else ()
     with_whitespace = filterfalse(WHITESPACE.isdisjoint, (*suspects, *pieces.user_defined))
     if spaced := [piece for piece in with_whitespace if len(piece) > 1]:
         yield f"fairseq would cut its pieces that hold whitespace{examples(spaced)}"
@@ -137,7 +132,7 @@ def _made(pieces: Pieces, merges: Sequence[tuple[str, str]]) -> list[str]:
         buildable = pieces.alphabet | {left + right for left, right in merges}
         trained = [piece for piece in trained if piece in buildable]
     made = (*pieces.user_defined, *pieces.fallback_bytes, *trained)
-    return [piece for piece in made if piece not in WHITESPACE]
+    return list(filterfalse(WHITESPACE.__contains__, made))
 
 
 def _unigram(pieces: Pieces, vocabulary: Vocabulary) -> Step:
@@ -147,12 +142,12 @@ def _unigram(pieces: Pieces, vocabulary: Vocabulary) -> Step:
     floor = min(min(pieces.scores.values()), -1.0)
     if not pieces.incomplete:  # otherwise unknown characters compete, and they score by the floor
         floor *= 16
-    scores = {**pieces.scores, **bonuses}
+    tokens, scores = vocabulary.tokens, {**pieces.scores, **bonuses}
     return {
         "type": "Unigram",
         "unk_id": vocabulary.template.ids[vocabulary.template.roles["unk_token"]],
         "byte_fallback": bool(pieces.fallback_bytes),
-        "vocab": [(token, scores.get(token, floor)) for token in vocabulary.tokens],
+        "vocab": list(zip(tokens, map(scores.get, tokens, repeat(floor)), strict=True)),
     }
 
 

@@ -6,9 +6,9 @@ so such a piece gets an id of its own after the dictionary's: an alias of `<unk>
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import compress, count, repeat
 
 from hubport.errors import SourceError
 from hubport.tokenization.dictionary import BOS, EOS, MASK, PAD, UNK, Dictionary
@@ -63,24 +63,51 @@ class Vocabulary:
         framing: Framing = AS_IN_ROBERTA,
     ) -> "Vocabulary":
         """`pieces` are the tokens by their symbol. Those in `needed` get an id in any case."""
+        ids = dictionary.ids
+        tokens = list(map(pieces.get, dictionary.symbols, repeat("")))
+        dropped = [pieces[symbol] for symbol in needed if symbol not in ids]
+        return cls._completed(dictionary, tokens, dropped, framing)
+
+    @classmethod
+    def by_name(
+        cls,
+        dictionary: Dictionary,
+        optional: Iterable[str],
+        *,
+        needed: Collection[str],
+        framing: Framing,
+    ) -> "Vocabulary":
+        """`arrange` for pieces that are their own symbols, in one pass over a large dictionary."""
+        ids, tokens = dictionary.ids, list(dictionary.symbols)
+        unmatched = set(needed)
+        unmatched.symmetric_difference_update(ids)
+        listed = unmatched & ids.keys()
+        for symbol in listed.difference(optional):
+            tokens[ids[symbol]] = ""
+        dropped = list(filter((unmatched - listed).__contains__, needed))
+        return cls._completed(dictionary, tokens, dropped, framing)
+
+    @classmethod
+    def _completed(
+        cls, dictionary: Dictionary, tokens: list[str], dropped: Iterable[str], framing: Framing
+    ) -> "Vocabulary":
+        """`tokens` has an empty name for each symbol that is no piece."""
         template = _template(dictionary, framing)
         special = {index: token for token, index in template.ids.items()}
-        ids = dictionary.ids
-        has_overwrites = len(ids) < len(dictionary)
-        tokens, foreign = list(map(pieces.get, dictionary.symbols, repeat(""))), []
+        ids, foreign = dictionary.ids, []
         taken = {"", *template.ids}
-        odd = {index for index, token in enumerate(tokens) if token in taken}
-        if has_overwrites:
+        odd = set(compress(count(), map(taken.__contains__, tokens)))
+        if len(ids) < len(dictionary):
             odd |= {i for i, symbol in enumerate(dictionary.symbols) if ids[symbol] != i}
+        pieceless = {dictionary.symbols[index] for index in odd if not tokens[index]}
         for index in sorted(odd - special.keys()):
             symbol = dictionary.symbols[index]
-            if not tokens[index] and not _PADDING_OR_TAG.fullmatch(symbol):
+            if symbol in pieceless and not _PADDING_OR_TAG.fullmatch(symbol):
                 foreign.append(symbol)
             # No text reaches a model with a space in it, so none can match this name.
             tokens[index] = f"{symbol} (unused {index})"
         for index, token in special.items():
             tokens[index] = token
-        dropped = (pieces[symbol] for symbol in needed if symbol not in ids)
         tokens.extend(token for token in dropped if token not in template.ids)
         return cls(tokens, template, len(tokens) - len(dictionary), foreign)
 

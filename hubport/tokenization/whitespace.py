@@ -12,8 +12,7 @@ from hubport.tokenization.vocabulary import AS_IN_ROBERTA, UNUSED, Framing, Voca
 def whitespace_tokenizer(
     dictionary: Dictionary, *, max_length: int, framing: Framing = AS_IN_ROBERTA
 ) -> Tokenizer:
-    words = {symbol: symbol for symbol in dictionary.symbols}
-    vocabulary = Vocabulary.arrange(dictionary, words, needed=(), framing=framing)
+    vocabulary = Vocabulary.by_name(dictionary, dictionary.symbols, needed=(), framing=framing)
     pipeline = Pipeline(
         model={"type": "WordLevel", "vocab": vocabulary.ids, "unk_token": UNK},
         pre_tokenizers=[split(one_of(WHITESPACE) + "+", "Removed")],
