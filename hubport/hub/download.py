@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from huggingface_hub import HfApi, constants
+from huggingface_hub.errors import RevisionResolutionError
 
 from hubport.errors import UsageError
 from hubport.hub.client import PassingError, check_repo_id
@@ -129,9 +130,10 @@ def _snapshot(
 ) -> Path:
     def attempt(api: HfApi) -> Path:
         info = None if constants.is_offline_mode() else api.model_info(repo, revision=revision)
+        known = info and _cached_revision(api, repo, revision, info.sha)
         folder = Path(
             api.snapshot_download(
-                repo, revision=revision, allow_patterns=patterns, ignore_patterns=list(but)
+                repo, revision=known or revision, allow_patterns=patterns, ignore_patterns=list(but)
             )
         )
         if info is None:
@@ -148,3 +150,11 @@ def _snapshot(
     check_repo_id(repo)
     name = f"{repo} at {revision}" if revision else repo
     return insisting(f"download {name}", attempt, progress)
+
+
+def _cached_revision(api: HfApi, repo: str, revision: str | None, commit: str | None) -> str | None:
+    """If the cache knows `revision` as this commit, the client need not ask the Hub once more."""
+    with suppress(RevisionResolutionError):
+        cached = api.resolve_revision(repo, revision=revision, local_files_only=True)
+        return cached if cached.resolved == commit else None
+    return None
