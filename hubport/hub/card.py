@@ -1,11 +1,9 @@
 """The model card, rendered from a manifest."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
-from jinja2 import StrictUndefined, TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from hubport.errors import UsageError
 from hubport.hub.card_section import SECTION_END, SECTION_START
@@ -13,6 +11,9 @@ from hubport.hub.markdown import FILTERS, render
 from hubport.location import HUB_ID
 from hubport.manifest import Manifest
 from hubport.recipe import CardOptions
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 SECTIONS = {
     "verdict": "verdict.md.jinja",
@@ -87,6 +88,8 @@ def _render_users(manifest: Manifest, repo: str | None, sections: dict[str, str]
 def _read_template(options: CardOptions) -> str | None:
     if options.template is None:
         return None
+    from jinja2 import TemplateError
+
     try:
         _sandbox().parse(text := options.template.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeDecodeError, TemplateError) as error:
@@ -94,7 +97,10 @@ def _read_template(options: CardOptions) -> str | None:
     return text
 
 
-def _sandbox() -> ImmutableSandboxedEnvironment:
-    environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
-    environment.filters.update(FILTERS)
-    return environment
+def _sandbox() -> "Environment":
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
+    sandbox.filters.update(FILTERS)
+    return sandbox

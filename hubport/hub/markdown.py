@@ -3,11 +3,12 @@
 import json
 import re
 from functools import cache
-from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from typing import TYPE_CHECKING, Any
 
 from hubport.manifest import EVIDENCE_NAME, PLOT_NAME, Summary
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 LONGEST_VALUE = 120
 
@@ -46,7 +47,9 @@ def single_spaced(text: str) -> str:
 
 
 @cache
-def environment() -> Environment:
+def environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # `inspect` renders nothing
+
     made = Environment(
         loader=PackageLoader("hubport.hub"),
         undefined=StrictUndefined,
