@@ -15,9 +15,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports and vocabularies make millions of objects and next to no garbage.
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
     # Threads that stream and hash need the interpreter often, and only for a moment.
     sys.setswitchinterval(0.0002)
+    # numpy starts threads that would spin, on the cores that hash, for work that never comes.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
         app(prog_name="hubport")
     finally:

@@ -7,4 +7,4 @@ here and cancel out. They run on Python 3.8 and later.
 import gc
 
 if __name__ == "workers":  # in a process of its own, where imports make millions of objects
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
