@@ -20,8 +20,6 @@ from hubport.reference.workers.recording import Batch, Recording, as_array
 
 SIDES = ("query", "document")
 TEXT_SHOWN = 40
-BATCHES = {"query": 32, "document": 3}
-"""Queries have one length. Documents are sorted by theirs, so few are padded to the longest."""
 _ASPECTS = {"ids": "the ids", "attended": "the attention mask", "scored": "the skipped tokens"}
 
 
@@ -93,8 +91,7 @@ def _check_outputs(model: Any, recording: Recording) -> Iterator[Check]:
     for side, encode in zip(SIDES, (model.encode_query, model.encode_document), strict=True):
         name = f"{side}_embeddings"
         [batch] = (each for each in recording.batches if name in each.outputs)
-        texts = _texts(batch, recording)
-        vectors[side] = encode(texts, batch_size=BATCHES[side], show_progress_bar=False)
+        vectors[side] = _encoded(encode, _texts(batch, recording))
         output, scored = batch.outputs[name], batch.inputs[f"{side}_scored"].ravel()
         table = np.zeros((len(scored), output.shape[-1]), np.float32)
         table[scored] = np.concatenate([as_array(each) for each in vectors[side]])
@@ -105,6 +102,12 @@ def _check_outputs(model: Any, recording: Recording) -> Iterator[Check]:
     scores = output.cut(scores)
     yield (maxsim := compare_output("MaxSim", [scores], [output.values]))
     yield _check_ranking(scores, output.values, tie=maxsim.tolerance or 0.0)
+
+
+def _encoded(encode: Callable[..., Any], texts: list[str]) -> list[Any]:
+    """The last text is too long on purpose. It runs alone, or all would be padded to its length."""
+    parts = (texts[:-1], texts[-1:])
+    return [vectors for part in parts for vectors in encode(part, show_progress_bar=False)]
 
 
 def _check_ranking(ours: Array, theirs: Array, *, tie: float) -> Check:
