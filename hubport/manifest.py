@@ -1,6 +1,5 @@
 """`hubport.json`: what was converted into what, and how that was proved."""
 
-import hashlib
 import json
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
@@ -9,7 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, model_validator
 
 from hubport.errors import SourceError
-from hubport.formats.tensor import BLOCK_BYTES
+from hubport.hashing import sha256_of as sha256_of  # released under this name too
 from hubport.mapping.settings import Origin
 from hubport.parity.report import Report, Verdict
 from hubport.parity.target import Library
@@ -150,12 +149,3 @@ class Manifest(_Record):
 def tool_versions(library: Library, *, verified: bool) -> dict[str, str]:
     used = {"tokenizers", "torch", "transformers", library} if verified else {"tokenizers"}
     return {"hubport": __version__} | {name: version(name) for name in sorted(used - {"pytorch"})}
-
-
-def sha256_of(path: Path) -> str:
-    """In large blocks: after each, a thread must wait for its turn at the interpreter."""
-    digest, block = hashlib.sha256(), memoryview(bytearray(BLOCK_BYTES))
-    with path.open("rb", buffering=0) as file:
-        while count := file.readinto(block):
-            digest.update(block[:count])
-    return digest.hexdigest()

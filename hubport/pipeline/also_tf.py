@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hubport.manifest import sha256_of
+from hubport.hashing import sha256_of
 from hubport.output import Output
 from hubport.parity.outputs import compare_output
 from hubport.parity.report import Check

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from pathlib import Path
 
+from hubport.hashing import sha256_of
 from hubport.hub.card import check_card_options, render_card, with_card
 from hubport.hub.card_section import has_own_text, merge_card
 from hubport.hub.plot import render_plot
@@ -13,7 +14,6 @@ from hubport.manifest import (
     PLOT_NAME,
     Manifest,
     Summary,
-    sha256_of,
     tool_versions,
 )
 from hubport.output import Output

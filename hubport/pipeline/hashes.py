@@ -5,9 +5,10 @@ from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 
+from hubport.apart import apart
 from hubport.background import in_background
 from hubport.formats.tf_bundle import data_shards
-from hubport.manifest import sha256_of
+from hubport.hashing import sha256_of, sha256_of_each
 from hubport.origins.recognise import find_checkpoint
 
 
@@ -19,7 +20,8 @@ class Hashes:
     def ahead_of_planning(cls, source: Path) -> "Hashes":
         """Start on the weights in `source`: planning leaves a core idle."""
         hashes, checkpoint = cls(), find_checkpoint(source)
-        hashes.start(checkpoint, *data_shards(checkpoint))
+        paths = [checkpoint, *data_shards(checkpoint)]
+        hashes._started = dict.fromkeys(paths, in_background(partial(_hash_apart, paths)))
         return hashes
 
     def start(self, *paths: Path) -> None:
@@ -33,3 +35,9 @@ class Hashes:
 
 def _hash_all(paths: list[Path]) -> dict[Path, str]:
     return {path: sha256_of(path) for path in paths}
+
+
+def _hash_apart(paths: list[Path]) -> dict[Path, str]:
+    """Planning holds the interpreter for so long that a thread would mostly wait."""
+    real = [path.resolve() for path in paths]  # /dev/stdin is another file to another process
+    return dict(zip(paths, apart(sha256_of_each, real), strict=True))

@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 
 from hubport.cache import cache_folder
 from hubport.errors import SourceError, UsageError
-from hubport.manifest import Manifest, sha256_of, tool_versions
+from hubport.hashing import sha256_of
+from hubport.manifest import Manifest, tool_versions
 from hubport.output import Output
 from hubport.pipeline.converting import carry_out
 from hubport.pipeline.hashes import Hashes

@@ -16,8 +16,8 @@ from filelock import FileLock, Timeout
 from hubport.cache import cache_folder
 from hubport.errors import SourceError
 from hubport.formats.source_file import SourceFile
+from hubport.hashing import sha256_of
 from hubport.location import is_telling
-from hubport.manifest import sha256_of
 from hubport.progress import SILENT, Progress
 from hubport.pull.remote import Remote, TransientError
 

@@ -10,13 +10,15 @@ result within the fences. The few rules that this gets wrong are then spelled ou
 import base64
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import filterfalse
+from functools import cache, lru_cache, partial
+from itertools import chain, filterfalse
+from operator import itemgetter
 
 from tokenizers.normalizers import NFC
 
+from hubport.apart import apart
 from hubport.errors import SourceError
 from hubport.tokenization.rule_table import read_rules
 from hubport.tokenization.steps import ANY_CHARACTER, Step, longest_of, one_of, replace
@@ -24,6 +26,8 @@ from hubport.tokenization.steps import ANY_CHARACTER, Step, longest_of, one_of, 
 # Unassigned code points that Unicode reserves as invisible controls. Each ends a grapheme.
 _FENCE, _GAP = "\U000e0f00", "\U000e0f01"
 _STAND_INS = [chr(code) for code in range(0xE0F02, 0xE1000)]
+_LARGE_BYTES = 100_000
+"""NFKC's rules take twice this."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ def rewriting(charsmap: bytes, protected: tuple[str, ...]) -> Rewriting:
     """`protected` are the user-defined symbols, which no rule may touch."""
     if not charsmap:
         return Rewriting()
+    if len(charsmap) < _LARGE_BYTES:
+        return _rewriting(charsmap, protected)
+    return apart(_rewriting, charsmap, protected)  # or no tensor would stream for half a second
+
+
+def _rewriting(charsmap: bytes, protected: tuple[str, ...]) -> Rewriting:
     sequences = read_rules(charsmap)
     singles = {source: sequences.pop(source) for source in [s for s in sequences if len(s) == 1]}
     composes = _may_compose(singles)
@@ -63,7 +73,7 @@ def _end_of_match(
 ) -> str:
     """Where a fence goes. A lone character needs none unless the next might join it."""
     matches = [longest_of(protected)] if protected else []
-    continuations = set("".join(source[1:] for source in sequences))
+    continuations = set(chain.from_iterable(set(map(itemgetter(slice(1, None)), sequences))))
     if sequences:
         # The lookahead spares ordinary text a walk through the whole pattern.
         matches.append(f"(?={ANY_CHARACTER}{one_of(continuations)}){longest_of(sequences)}")
@@ -91,12 +101,10 @@ def _irregular(
 ) -> list[tuple[list[str], str]]:
     """The rules that mapping and composing do not reproduce: sources by target, longest first."""
     table = str.maketrans(dict(singles))
-    results = _FENCE.join(rules).translate(table).split(_FENCE) if rules else []
+    results: Iterable[str] = _FENCE.join(rules).translate(table).split(_FENCE) if rules else []
     if composes:
         # tokenizers' own NFC, which knows an older Unicode than Python's.
-        nfc = NFC()
-        composed = {result: nfc.normalize_str(result) for result in set(results)}
-        results = [composed[result] for result in results]
+        results = map(cache(NFC().normalize_str), results)
     groups: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
     for (source, target), result in zip(rules.items(), results, strict=True):
         if result != target:

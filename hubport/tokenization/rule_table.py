@@ -42,11 +42,14 @@ class _Trie:
 
     def rules(self) -> tuple[bytes, list[str]]:
         """The sources, each after a zero, and their targets."""
-        return self._below(self._node_after(0))
+        try:
+            return self._below(self._node_after(0))
+        finally:
+            self._below.cache_clear()  # it holds `self`, so nothing else would free it soon
 
     def _walk(self, node: int) -> tuple[bytes, list[str]]:
         sources, targets = [], []
-        for label in self._labels[node]:
+        for label in sorted(self._labels[node]):
             child = self._node_after(edge := node ^ label)
             endings, theirs = self._below(child)
             if self._units[edge] & _ENDS_RULE:

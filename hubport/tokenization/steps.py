@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
-from itertools import groupby
+from itertools import filterfalse, groupby
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -61,9 +61,9 @@ def longest_of(words: Iterable[str]) -> str:
             return branches and f"(?:{branches})?"
         return branches if len(heads) == 1 else f"(?:{branches})"
 
-    every = sorted(dict.fromkeys(words))
-    long = [word for word in reversed(every) if len(word) > _DEEPEST_TRIE]
-    short = tuple(word for word in every if len(word) <= _DEEPEST_TRIE)
+    every = sorted(words)
+    long = dict.fromkeys(word for word in reversed(every) if len(word) > _DEEPEST_TRIE)
+    short = tuple(filterfalse(long.__contains__, every) if long else every)
     return f"(?:{'|'.join([*map(literal, long), *([pattern(short)] if short else [])])})"
 
 

@@ -1,0 +1,20 @@
+"""The SHA-256 of files."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+_BLOCK_BYTES = 4 << 20
+
+
+def sha256_of(path: Path) -> str:
+    """In large blocks: after each, a thread must wait for its turn at the interpreter."""
+    digest, block = hashlib.sha256(), memoryview(bytearray(_BLOCK_BYTES))
+    with path.open("rb", buffering=0) as file:
+        while count := file.readinto(block):
+            digest.update(block[:count])
+    return digest.hexdigest()
+
+
+def sha256_of_each(paths: Iterable[Path]) -> list[str]:
+    return list(map(sha256_of, paths))
