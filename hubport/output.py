@@ -1,6 +1,8 @@
 """A conversion as it is stored: in its final dtype, described, and written to a folder."""
 
+import ctypes
 import hashlib
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -96,6 +98,7 @@ class Output:
         if self.conversion.target.library == "transformers":  # the others read a single file
             shard_bytes = self.recipe.max_shard_size
         config = json_bytes({key: setting.value for key, setting in self.config.items()})
+        _release_freed_memory()
         small = in_background(lambda: self.kept or {"config.json": config, **self.conversion.files})
         with progress.step("Writing weights", total) as advance:
             self.conversion.plan.check_duplicates()
@@ -107,6 +110,12 @@ class Output:
             (folder / name).write_bytes(content)
             hashes[name] = hashlib.sha256(content).hexdigest()
         return dict(sorted(hashes.items()))
+
+
+def _release_freed_memory() -> None:
+    """Planning a large vocabulary frees some 60 MB, which glibc would keep from other threads."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _finite(name: str, tensor: Tensor) -> Tensor:

@@ -1,8 +1,10 @@
 """A SentencePiece model file, read into what matters for segmenting."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -76,7 +78,7 @@ class Pieces:
             fallback_bytes=kinds[_Kind.BYTE],
             disabled=kinds[_Kind.UNUSED],
             space_is_suffix=model.trainer_spec.treat_whitespace_as_suffix,
-            normalizer=model.normalizer_spec,
+            normalizer=deepcopy(model.normalizer_spec),  # a part would keep the whole in memory
         )
 
     @cached_property
@@ -87,17 +89,14 @@ class Pieces:
     @cached_property
     def characters(self) -> frozenset[str]:
         """Those that trained pieces are spelled with."""
-        return frozenset(self._uses)
+        is_used = np.zeros(sys.maxunicode + 1, bool)
+        is_used[np.frombuffer("".join(self.scores).encode("utf-32-le"), "<u4")] = True
+        return frozenset(map(chr, np.flatnonzero(is_used).tolist()))
 
     def is_within_a_piece(self, character: str) -> bool:
         """Whether a trained piece holds it beside other characters."""
-        return self._uses.get(character, 0) > (character in self.scores)
-
-    @cached_property
-    def _uses(self) -> dict[str, int]:
-        counts = np.bincount(np.frombuffer("".join(self.scores).encode("utf-32-le"), "<u4"))
-        [codes] = counts.nonzero()
-        return dict(zip(map(chr, codes.tolist()), counts[codes].tolist(), strict=True))
+        is_used = character in self.characters
+        return is_used and "".join(self.scores).count(character) > (character in self.scores)
 
     @cached_property
     def joined(self) -> str:

@@ -91,6 +91,8 @@ def without_mark(content: bytes) -> bytes:
 
 def with_line_feeds(content: bytes) -> bytes:
     """A carriage return alone ends lines only where nothing else does."""
+    if b"\r" not in content:
+        return content
     return content.replace(b"\r\n" if b"\n" in content else b"\r", b"\n")
 
 

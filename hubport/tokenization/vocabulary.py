@@ -81,10 +81,10 @@ class Vocabulary:
         ids, tokens = dictionary.ids, list(dictionary.symbols)
         unmatched = set(needed)
         unmatched.symmetric_difference_update(ids)
-        listed = unmatched & ids.keys()
-        for symbol in listed.difference(optional):
+        unneeded = unmatched & ids.keys()
+        for symbol in unneeded.difference(optional):
             tokens[ids[symbol]] = ""
-        dropped = list(filter((unmatched - listed).__contains__, needed))
+        dropped = list(filter((unmatched - unneeded).__contains__, needed))
         return cls._completed(dictionary, tokens, dropped, framing)
 
     @classmethod
