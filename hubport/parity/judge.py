@@ -1,7 +1,6 @@
 """Hands a folder to the comparison for its library."""
 
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 
 from hubport.location import is_utf8
@@ -10,7 +9,6 @@ from hubport.parity.report import Check, Report, failing_as
 from hubport.parity.target import Target
 from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Recording
-from hubport.reference.workers.unused_imports import putting_off_unused_imports
 from hubport.scratch import scratch_folder
 
 
@@ -33,12 +31,9 @@ def _judge(
     if refused:
         return Report.of(original(), device.name, refused)
     if target.library == "sentence-transformers":
-        with putting_off_unused_imports():
-            from hubport.parity.colbert import compare_colbert
+        from hubport.parity.colbert import compare_colbert
 
         return compare_colbert(folder, original, device)
-    with putting_off_unused_imports():
-        import_module("transformers.modeling_utils")  # which any model's class will import
     from hubport.parity.compare import compare
 
     return compare(folder, target, original, device)

@@ -73,7 +73,7 @@ class Dictionary:
         if not new:
             return self
         longer = Dictionary(self.symbols + new)
-        # A copy takes a fifth of the time of numbering them anew.
+        # Fills the cached property: a copy takes a fifth of the time of numbering anew.
         vars(longer)["ids"] = {**self.ids, **dict(zip(new, count(len(self)), strict=False))}
         return longer
 

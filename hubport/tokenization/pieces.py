@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -46,25 +46,16 @@ class Pieces:
     @classmethod
     def read(cls, path: Path) -> "Pieces":
         damaged = SourceError(f"{path} is damaged, or is not a SentencePiece model")
-        content = read_bytes(path)
         try:
-            model = ModelProto.FromString(content)
-            columns = _COLUMNS.parse("Model", content).pieces
+            model = ModelProto.FromString(read_bytes(path))
+            tokens, listed, kinds = _columns(model)
         except DecodeError as error:
             raise damaged from error
-        tokens, listed = columns.piece[:], columns.score[:]
-        if len(listed) != len(tokens):  # a score of zero may be left out
-            listed = [piece.score for piece in model.pieces]
         scores = dict(zip(tokens, listed, strict=False))
-        if len(scores) != len(model.pieces) or len(scores) != len(tokens) or "" in scores:
+        if len(scores) < len(model.pieces) or "" in scores:
             raise damaged
-        kinds: defaultdict[int, list[str]] = defaultdict(list)
-        untrained = (piece for piece in model.pieces if piece.type != _Kind.NORMAL)
-        # They mostly come first, and the walk ends at the last of them.
-        for piece in islice(untrained, sum(kind != _Kind.NORMAL for kind in columns.type)):
-            kinds[piece.type].append(piece.piece)
-            if scores.pop(piece.piece, None) is None:
-                raise damaged
+        for token in chain.from_iterable(kinds.values()):
+            del scores[token]
         # The normalizer comes after the pieces, so a file cut between two fields lacks it.
         is_whole = scores and kinds[_Kind.UNKNOWN] and model.HasField("normalizer_spec")
         if not (is_whole and math.isfinite(sum(scores.values()))):
@@ -120,6 +111,21 @@ class Pieces:
         ranked = sorted(self.scores, key=self.scores.__getitem__, reverse=True)
         ranks = {piece: rank for rank, piece in enumerate(ranked)}
         return [merge for piece in ranked if (merge := _last_merge(piece, ranks))]
+
+
+def _columns(model: Any) -> tuple[list[str], list[float], defaultdict[int, list[str]]]:
+    """The tokens, their scores, and by kind those that training did not find."""
+    # Written anew, no piece has a field twice. So a column that is long enough is in step.
+    model.DiscardUnknownFields()
+    columns = _COLUMNS.parse("Model", model.SerializeToString()).pieces
+    has_all_scores = len(columns.score) == len(model.pieces)  # a zero may be left out
+    scores = columns.score[:] if has_all_scores else [piece.score for piece in model.pieces]
+    kinds = defaultdict(list)
+    untrained = (piece for piece in model.pieces if piece.type != _Kind.NORMAL)
+    count = sum(kind != _Kind.NORMAL for kind in columns.type)
+    for piece in islice(untrained, count):  # they mostly come first, so this ends early
+        kinds[piece.type].append(piece.piece)
+    return columns.piece[:], scores, kinds
 
 
 def _last_merge(piece: str, ranks: Mapping[str, int]) -> tuple[str, str] | None:

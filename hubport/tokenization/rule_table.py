@@ -49,7 +49,7 @@ class _Trie:
 
     def _walk(self, node: int) -> tuple[bytes, list[str]]:
         sources, targets = [], []
-        for label in sorted(self._labels[node]):
+        for label in sorted(self._labels[node]):  # sorting the rules is then quick
             child = self._node_after(edge := node ^ label)
             endings, theirs = self._below(child)
             if self._units[edge] & _ENDS_RULE:

@@ -80,7 +80,7 @@ class Vocabulary:
         """`arrange` for pieces that are their own symbols, in one pass over a large dictionary."""
         ids, tokens = dictionary.ids, list(dictionary.symbols)
         unmatched = set(needed)
-        unmatched.symmetric_difference_update(ids)
+        unmatched.symmetric_difference_update(ids)  # the few that are needed or listed, not both
         unneeded = unmatched & ids.keys()
         for symbol in unneeded.difference(optional):
             tokens[ids[symbol]] = ""

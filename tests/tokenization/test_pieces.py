@@ -32,6 +32,17 @@ def test_a_piece_keeps_its_kind_and_score_wherever_it_stands(tmp_path):
     assert pieces.normalizer.name == "identity"
 
 
+def test_a_score_given_twice_does_not_make_up_for_one_that_is_left_out(tmp_path):
+    first, last = (
+        ModelProto.SentencePiece(piece="c", score=s).SerializeToString() for s in (-2, -3)
+    )
+    twice = b"\n" + bytes([len(first + last[3:])]) + first + last[3:]
+
+    pieces = read(tmp_path, UNKNOWN, A, {"piece": "b"}, change=lambda content: twice + content)
+
+    assert pieces.scores == {"c": -3, "a": -1, "b": 0}
+
+
 @pytest.mark.parametrize(
     "odd",
     [
