@@ -6,6 +6,7 @@ import os
 import sys
 
 from hubport.cli.commands import app
+from hubport.reference.workers.unused_imports import putting_off_unused_imports
 
 
 def main() -> None:
@@ -21,6 +22,7 @@ def main() -> None:
     # numpy starts threads that would spin, on the cores that hash, for work that never comes.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
-        app(prog_name="hubport")
+        with putting_off_unused_imports():
+            app(prog_name="hubport")
     finally:
         gc.freeze()  # or the interpreter would search all of torch for cycles on its way out

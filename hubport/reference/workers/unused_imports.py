@@ -1,7 +1,7 @@
 """Putting off the import of functions that the frameworks import and parity never calls.
 
 transformers, sentence-transformers and colbert-ai take a few from scipy and sklearn, for losses,
-metrics and clustering. That costs each side about a second. They still work if they are called.
+metrics and clustering. That costs each side about a second. Each is imported if it is called.
 """
 
 from __future__ import annotations
@@ -26,7 +26,10 @@ _FUNCTIONS = {
 
 @contextmanager
 def putting_off_unused_imports() -> Iterator[None]:
-    """Only a `from … import` that takes nothing but such functions is put off."""
+    """Only a `from … import` that takes nothing but such functions is put off.
+
+    The stand-ins outlive the block, so this is for hubport's own processes, and not for a caller's.
+    """
     real = builtins.__import__
 
     def import_or_put_off(
