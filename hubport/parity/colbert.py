@@ -20,6 +20,8 @@ from hubport.reference.workers.recording import Batch, Recording, as_array
 
 SIDES = ("query", "document")
 TEXT_SHOWN = 40
+TEXTS_PER_BATCH = 7
+"""They are sorted by length, so that half of them are padded to much less than the longest."""
 _ASPECTS = {"ids": "the ids", "attended": "the attention mask", "scored": "the skipped tokens"}
 
 
@@ -106,8 +108,8 @@ def _check_outputs(model: Any, recording: Recording) -> Iterator[Check]:
 
 def _encoded(encode: Callable[..., Any], texts: list[str]) -> list[Any]:
     """The last text is too long on purpose. It runs alone, or all would be padded to its length."""
-    parts = (texts[:-1], texts[-1:])
-    return [vectors for part in parts for vectors in encode(part, show_progress_bar=False)]
+    options = {"batch_size": TEXTS_PER_BATCH, "show_progress_bar": False}
+    return [*encode(texts[:-1], **options), *encode(texts[-1:], **options)]
 
 
 def _check_ranking(ours: Array, theirs: Array, *, tie: float) -> Check:

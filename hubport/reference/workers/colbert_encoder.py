@@ -6,7 +6,9 @@ A batch holds queries or documents, and the names of its inputs and outputs say 
 from __future__ import annotations
 
 from importlib.metadata import version
+from typing import Any
 
+import numpy as np
 import torch
 
 from . import devices, torch_loading
@@ -40,7 +42,7 @@ class ColbertEncoder:
         documents = self._tokenize("document", self.documents, probes)
 
         query_vectors = self.model.queryFromText(self.queries).cpu()
-        document_vectors = self._embed_documents()
+        document_vectors = self._embed_documents(documents.inputs["document_attended"])
         scored = documents.inputs["document_scored"]
         queries.outputs["query_embeddings"] = Output.of(query_vectors)
         documents.outputs["document_embeddings"] = Output.of(document_vectors, where=scored)
@@ -55,13 +57,14 @@ class ColbertEncoder:
     def round_weights(self, dtype: str) -> None:
         torch_loading.round_weights(self.model, dtype)
 
-    def _embed_documents(self) -> torch.Tensor:
-        """The long one runs alone, or all would be padded to its length."""
-        short, long = (
-            self.model.docFromText(d).cpu() for d in (self.documents[:-1], self.documents[-1:])
-        )
-        padding = (0, 0, 0, long.shape[1] - short.shape[1])
-        return torch.cat([torch.nn.functional.pad(short, padding), long])
+    def _embed_documents(self, attended: Any) -> torch.Tensor:
+        """In two padded batches by length, and the longest alone: padding costs as text does."""
+        order = attended.sum(axis=1).argsort()
+        vectors = torch.zeros(*attended.shape, self.model.colbert_config.dim)
+        for rows in (*np.array_split(order[:-1], 2), order[-1:]):
+            embedded = self.model.docFromText([self.documents[row] for row in rows]).cpu()
+            vectors[rows, : embedded.shape[1]] = embedded
+        return vectors
 
     def _tokenize(self, side: str, texts: list[str], probes: list[Probe]) -> Batch:
         """A batch without outputs, whose texts are added to `probes`."""
