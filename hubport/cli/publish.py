@@ -1,5 +1,6 @@
 """`hubport publish`, of one model or of all in hubport.yaml."""
 
+import gc
 from dataclasses import asdict
 from typing import Annotated
 
@@ -92,6 +93,7 @@ def _publish_all(jobs: "dict[str, hubport.Job]", terminal: Terminal) -> None:
         with terminal.part() as document:
             _publish(repo, job, terminal)
         results.append({"repo": repo, **document})
+        gc.collect()  # a cycle may hold the model, whose memory the next one needs
     terminal.show(Group("", views.publications(results)), {"models": results})
     if failures := [result["error"] for result in results if "error" in result]:
         message = f"{len(failures)} of {len(results)} models were not published"
