@@ -16,5 +16,5 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
-def sha256_of_each(paths: Iterable[Path]) -> list[str]:
-    return list(map(sha256_of, paths))
+def sha256_of_each(paths: Iterable[Path]) -> dict[Path, str]:
+    return {path: sha256_of(path) for path in paths}

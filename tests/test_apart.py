@@ -19,7 +19,8 @@ def test_hubports_own_functions_are_found_from_any_folder(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("hubport.hashing.sha256_of", None)  # so that it cannot be done here
 
-    assert apart(sha256_of_each, [tmp_path / "hubport.py"]) == [sha256_of(tmp_path / "hubport.py")]
+    path = tmp_path / "hubport.py"
+    assert apart(sha256_of_each, [path]) == {path: sha256_of(path)}
 
 
 def test_an_error_is_raised_as_usual(tmp_path, capfd):

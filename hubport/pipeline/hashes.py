@@ -8,7 +8,7 @@ from pathlib import Path
 from hubport.apart import apart
 from hubport.background import in_background
 from hubport.formats.tf_bundle import data_shards
-from hubport.hashing import sha256_of, sha256_of_each
+from hubport.hashing import sha256_of_each
 from hubport.origins.recognise import find_checkpoint
 
 
@@ -26,18 +26,15 @@ class Hashes:
 
     def start(self, *paths: Path) -> None:
         if new := [path for path in paths if path not in self._started]:
-            self._started |= dict.fromkeys(new, in_background(partial(_hash_all, new)))
+            self._started |= dict.fromkeys(new, in_background(partial(sha256_of_each, new)))
 
     def of(self, sources: Mapping[str, Path]) -> dict[str, str]:
         self.start(*sources.values())
         return {name: self._started[path].result()[path] for name, path in sources.items()}
 
 
-def _hash_all(paths: list[Path]) -> dict[Path, str]:
-    return {path: sha256_of(path) for path in paths}
-
-
 def _hash_apart(paths: list[Path]) -> dict[Path, str]:
     """Planning holds the interpreter for so long that a thread would mostly wait."""
-    real = [path.resolve() for path in paths]  # /dev/stdin is another file to another process
-    return dict(zip(paths, apart(sha256_of_each, real), strict=True))
+    real = {path: path.resolve() for path in paths}  # /dev/stdin differs in another process
+    hashes = apart(sha256_of_each, list(real.values()))
+    return {path: hashes[real[path]] for path in paths}
