@@ -21,6 +21,8 @@ def main() -> None:
     sys.setswitchinterval(0.0002)
     # numpy starts threads that would spin, on the cores that hash, for work that never comes.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # So would torch's, between two operations, on the cores that run the original.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         with putting_off_unused_imports():
             app(prog_name="hubport")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,11 @@ from sentence_transformers.multi_vector_encoder.modules import MultiVectorMask
 from hubport.formats.tensor import Array
 from hubport.parity.converted import quiet_transformers
 from hubport.parity.outputs import compare_output
+from hubport.parity.probes import TEXTS
 from hubport.parity.report import Check, Report, failing_as
-from hubport.reference.workers.devices import Device
+from hubport.reference.workers.colbert_texts import short_texts
+from hubport.reference.workers.devices import CPU, Device
+from hubport.reference.workers.precision import full_precision
 from hubport.reference.workers.recording import Batch, Recording, as_array
 
 SIDES = ("query", "document")
@@ -24,11 +28,14 @@ TEXTS_PER_BATCH = 7
 """They are sorted by length, so that half of them are padded to much less than the longest."""
 _ASPECTS = {"ids": "the ids", "attended": "the attention mask", "scored": "the skipped tokens"}
 
+Embedded = dict[tuple[str, ...], list[Any]]
+"""The vectors of some texts, by the side and those texts."""
+
 
 def compare_colbert(
     folder: Path, original: Callable[[], Recording], device: Device | None = None
 ) -> Report:
-    """Judge `folder`. It is loaded before `original` is called, so that both can work at once."""
+    """Judge `folder`. It gets to work before `original` is called, so that both work at once."""
     device = device or Device()
     checks: list[Check] = []
     with quiet_transformers():
@@ -41,16 +48,27 @@ def compare_colbert(
                 trust_remote_code=False,
                 model_kwargs={"dtype": torch.float32, "use_safetensors": True},
             )
+        ahead = _embedded_ahead(model, device) if model is not None else {}
         recording = original()
         if model is not None:
             for side in SIDES:
                 with failing_as(f"{side} ids", checks, folder):
                     checks.append(_check_tokens(model, side, recording))
             with failing_as("outputs", checks, folder):
-                checks += device.run(model, lambda: list(_check_outputs(model, recording)))
+                checks += device.run(model, lambda: list(_check_outputs(model, recording, ahead)))
             with failing_as("colbert-ai's files", checks, folder):
                 checks.append(_check_colbert_files(model, folder))
     return Report.of(recording, device.name, checks)
+
+
+def _embedded_ahead(model: Any, device: Device) -> Embedded:
+    """The texts that the original is expected to choose. Its recording has the last word."""
+    if device.name != CPU:  # a GPU is quick, and all that it computed may have to be dropped
+        return {}
+    expected = {side: short_texts(TEXTS, side) for side in SIDES}
+    with suppress(Exception), full_precision():  # what fails here fails again in its own check
+        return {(side, *texts): _embed(model, side, texts) for side, texts in expected.items()}
+    return {}
 
 
 def _check_tokens(model: Any, side: str, recording: Recording) -> Check:
@@ -87,13 +105,15 @@ def _difference(ours: Array, theirs: Array, texts: list[str]) -> str | None:
     return None
 
 
-def _check_outputs(model: Any, recording: Recording) -> Iterator[Check]:
+def _check_outputs(model: Any, recording: Recording, ahead: Embedded) -> Iterator[Check]:
     """A recording may hold only some rows of an output, so each is computed whole and then cut."""
     vectors = {}
-    for side, encode in zip(SIDES, (model.encode_query, model.encode_document), strict=True):
+    for side in SIDES:
         name = f"{side}_embeddings"
         [batch] = (each for each in recording.batches if name in each.outputs)
-        vectors[side] = _encoded(encode, _texts(batch, recording))
+        *short, too_long = _texts(batch, recording)  # together, all would be padded to its length
+        embedded = ahead.get((side, *short)) or _embed(model, side, short)
+        vectors[side] = [*embedded, *_embed(model, side, [too_long])]
         output, scored = batch.outputs[name], batch.inputs[f"{side}_scored"].ravel()
         table = np.zeros((len(scored), output.shape[-1]), np.float32)
         table[scored] = np.concatenate([as_array(each) for each in vectors[side]])
@@ -106,10 +126,9 @@ def _check_outputs(model: Any, recording: Recording) -> Iterator[Check]:
     yield _check_ranking(scores, output.values, tie=maxsim.tolerance or 0.0)
 
 
-def _encoded(encode: Callable[..., Any], texts: list[str]) -> list[Any]:
-    """The last text is too long on purpose. It runs alone, or all would be padded to its length."""
-    options = {"batch_size": TEXTS_PER_BATCH, "show_progress_bar": False}
-    return [*encode(texts[:-1], **options), *encode(texts[-1:], **options)]
+def _embed(model: Any, side: str, texts: list[str]) -> list[Any]:
+    encode = model.encode_query if side == "query" else model.encode_document
+    return list(encode(texts, batch_size=TEXTS_PER_BATCH, show_progress_bar=False))
 
 
 def _check_ranking(ours: Array, theirs: Array, *, tie: float) -> Check:

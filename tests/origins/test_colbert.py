@@ -142,6 +142,12 @@ def test_parity_passes(converted, recording_of, name):
     assert report.verdict == "passed", report.first_failure
 
 
+def test_a_recording_is_judged_on_its_own_texts(converted, recording_of, monkeypatch):
+    recording = recording_of("bert")
+    monkeypatch.setattr("hubport.parity.colbert.TEXTS", probes.TEXTS[::-1])
+    assert compare_colbert(converted / "bert", lambda: recording).verdict == "passed"
+
+
 def test_a_thinned_recording_is_enough(converted, recording_of, monkeypatch):
     recording = recording_of("bert")
     for batch in recording.batches:

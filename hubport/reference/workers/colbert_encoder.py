@@ -13,10 +13,9 @@ import torch
 
 from . import devices, torch_loading
 from .colbert_loading import load_original
+from .colbert_texts import short_texts, too_long
 from .recording import Batch, Output, Probe, Recording
 from .serve import Request, serve
-
-EMBEDDED_PER_SIDE = 10
 
 
 class ColbertEncoder:
@@ -25,13 +24,9 @@ class ColbertEncoder:
         self.is_v1 = request["version"] == 1
         self.texts = request["texts"]
         config = self.model.colbert_config
-        # Each word is at least one token, so both sides must truncate this.
-        words = " ".join(self.texts[:EMBEDDED_PER_SIDE]).split()
-        count = max(config.query_maxlen, config.doc_maxlen)
-        too_long = " ".join(words[at % len(words)] for at in range(count))
-        stride = len(self.texts) // EMBEDDED_PER_SIDE
-        self.queries = [*self.texts[::stride], "", too_long]
-        self.documents = [*self.texts[:3], *self.texts[stride // 2 :: stride], "", too_long]
+        longest = too_long(self.texts, max(config.query_maxlen, config.doc_maxlen))
+        self.queries = [*short_texts(self.texts, "query"), longest]
+        self.documents = [*short_texts(self.texts, "document"), longest]
 
     def record(self) -> Recording:
         from colbert.modeling.colbert import colbert_score
