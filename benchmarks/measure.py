@@ -1,13 +1,14 @@
 """Times a whole process, and samples the memory of its process tree."""
 
 import contextlib
+import mmap
 import os
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-
-import psutil
+from pathlib import Path
 
 SAMPLE_SECONDS = 0.05
 
@@ -28,20 +29,35 @@ class Measurement:
 
 
 def measure(command, **options):
-    peak, start, spent = 0, time.perf_counter(), _cpu_of_children()
-    with tempfile.TemporaryFile("w+") as stdout:
-        process = psutil.Popen(list(map(str, command)), stdout=stdout, **options)
-        while process.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                tree = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in tree))
-            with contextlib.suppress(psutil.TimeoutExpired):
-                process.wait(SAMPLE_SECONDS)
-        seconds = time.perf_counter() - start
-        if process.returncode:
+    if not Path("/proc/thread-self/children").exists():
+        raise SystemExit("the benchmarks need a Linux whose /proc lists the children of a process")
+    start, spent = time.perf_counter(), _cpu_of_children()
+    with tempfile.TemporaryFile("w+") as stdout, ThreadPoolExecutor() as sampler:
+        process = subprocess.Popen(list(map(str, command)), stdout=stdout, **options)
+        peak = sampler.submit(_peak_bytes, process)
+        if process.wait():
             raise subprocess.CalledProcessError(process.returncode, command)
+        seconds = time.perf_counter() - start
         stdout.seek(0)
-        return Measurement(seconds, peak, _cpu_of_children() - spent, stdout.read())
+        return Measurement(seconds, peak.result(), _cpu_of_children() - spent, stdout.read())
+
+
+def _peak_bytes(process):
+    peak = 0
+    while process.poll() is None:
+        peak = max(peak, _resident_bytes(process.pid))
+        time.sleep(SAMPLE_SECONDS)
+    return peak
+
+
+def _resident_bytes(pid):
+    """With all descendants. psutil would search every process, and slow down what is measured."""
+    total = 0
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        total += int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            total += sum(map(_resident_bytes, (thread / "children").read_text().split()))
+    return total
 
 
 def _cpu_of_children():
