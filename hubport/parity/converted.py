@@ -25,6 +25,7 @@ from hubport.reference.workers.recording import Output, as_array
 from hubport.scratch import scratch_folder
 
 NAMES_SHOWN = 4
+_OVER_VOCABULARY = ("logits", "prediction_logits")
 _AS_DATA = {"trust_remote_code": False, "local_files_only": True}
 
 
@@ -101,13 +102,13 @@ class ConvertedModel:
             widened(self.module) if dtype == "float64" else nullcontext(),
             nudged(self.module, nudge) if nudge else nullcontext(),
             torch.no_grad(),
-            self._logits_only_at(wanted.get("logits")) as sampled,
+            self._logits_only_at(_positions_to_project(wanted)) as sampled,
         ):
             results = self.module(**tensors, output_hidden_states=True, return_dict=True)
         values = {}
         for name, output in wanted.items():
             array = as_array(_pick(results, name))
-            if name == "logits" and array.ndim == 3 and len(output.shape) == 3:
+            if name in _OVER_VOCABULARY and array.ndim == 3 and len(output.shape) == 3:
                 rows = array[0] if sampled else _rows_of(array, output)
                 values[name] = output.cut(self._without_aliases(rows, output.shape[-1]))
             elif array.shape == output.shape:
@@ -117,17 +118,17 @@ class ConvertedModel:
         return values
 
     @contextmanager
-    def _logits_only_at(self, logits: Output | None) -> Iterator[list[bool]]:
+    def _logits_only_at(self, positions: Array | None) -> Iterator[list[bool]]:
         """Have a vocabulary projection see only the recorded positions: it dwarfs all else.
 
         The list stays empty unless it did. MobileBERT has a projection and never calls it.
         """
         sampled: list[bool] = []
         projection = self.module.get_output_embeddings()
-        if logits is None or len(logits.shape) != 3 or not isinstance(projection, torch.nn.Linear):
+        if positions is None or not isinstance(projection, torch.nn.Linear):
             yield sampled
             return
-        rows = devices.tensor(logits.rows, self.module)
+        rows = devices.tensor(positions, self.module)
 
         def sample(_: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> torch.Tensor:
             sampled.append(True)
@@ -167,6 +168,14 @@ def quiet_transformers() -> Iterator[None]:
 def _tensor_sizes(folder: Path) -> list[int]:
     shards = (read_safetensors(path) for path in folder.glob("model*.safetensors"))
     return [tensor.size for shard in shards for tensor in shard.values()]
+
+
+def _positions_to_project(wanted: Mapping[str, Output]) -> Array | None:
+    """Where the scores over the vocabulary are needed, or None if that may be anywhere."""
+    if all(name.startswith("hidden_states.") for name in wanted):
+        return np.empty(0, np.int64)
+    scores = [wanted[name] for name in _OVER_VOCABULARY if name in wanted]
+    return scores[0].rows if len(scores) == 1 and len(scores[0].shape) == 3 else None
 
 
 def _rows_of(logits: Array, output: Output) -> Array:
