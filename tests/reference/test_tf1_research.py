@@ -179,6 +179,16 @@ def test_shared_layers_are_compared_each_time_they_run(cases):
     assert names[-2:] == ["layer 8", "logits"]  # four turns through groups of two
 
 
+def test_short_texts_are_recorded_without_the_padding_of_a_fixed_graph(cases):
+    short, at_graphs_length, _ = Recording.load(cases["bert"].recordings / "graph").batches
+    lengths = short.inputs["attention_mask"].sum(axis=1)
+    states = short.outputs["hidden_states.2"]
+
+    assert lengths.min() < lengths.max() == states.shape[1]
+    assert states.shape[1] < at_graphs_length.outputs["hidden_states.2"].shape[1]
+    assert len(states.rows) == lengths.sum()
+
+
 def test_a_head_is_judged_by_what_its_graph_feeds_it(cases):
     assert cases["scoped"].judge("mean").first_failure.name == "logits"
 

@@ -61,8 +61,10 @@ class Research:
     def _record_graph(self, graph: OwnGraph) -> Recording:
         name = f"the checkpoint's own graph in TensorFlow {tf.__version__}"
         probes, whole = self._batches(self._length)
-        batches = whole if graph.length is None else [self._at_length(probes, graph.length)]
-        runs = [self._batch(batch, graph.run(self._inputs(batch))) for batch in batches]
+        if graph.length is None:
+            runs = [self._batch(batch, graph.run(self._inputs(batch))) for batch in whole]
+        else:
+            runs = self._run_as_one(graph, self._at_length(probes, graph.length))
         gaps = [f"{self._names[layer]}, which that graph lacks" for layer in graph.missing]
         if graph.length is not None and graph.length < self._length:
             gaps.append(f"the positions past that graph's {graph.length}")
@@ -88,14 +90,25 @@ class Research:
         texts = [text for text in self._request["texts"] if len(text) == 1 or self._types != 1]
         return probes_and_batches(self._tokenizer, texts, length)
 
-    def _at_length(self, probes: list[Probe], length: int) -> TokenBatch:
-        """A single batch, since a graph of a fixed shape computes all of it on every run."""
+    def _at_length(self, probes: list[Probe], length: int) -> list[TokenBatch]:
         if not self._tokenizer:
-            return text_batches.stacked(self._batches(length)[1], pad=0)
-        pad, closed = self._tokenizer.pad, self._tokenizer.separator is not None
-        return text_batches.stacked(
-            text_batches.batches_of(probes, length, pad, closed=closed), pad
-        )
+            return self._batches(length)[1]
+        closed = self._tokenizer.separator is not None
+        return text_batches.batches_of(probes, length, self._tokenizer.pad, closed=closed)
+
+    def _run_as_one(self, graph: OwnGraph, batches: list[TokenBatch]) -> list[Batch]:
+        """A fixed graph computes its whole shape on every run. The converted model need not."""
+        stack = text_batches.stacked(batches, self._tokenizer.pad if self._tokenizer else 0)
+        results = graph.run(self._inputs(stack))
+        if self._family == "convbert":  # its convolutions read the padding
+            return [self._batch(stack, results)]
+        runs, first = [], 0
+        for batch in batches:
+            rows, width = batch.ids.shape
+            own = {name: value[first : first + rows, :width] for name, value in results.items()}
+            runs.append(self._batch(batch, own))
+            first += rows
+        return runs
 
     def _inputs(self, batch: TokenBatch) -> dict[str, Any]:
         inputs = {"input_ids": batch.ids, "attention_mask": batch.mask}
