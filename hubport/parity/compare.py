@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from hubport.formats.tensor import Array
 from hubport.parity.converted import ConvertedModel, quiet_transformers
-from hubport.parity.doubts import Doubts
 from hubport.parity.generation import GenerationComparison
-from hubport.parity.outputs import Tables, compare_output, in_doubt, tolerance_of
+from hubport.parity.outputs import Tables, compare_output, in_doubt
 from hubport.parity.report import Check, Report, failing_as
 from hubport.parity.speech import PRECISION, SpeechComparison
 from hubport.parity.target import Target
@@ -91,29 +89,24 @@ def _check_outputs(
     recording: Recording,
     precision: str = "float32",
 ) -> list[Check]:
-    batches = [replace(b, inputs=dict(i)) for b, i in zip(recording.batches, inputs, strict=True)]
-    computed = [model.run(b.inputs, b.outputs, precision) if b.outputs else {} for b in batches]
-    originals = recording.tables()
-
     @cache
-    def doubts(number: int) -> Doubts:
-        tolerances = {name: tolerance_of(tables) for name, tables in originals.items()}
-        return Doubts.of(batches[number], computed[number], tolerances)
-
-    @cache
-    def recomputed(number: int, dtype: str, nudge: int) -> Mapping[str, Array]:
-        return doubts(number).recomputed(partial(model.run, dtype=dtype, nudge=nudge))
+    def computed(number: int, dtype: str, nudge: int) -> Mapping[str, Array]:
+        return model.run(inputs[number], recording.batches[number].outputs, dtype, nudge)
 
     def check(name: str, original: Tables) -> Check:
-        numbers = [n for n, batch in enumerate(batches) if name in batch.outputs]
-        ours = [computed[n][name] for n in numbers]
+        numbers = [n for n, batch in enumerate(recording.batches) if name in batch.outputs]
+        ours = [computed(n, precision, 0)[name] for n in numbers]
 
         def again(dtype: str, nudge: int = 0) -> Tables:
-            tables = zip(numbers, ours, in_doubt(ours, original), strict=True)
-            return [recomputed(n, dtype, nudge)[name] if is_in else t for n, t, is_in in tables]
+            """Only a batch with a position in doubt runs again, but all of it.
+
+            Experts may be routed by the whole batch, and a re-check must draw the same nudges.
+            """
+            batches = zip(numbers, ours, in_doubt(ours, original), strict=True)
+            return [computed(n, dtype, nudge)[name] if is_in else t for n, t, is_in in batches]
 
         in_float64 = None if model.is_offloaded else partial(again, "float64")
         nudged = (again(precision, seed) for seed in range(1, NUDGED_RUNS + 1))
         return compare_output(name, ours, original, in_float64, recording.positions(name), nudged)
 
-    return [check(name, tables) for name, tables in originals.items()]
+    return [check(name, tables) for name, tables in recording.tables().items()]

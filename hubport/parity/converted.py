@@ -144,7 +144,7 @@ class ConvertedModel:
         if logits.shape[-1] < width or not may_be_wider:
             raise ValueError(f"logits has {logits.shape[-1]} columns; the original has {width}")
         # Where the class has no bias, an alias equals <unk> but for rounding.
-        rounding = RELATIVE_TOLERANCE * float(np.abs(logits[:, :width]).max(initial=1))
+        rounding = RELATIVE_TOLERANCE * max(1.0, float(np.abs(logits[:, :width]).max()))
         if np.any(logits[:, width:].max(-1) > logits[:, :width].max(-1) + rounding):
             raise ValueError("an alias of the unknown token wins a prediction")
         return logits[:, :width]

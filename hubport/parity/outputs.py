@@ -40,14 +40,14 @@ def compare_output(
     label = label_of(name)
     if fault := _incomparable(converted, original):
         return Check(name=label, passed=False, detail=fault)
-    tolerance = tolerance_of(original)
-    errors = row_distances(converted, original)
+    tolerance = _tolerance_of(original)
+    errors = _row_distances(converted, original)
     beyond, detail = errors > tolerance, ""
     if in_float64 and 0 < beyond.sum() <= UNSTABLE_SHARE * (positions or len(errors)):
         exact, stable = in_float64(), beyond.copy()
         least = np.maximum(UNSTABLE_FROM * tolerance, errors / UNSTABLE_REACH)
         for run in chain([converted], nudged):
-            stable &= row_distances(run, exact) <= least
+            stable &= _row_distances(run, exact) <= least
             if not stable.any():
                 break
         if not stable.any() and not beyond.all():
@@ -61,17 +61,13 @@ def compare_output(
 
 def in_doubt(converted: Tables, original: Tables) -> list[bool]:
     """For each batch, whether it has a row beyond the tolerance."""
-    tolerance = tolerance_of(original)
+    tolerance = _tolerance_of(original)
     pairs = zip(converted, original, strict=True)
     return [bool(np.abs(ours - theirs).max() > tolerance) for ours, theirs in pairs]
 
 
-def tolerance_of(original: Tables) -> float:
+def _tolerance_of(original: Tables) -> float:
     return RELATIVE_TOLERANCE * max(1.0, *(float(np.abs(table).max()) for table in original))
-
-
-def row_distances(ours: Tables, theirs: Tables) -> Array:
-    return np.concatenate([np.abs(a - b).max(axis=-1) for a, b in zip(ours, theirs, strict=True)])
 
 
 def label_of(name: str) -> str:
@@ -89,3 +85,7 @@ def _incomparable(converted: Tables, original: Tables) -> str | None:
             if not np.isfinite(values).all():
                 return f"{side} gives NaN or infinity"
     return None
+
+
+def _row_distances(ours: Tables, theirs: Tables) -> Array:
+    return np.concatenate([np.abs(a - b).max(axis=-1) for a, b in zip(ours, theirs, strict=True)])

@@ -8,7 +8,6 @@ import torch
 import transformers
 
 from hubport.parity.compare import compare
-from hubport.parity.doubts import Doubts
 from hubport.parity.target import Target
 from hubport.reference.workers.recording import Batch, Output, Recording
 
@@ -55,45 +54,8 @@ def test_the_unstable_position_is_set_aside(model, recording, tmp_path):
     }
 
 
-def test_an_output_without_a_position_in_doubt_runs_along(model, recording, tmp_path):
-    outputs = recording.batches[0].outputs
-    logits = outputs["logits"]
-    outputs["logits"] = Output(logits.shape, logits.rows[:9], logits.values[:9])
-
-    report = judge(model, recording, tmp_path)
-
-    assert report.verdict == "passed"
-    assert [bool(check.detail) for check in report.checks[-2:]] == [True, False]
-
-
 @pytest.mark.parametrize("token", [RARE, UNSTABLE])
 def test_a_fault_at_a_single_position_fails_all_the_same(model, recording, tmp_path, token):
     model.get_input_embeddings().weight[token, 0] += 1e-3
 
     assert judge(model, recording, tmp_path).first_failure.name == "embeddings"
-
-
-@pytest.mark.parametrize(
-    ("inputs", "shape", "texts_run"),
-    [
-        ({"input_ids": np.zeros((4, 3), int)}, (4, 3, 2), 1),
-        ({"input_ids": np.zeros((4, 3), int)}, (4, 2), 1),
-        ({"input_ids": np.zeros((4, 3), int)}, (3, 4, 2), 4),
-        ({"input_ids": np.zeros((4, 2, 3), int)}, (4, 2), 4),
-        ({"input_ids": np.zeros((4, 3), int), "pixel_values": np.zeros((4, 3, 2, 2))}, (4, 4), 4),
-        ({"input_values": np.zeros((4, 9))}, (4, 3, 2), 4),
-    ],
-    ids=["tokens", "classes", "time first", "choices", "images", "sounds"],
-)
-def test_only_texts_run_apart_from_their_batch(inputs, shape, texts_run):
-    output = Output.of(np.zeros(shape))
-    converted = output.values.copy()
-    converted[-1] = 1
-    doubts = Doubts.of(Batch(inputs, {"logits": output}), {"logits": converted}, {"logits": 0.1})
-
-    def run(inputs, wanted):
-        assert {len(array) for array in inputs.values()} == {texts_run}
-        assert list(wanted["logits"].rows) == [np.prod(wanted["logits"].shape[:-1]) - 1]
-        return {"logits": np.full((1, shape[-1]), 2.0)}
-
-    assert np.array_equal(doubts.recomputed(run)["logits"], converted * 2)
