@@ -111,7 +111,8 @@ def _check_outputs(model: Any, recording: Recording, ahead: Embedded) -> Iterato
     for side in SIDES:
         name = f"{side}_embeddings"
         [batch] = (each for each in recording.batches if name in each.outputs)
-        *short, too_long = _texts(batch, recording)  # together, all would be padded to its length
+        # The last text is too long on purpose. It runs alone, or all would be padded to its length.
+        *short, too_long = _texts(batch, recording)
         embedded = ahead.get((side, *short)) or _embed(model, side, short)
         vectors[side] = [*embedded, *_embed(model, side, [too_long])]
         output, scored = batch.outputs[name], batch.inputs[f"{side}_scored"].ravel()

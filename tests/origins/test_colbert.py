@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ from hubport.parity.colbert import compare_colbert
 from hubport.pipeline.planning import plan
 from hubport.pipeline.proving import run_original
 from hubport.progress import SILENT
+from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Output
 from tests.conftest import ROOT
 from tests.tampering import editing_json, editing_weights, run_snippet
@@ -140,6 +142,20 @@ def test_pylate_loads_it(originals, converted, tmp_path):
 def test_parity_passes(converted, recording_of, name):
     report = compare_colbert(converted / name, lambda: recording_of(name))
     assert report.verdict == "passed", report.first_failure
+
+
+def test_only_the_longest_texts_wait_for_the_original(converted, recording_of):
+    recording = recording_of("bert")
+    encode = MultiVectorEncoder.encode
+    with mock.patch.object(MultiVectorEncoder, "encode", autospec=True, side_effect=encode) as spy:
+
+        def original():
+            spy.reset_mock()
+            return recording
+
+        compare_colbert(converted / "bert", original, Device("cpu"))
+
+    assert spy.call_count == 2  # one query and one document
 
 
 def test_a_recording_is_judged_on_its_own_texts(converted, recording_of, monkeypatch):
