@@ -8,10 +8,8 @@ from hubport.errors import SourceError, UsageError
 from hubport.origins.companions import HOW_TO_SUPPLY
 from hubport.origins.tensorflow.research.config import Config
 from hubport.origins.text_files import Text
-from hubport.tokenization.albert import albert_tokenizer
 from hubport.tokenization.casing import is_lower_cased
 from hubport.tokenization.gpt2 import plain_gpt2_tokenizer, read_encoder
-from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.text import read_json
 from hubport.tokenization.tokenizer import Tokenizer
 from hubport.tokenization.wordpiece import read_vocabulary, wordpiece_tokenizer
@@ -53,6 +51,10 @@ def wordpiece(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
 
 def albert_pieces(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
     """SentencePiece, or WordPiece as in the Chinese models."""
+    # Imported late: no other family needs SentencePiece.
+    from hubport.tokenization.albert import albert_tokenizer
+    from hubport.tokenization.pieces import Pieces
+
     patterns = ("30k-clean.model", "*.model", "*.spm")
     find = config.draft.companions.find
     if not find(*patterns) and find(*_VOCAB_TXT):
