@@ -289,6 +289,18 @@ def test_a_vocabulary_of_another_tokenizer_class_is_refused(source):
         hubport.inspect(source)
 
 
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [("[CLS] ", r"has '\[CLS\] ', and .* whitespace"), ("<s>", r"lacks \[CLS")],
+)
+def test_a_special_token_that_cannot_be_found_is_explained(source, written, cause):
+    (source / "tokenizer.json").unlink()
+    vocabulary = source / "vocab.txt"
+    vocabulary.write_bytes(vocabulary.read_bytes().replace(b"[CLS]", written.encode()))
+    with pytest.raises(SourceError, match=cause):
+        hubport.inspect(source)
+
+
 def test_a_marker_that_is_a_word_is_unproved(source):
     unproved = plan_conversion(source, Recipe(set={"doc_token_id": "a"})).unproved
     assert any("'a' inside a word" in entry for entry in unproved)

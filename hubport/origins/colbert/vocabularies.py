@@ -1,7 +1,7 @@
 """The fast tokenizers that transformers 4 makes of a folder without tokenizer.json."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,16 +46,25 @@ def tokenizer_from_vocabulary(
     ids = tokenizer.get_vocab()
     opening, closing = roles["cls_token"], roles["sep_token"]
     if absent := [token for token in (opening, closing, roles["unk_token"]) if token not in ids]:
-        raise SourceError(
-            f"{name} does not fit this backbone: it lacks {', '.join(absent)}",
-            hint="name the right one with --tokenizer",
-        )
+        raise _misfit(name, absent, ids)
     tokenizer.post_processor = processors.TemplateProcessing(
         single=f"{opening} $A {closing}",
         pair=f"{opening} $A {closing} $B {closing}",
         special_tokens=[(token, ids[token]) for token in (opening, closing)],
     )
     return tokenizer
+
+
+def _misfit(name: str, absent: Sequence[str], tokens: Iterable[str]) -> SourceError:
+    if padded := next((token for token in tokens if token.strip() in absent), None):
+        return SourceError(
+            f"{name} has {padded!r}, and colbert-ai would take the whitespace for part of it",
+            hint="remove the whitespace around its tokens",
+        )
+    return SourceError(
+        f"{name} does not fit this backbone: it lacks {', '.join(absent)}",
+        hint="name the right one with --tokenizer",
+    )
 
 
 def _wordpiece(path: Path, config: Config) -> Any:
