@@ -109,8 +109,8 @@ class ConvertedModel:
         for name, output in wanted.items():
             array = as_array(_pick(results, name))
             if name in _OVER_VOCABULARY and array.ndim == 3 and len(output.shape) == 3:
-                rows = array[0] if sampled else _rows_of(array, output)
-                values[name] = output.cut(self._without_aliases(rows, output.shape[-1]))
+                rows = array[0] if sampled else _rows_of(name, array, output)
+                values[name] = output.cut(self._without_aliases(name, rows, output.shape[-1]))
             elif array.shape == output.shape:
                 values[name] = output.cut(Output.of(array).values[output.rows])
             else:
@@ -137,12 +137,12 @@ class ConvertedModel:
         with projection.register_forward_pre_hook(sample):
             yield sampled
 
-    def _without_aliases(self, logits: Array, width: int) -> Array:
+    def _without_aliases(self, name: str, logits: Array, width: int) -> Array:
         may_be_wider = self._target.aliases or self._target.has_extra_logits
         if logits.shape[-1] == width:
             return logits
         if logits.shape[-1] < width or not may_be_wider:
-            raise ValueError(f"logits has {logits.shape[-1]} columns; the original has {width}")
+            raise ValueError(f"{name} has {logits.shape[-1]} columns; the original has {width}")
         # Where the class has no bias, an alias equals <unk> but for rounding.
         rounding = RELATIVE_TOLERANCE * max(1.0, float(np.abs(logits[:, :width]).max()))
         if np.any(logits[:, width:].max(-1) > logits[:, :width].max(-1) + rounding):
@@ -178,9 +178,9 @@ def _positions_to_project(wanted: Mapping[str, Output]) -> Array | None:
     return scores[0].rows if len(scores) == 1 and len(scores[0].shape) == 3 else None
 
 
-def _rows_of(logits: Array, output: Output) -> Array:
+def _rows_of(name: str, logits: Array, output: Output) -> Array:
     if logits.shape[:-1] != output.shape[:-1]:
-        raise ValueError(f"logits has shape {logits.shape}; the original has {output.shape}")
+        raise ValueError(f"{name} has shape {logits.shape}; the original has {output.shape}")
     rows: Array = logits.reshape(-1, logits.shape[-1])[output.rows]
     return rows
 
