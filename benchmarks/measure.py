@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SAMPLE_SECONDS = 0.05
+_HAS_ENDED = (FileNotFoundError, ProcessLookupError)
 
 
 @dataclass
@@ -53,10 +54,11 @@ def _peak_bytes(process):
 def _resident_bytes(pid):
     """With all descendants. psutil would search every process, and slow down what is measured."""
     total = 0
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+    with contextlib.suppress(*_HAS_ENDED):
         total += int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * mmap.PAGESIZE
         for thread in Path(f"/proc/{pid}/task").iterdir():
-            total += sum(map(_resident_bytes, (thread / "children").read_text().split()))
+            with contextlib.suppress(*_HAS_ENDED):
+                total += sum(map(_resident_bytes, (thread / "children").read_text().split()))
     return total
 
 
