@@ -17,6 +17,8 @@ from hubport.reference.workers.recording import Recording
 from tests.conftest import ROOT
 from tests.tampering import editing_json, editing_weights, run_snippet
 
+pytestmark = pytest.mark.xdist_group("tf1")
+
 GENERATOR = {"part": "generator"}
 PRETRAINING = ["prediction logits", "seq relationship logits"]
 KINDS = {  # name: the forged folder, options, and the outputs beside the hidden states
