@@ -1,6 +1,5 @@
 """Convert research checkpoints to Hugging Face format, prove that they match, and publish them."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hubport.errors import (
@@ -11,6 +10,7 @@ from hubport.errors import (
     UnprovedError,
     UsageError,
 )
+from hubport.lazy import importing_from
 from hubport.progress import Progress
 from hubport.version import __version__
 
@@ -66,12 +66,5 @@ __all__ = [
 
 _LAZY_MODULES = ("recipe", "parity.report", "manifest", "pipeline", "project")
 
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        """Import on first use, so that `hubport --help` does not wait for numpy and pydantic."""
-        if name in __all__:
-            for module in _LAZY_MODULES:
-                if found := getattr(import_module(f"hubport.{module}"), name, None):
-                    return found
-        raise AttributeError(f"module 'hubport' has no attribute {name!r}")
+if not TYPE_CHECKING:  # so that `hubport --help` does not wait for numpy and pydantic
+    __getattr__ = importing_from(__name__, _LAZY_MODULES, __all__)

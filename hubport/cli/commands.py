@@ -70,8 +70,7 @@ def convert(
         raise hubport.UsageError("convert takes SOURCE and OUT, or --model and OUT")
     with showing_failed_parity(terminal):
         if repo is None:
-            source, recipe = resolve(sources[0], recipe, config)
-            manifest = hubport.convert(source, out, recipe, progress=terminal)
+            manifest = _convert(*resolve(sources[0], recipe, config), out, terminal)
         else:
             project = open_project(config, required=True)
             project.require(repo)
@@ -82,11 +81,20 @@ def convert(
     terminal.show(Text(f"Wrote {out}"), {"out": out, "files": manifest.files})
 
 
+def _convert(
+    source: str, recipe: "hubport.Recipe", out: str, terminal: Terminal
+) -> "hubport.Manifest":
+    from hubport.pipeline.hashes import Hashes
+
+    hashes = Hashes.ahead_of_pulling(source)  # on the core that importing the rest leaves idle
+    return hubport.convert(source, out, recipe, progress=terminal, hashes=hashes)
+
+
 def _convert_entry(
     repo: str, job: "hubport.Job", out: str, terminal: Terminal
 ) -> "hubport.Manifest":
     if job.source:
-        return hubport.convert(job.source, out, job.recipe, progress=terminal)
+        return _convert(job.source, job.recipe, out, terminal)
     replace = job.delivery.replace
     return hubport.convert_in_place(repo, out, job.recipe, replace=replace, progress=terminal)
 

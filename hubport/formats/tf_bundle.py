@@ -1,11 +1,9 @@
 """A TensorFlow checkpoint: an `.index` of entries, and `.data-*` shards that hold their bytes."""
 
-import glob
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import google_crc32c
@@ -15,6 +13,8 @@ from hubport.errors import SourceError
 from hubport.formats.leveldb_table import Cursor, MalformedError, masked, read_table
 from hubport.formats.source_file import SourceFile, Span, read_bytes
 from hubport.formats.tensor import Tensor, dtype_named
+from hubport.formats.tf_paths import bundle_prefix as bundle_prefix  # released under this name too
+from hubport.formats.tf_paths import data_shards as data_shards
 from hubport.formats.tf_protos import DTYPES, STRING, parse
 from hubport.formats.tf_slices import SLICE_KEY_START, joined, slice_key
 from hubport.formats.view import View, is_shape, lazy_tensor
@@ -23,9 +23,6 @@ MAX_SHARDS = 10_000
 MAX_STRING_BYTES = 256 << 20
 """Of all strings together: entries may overlap."""
 
-_SUFFIX = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})$")
-_LATEST = re.compile(r'^model_checkpoint_path:\s*"(.*)"', re.MULTILINE)
-_STATE_BYTES = 64 << 10
 _CHECKED_CHUNK_BYTES = 1 << 20
 
 
@@ -44,49 +41,14 @@ class Bundle:
     """Entries that are no numbers: arrays of strings, the state of an iterator."""
 
 
-def bundle_prefix(path: Path) -> Path | None:
-    """The checkpoint that `path` is the prefix of, is one file of, or names as the latest."""
-    if _with_suffix(path, ".index").is_file():
-        return path
-    if not path.is_file():
-        return None
-    if path.name == "checkpoint":
-        return _latest_prefix(path)
-    return path.with_name(_SUFFIX.sub("", path.name)) if _SUFFIX.search(path.name[1:]) else None
-
-
-def data_shards(index: Path) -> list[Path]:
-    """By their names alone. There are none if `index` is another kind of file."""
-    if index.suffix != ".index":
-        return []
-    return sorted(filter(Path.is_file, index.parent.glob(f"{glob.escape(index.stem)}.data-*-of-*")))
-
-
 def read_bundle(prefix: Path) -> Bundle:
-    index_path = _with_suffix(prefix, ".index")
+    index_path = Path(f"{prefix}.index")
     if not index_path.is_file():
         raise SourceError(
             f"the checkpoint's index {index_path} is missing",
             hint="a checkpoint is its .index file and all of its .data files",
         )
     return _Reader(prefix, SourceFile(index_path)).read()
-
-
-def _with_suffix(prefix: Path, suffix: str) -> Path:
-    return Path(f"{prefix}{suffix}")
-
-
-def _latest_prefix(state: Path) -> Path | None:
-    file = SourceFile(state)
-    text = read_bytes(file, 0, min(file.size, _STATE_BYTES)).decode("latin-1")
-    if not (latest := _LATEST.search(text)):
-        return None
-    # Text protobuf escapes bytes as C does.
-    path = latest[1].encode("latin-1").decode("unicode_escape", "replace")
-    path = path.encode("latin-1", "replace").decode(errors="replace")
-    # The folder is usually that of the machine that trained the model, so only the name counts.
-    prefix = state.parent / PureWindowsPath(path).name
-    return prefix if _with_suffix(prefix, ".index").is_file() else None
 
 
 class _Reader:
@@ -124,7 +86,7 @@ class _Reader:
     def _open_shards(self, count: int) -> Sequence[SourceFile]:
         if not 0 < count <= MAX_SHARDS:
             raise self._index.damaged(f"it declares {count:,} data shards")
-        paths = [_with_suffix(self._prefix, f".data-{n:05}-of-{count:05}") for n in range(count)]
+        paths = [Path(f"{self._prefix}.data-{n:05}-of-{count:05}") for n in range(count)]
         if missing := [path.name for path in paths if not path.is_file()]:
             more = f" and {len(missing) - 1} more" if missing[1:] else ""
             raise SourceError(

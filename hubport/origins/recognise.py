@@ -1,22 +1,16 @@
-"""Finds the checkpoint in SOURCE and hands it to the origin that wrote it, imported only then."""
+"""Hands a checkpoint to the origin that wrote it, which is imported only then."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hubport.errors import SourceError
-from hubport.formats.tf_bundle import bundle_prefix, read_bundle
-from hubport.formats.tf_objects import OBJECT_GRAPH
 from hubport.formats.torch_file import read_torch_file
-from hubport.origins.companions import Companions, Fetch, files_at
+from hubport.origins.companions import Companions, Fetch
 from hubport.origins.conversion import Conversion, Draft
+from hubport.origins.finding import SAVED_MODEL, TRANSFORMERS_WEIGHTS, find_checkpoint
 from hubport.recipe import Recipe
 
 Planner = Callable[[Path, Draft], Conversion]
-
-_CHECKPOINT_DEPTH = 8
-_SAVED_MODEL = "saved_model.pb"
-_PICK_ONE = "give one as the source, or pick it from an archive with ARCHIVE#path=folder/file"
-_NOT_MODELS = ("optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state*.pth", "*-of-*.h5")
 
 
 def plan_conversion(
@@ -27,45 +21,6 @@ def plan_conversion(
     planners = (plan for pattern, plan in _PLANNERS.items() if path.match(pattern))
     draft = Draft(recipe, Companions(path, source, tokenizers, fetch))
     return next(planners, _plan_torch_file)(path, draft)
-
-
-def find_checkpoint(source: Path) -> Path:
-    """The one file that stands for the checkpoint in or at `source`."""
-    if not source.is_dir():
-        return _named_file(source)
-    for depth in range(_CHECKPOINT_DEPTH):
-        # Weights in transformers' own format count only where no original lies beside them.
-        for patterns in (_ORIGINALS, _TRANSFORMERS_WEIGHTS):
-            found = [path for glob in patterns for path in files_at(source, depth, glob)]
-            found = [path for path in found if not any(map(path.match, _NOT_MODELS))]
-            if found:
-                is_one_model = len({path.parent for path in found}) == 1
-                return (
-                    found[0] if patterns is _TRANSFORMERS_WEIGHTS and is_one_model else _only(found)
-                )
-    raise SourceError(
-        f"{source} holds no checkpoint",
-        hint=f"hubport looks for {', '.join(_PLANNERS)}; give any other file by its path",
-    )
-
-
-def _named_file(source: Path) -> Path:
-    if prefix := bundle_prefix(source):
-        return Path(f"{prefix}.index")
-    if not source.is_file():
-        raise SourceError(f"{source} does not exist")
-    return source
-
-
-def _only(found: Sequence[Path]) -> Path:
-    if len(found) == 1:
-        return found[0]
-    # Of the checkpoints of one TensorFlow run, the `checkpoint` file names the one in use.
-    is_one_run = {(path.parent, path.suffix) for path in found} == {(found[0].parent, ".index")}
-    if is_one_run and (state := found[0].with_name("checkpoint")).is_file():
-        return _named_file(state)
-    listed = "".join(f"\n  - {path}" for path in found)
-    raise SourceError(f"there are several checkpoints:{listed}", hint=_PICK_ONE)
 
 
 def _plan_torch_file(path: Path, draft: Draft) -> Conversion:
@@ -86,6 +41,8 @@ def _plan_torch_file(path: Path, draft: Draft) -> Conversion:
 
 
 def _plan_tf_bundle(index: Path, draft: Draft) -> Conversion:
+    from hubport.formats.tf_bundle import read_bundle
+    from hubport.formats.tf_objects import OBJECT_GRAPH
     from hubport.origins.tensorflow import research
     from hubport.origins.tensorflow.keras import model_garden, objects
 
@@ -95,7 +52,7 @@ def _plan_tf_bundle(index: Path, draft: Draft) -> Conversion:
             return model_garden.plan_name_based(variables, draft)
         return research.plan(variables, draft)
     folder = index.parent.parent
-    is_saved_model = index.parent.name == "variables" and (folder / _SAVED_MODEL).is_file()
+    is_saved_model = index.parent.name == "variables" and (folder / SAVED_MODEL).is_file()
     return objects.plan(variables, draft, saved_model=folder if is_saved_model else None)
 
 
@@ -119,20 +76,11 @@ def _plan_transformers(path: Path, draft: Draft) -> Conversion:
     return pytorch.plan(path, draft)
 
 
-_ORIGINALS: Mapping[str, Planner] = {
-    "*.pt": _plan_torch_file,
-    "*.pth": _plan_torch_file,
-    "*.dnn": _plan_torch_file,
+_PLANNERS: Mapping[str, Planner] = {
     "*.index": _plan_tf_bundle,
-    _SAVED_MODEL: _plan_saved_model,
+    SAVED_MODEL: _plan_saved_model,
     "*.h5": _plan_h5,
     "*.h5.index.json": _plan_h5,
+    **dict.fromkeys(TRANSFORMERS_WEIGHTS, _plan_transformers),
 }
-# In the order in which transformers prefers them.
-_TRANSFORMERS_WEIGHTS: Mapping[str, Planner] = {
-    "model.safetensors": _plan_transformers,
-    "model.safetensors.index.json": _plan_transformers,
-    "pytorch_model.bin": _plan_transformers,
-    "pytorch_model.bin.index.json": _plan_transformers,
-}
-_PLANNERS = {**_ORIGINALS, **_TRANSFORMERS_WEIGHTS}
+"""Any other file is taken for one that torch saved."""

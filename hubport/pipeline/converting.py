@@ -44,11 +44,16 @@ def convert(
     recipe: Recipe = DEFAULT_RECIPE,
     *,
     progress: Progress = SILENT,
+    hashes: Hashes | None = None,
 ) -> Manifest:
-    """Convert, verify and write the card. After any error, `out` is as it was."""
+    """Convert, verify and write the card. After any error, `out` is as it was.
+
+    `hashes` are those that the command line began while it imported this module.
+    """
     check_recipe(recipe)
     pulled = pull(source, sha256=recipe.sha256, progress=progress)
-    hashes = Hashes.ahead_of_planning(pulled.path)
+    hashes = hashes or Hashes()
+    hashes.start_on_weights(pulled.path)
     return carry_out(plan(pulled, recipe, progress), Path(out), progress, hashes)
 
 

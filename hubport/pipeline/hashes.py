@@ -2,27 +2,48 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from hubport.apart import apart
 from hubport.background import in_background
-from hubport.formats.tf_bundle import data_shards
+from hubport.errors import SourceError
+from hubport.formats.tf_paths import data_shards
 from hubport.hashing import sha256_of_each
-from hubport.origins.recognise import find_checkpoint
+from hubport.location import Location, local_path
+from hubport.origins.finding import CHECKPOINTS, find_checkpoint
+
+_Version = tuple[int, int, int]
 
 
 class Hashes:
     def __init__(self) -> None:
         self._started: dict[Path, Future[dict[Path, str]]] = {}
+        self._weights: dict[Path, _Version | None] = {}
+
+    @classmethod
+    def ahead_of_pulling(cls, source: Location) -> "Hashes":
+        """Start if `source` is a checkpoint here, and no archive. Later steps tell its faults."""
+        hashes = cls()
+        with suppress(SourceError, OSError):
+            if (path := local_path(source)) and any(map(find_checkpoint(path).match, CHECKPOINTS)):
+                hashes.start_on_weights(path)
+        return hashes
 
     @classmethod
     def ahead_of_planning(cls, source: Path) -> "Hashes":
-        """Start on the weights in `source`: planning leaves a core idle."""
-        hashes, checkpoint = cls(), find_checkpoint(source)
-        paths = [checkpoint, *data_shards(checkpoint)]
-        hashes._started = dict.fromkeys(paths, in_background(partial(_hash_apart, paths)))
+        hashes = cls()
+        hashes.start_on_weights(source)
         return hashes
+
+    def start_on_weights(self, source: Path) -> None:
+        """Planning leaves a core idle. An earlier start counts if nothing was saved since."""
+        checkpoint = find_checkpoint(source)
+        weights = {path: _version_of(path) for path in (checkpoint, *data_shards(checkpoint))}
+        if weights != self._weights:
+            self._weights = weights
+            self._started = dict.fromkeys(weights, in_background(partial(_hash_apart, [*weights])))
 
     def start(self, *paths: Path) -> None:
         if new := [path for path in paths if path not in self._started]:
@@ -31,6 +52,13 @@ class Hashes:
     def of(self, sources: Mapping[str, Path]) -> dict[str, str]:
         self.start(*sources.values())
         return {name: self._started[path].result()[path] for name, path in sources.items()}
+
+
+def _version_of(path: Path) -> _Version | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def _hash_apart(paths: list[Path]) -> dict[Path, str]:

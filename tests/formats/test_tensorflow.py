@@ -10,9 +10,10 @@ from hubport import SourceError
 from hubport.formats.leveldb_table import MalformedError, read_table
 from hubport.formats.source_file import SourceFile
 from hubport.formats.tensor import Tensor
-from hubport.formats.tf_bundle import bundle_prefix, read_bundle
+from hubport.formats.tf_bundle import read_bundle
 from hubport.formats.tf_graph import read_meta_graph, read_saved_model
 from hubport.formats.tf_objects import read_variables
+from hubport.formats.tf_paths import bundle_prefix
 from hubport.formats.tf_slices import joined
 from tests.formats.crafting import FLOAT32, ONE_RESTART, message, shape, table
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from hubport import convert, inspect, load_model
-from hubport.origins.recognise import find_checkpoint
+from hubport.origins.finding import find_checkpoint
 from hubport.pull import pull
 from hubport.recipe import Recipe
 from tests.origins.bundle_model import Sampler

@@ -13,7 +13,7 @@ from hubport.mapping.plan import NAMES_SHOWN
 from hubport.origins.bundle import wrote
 from hubport.origins.bundle.contents import KWARGS, WEIGHTS, Bundle
 from hubport.origins.bundle.values import Encoder, restore_tuples
-from hubport.origins.recognise import find_checkpoint
+from hubport.origins.finding import find_checkpoint
 from hubport.recipe import Recipe
 from hubport.reference.workers import user_code
 
