@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 
 from hubport.errors import Refusals, SourceError
 from hubport.formats.tensor import Tensor
@@ -53,7 +52,7 @@ def make_plan(
     drops = [rule for rule in every_rule if isinstance(rule, Drop)]
     dropped, unknown = defaultdict(list), []
     for name in (name for name in sources if name not in wanted):
-        reasons = (rule.because for rule in drops if fnmatchcase(name, rule.pattern))
+        reasons = (rule.because for rule in drops if rule.matches(name))
         if because := repeats.get(name) or next(reasons, None):
             dropped[because].append(name)
         else:

@@ -1,7 +1,10 @@
 """The words in which a family says where each tensor goes."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,6 +41,14 @@ class Drop:
 
     pattern: str
     because: str
+
+    def matches(self, name: str) -> bool:
+        """A glob is slow to compile, and of the many that a model has, most never match."""
+        return name.endswith(self._plain_end) and fnmatchcase(name, self.pattern)
+
+    @cached_property
+    def _plain_end(self) -> str:
+        return re.split(r"[*?\]]", self.pattern)[-1]
 
 
 @dataclass(frozen=True)

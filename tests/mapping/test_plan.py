@@ -1,5 +1,9 @@
+from fnmatch import fnmatchcase
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hubport.errors import Refusals, SourceError, UsageError
 from hubport.formats.tensor import Tensor
@@ -83,3 +87,9 @@ def test_a_mistyped_override_is_an_error(overrides, complaint):
 
     with pytest.raises(UsageError, match=complaint):
         settle()
+
+
+@settings(derandomize=True, max_examples=500)
+@given(st.text("a*?[]!", max_size=5), st.text("a*[]", max_size=3))
+def test_a_drop_matches_as_its_glob_does(pattern, name):
+    assert drop(pattern, because="").matches(name) == fnmatchcase(name, pattern)

@@ -147,7 +147,7 @@ class _Match:
 
 def _is_left_out(name: str, rules: Collection[Rule]) -> bool:
     return any(
-        (isinstance(rule, Drop) and fnmatchcase(name, rule.pattern))
+        (isinstance(rule, Drop) and rule.matches(name))
         or (isinstance(rule, Duplicate) and rule.source == name)
         for rule in rules
     )

@@ -118,7 +118,7 @@ def within(scope: str, name: str) -> str:
 
 
 def _is_weight(name: str) -> bool:
-    return not any(fnmatchcase(name, rule.pattern) for rule in TRAINING_STATE)
+    return not any(rule.matches(name) for rule in TRAINING_STATE)
 
 
 def _respelled(names: Collection[str]) -> dict[str, str]:
