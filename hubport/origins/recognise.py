@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hubport.errors import SourceError
-from hubport.formats.torch_file import read_torch_file
 from hubport.origins.companions import Companions, Fetch
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.finding import SAVED_MODEL, TRANSFORMERS_WEIGHTS, find_checkpoint
@@ -24,11 +23,14 @@ def plan_conversion(
 
 
 def _plan_torch_file(path: Path, draft: Draft) -> Conversion:
-    from hubport.origins import bundle, colbert, fairseq
+    from hubport.formats.torch_file import read_torch_file
+    from hubport.origins import fairseq
 
     saved = read_torch_file(draft.depend_on(path))
     if fairseq.wrote(saved):
         return fairseq.plan(path, saved, draft)
+    from hubport.origins import bundle, colbert
+
     if bundle.wrote(saved):
         return bundle.plan(path, saved, draft)
     if colbert.wrote(saved):

@@ -14,7 +14,7 @@ from hubport.tokenization.text import read_text
 BOS, PAD, EOS, UNK, MASK = "<s>", "<pad>", "</s>", "<unk>", "<mask>"
 _BUILT_IN = (BOS, PAD, EOS, UNK)
 _OVERWRITE = "#fairseq:overwrite"
-_PLAIN_LINE = re.compile(r"^([^ \n]+) [0-9]+$", re.MULTILINE)
+_PLAIN_LINES = re.compile(r"(?:[^ \n]++ [0-9]++\n)*+")
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,10 @@ class Dictionary:
     def read(cls, path: Path) -> "Dictionary":
         text = read_text(path)
         # A quarter of a million plain lines take a tenth of the time this way.
-        plain = cls((*_BUILT_IN, *_PLAIN_LINE.findall(text)))
-        if len(plain.ids) == len(_BUILT_IN) + text.count("\n"):
-            return plain
+        if _PLAIN_LINES.fullmatch(text):
+            plain = cls((*_BUILT_IN, *text.replace("\n", " ").split(" ")[:-1:2]))
+            if len(plain.ids) == len(plain):
+                return plain
         symbols = list(_BUILT_IN)
         seen = set(symbols)
         # Not splitlines(), which also breaks at U+2028 and U+0085: symbols may hold those.

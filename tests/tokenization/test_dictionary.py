@@ -45,6 +45,7 @@ def test_only_new_symbols_are_added(read):
     [
         (b"b", "expected"),
         (b"", "expected"),
+        (b"b\n2 d 3", "expected"),
         (b"b many", "expected"),
         (b"b #fairseq:overwrite", "expected"),
         (b"a 2", "'a' is already"),
