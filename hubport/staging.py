@@ -2,25 +2,32 @@
 
 import ctypes
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from hubport.errors import UsageError
+from hubport.hashing import sha256_of
 from hubport.manifest import CARD_NAME, MANIFEST_NAME, Manifest
 from hubport.scratch import abandoned, scratch_folder
+
+Stamps = frozenset[Hashable]
+"""The state of files at the time when they were found to have their recorded hashes."""
 
 _CHOOSE_ANOTHER = "choose another output folder"
 _ASIDE = "old"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
-def check_output(out: Path, sources: Iterable[Path]) -> None:
-    """Refuse an `out` whose replacement would destroy anything but an earlier conversion."""
+def check_output(out: Path, sources: Iterable[Path], intact: Stamps = frozenset()) -> Stamps:
+    """Refuse an `out` whose replacement would destroy anything but an earlier conversion.
+
+    Given the result of an earlier check as `intact`, it hashes only what was touched since.
+    """
     if any(source.resolve().is_relative_to(out.resolve()) for source in sources):
         raise UsageError(f"{out} holds the source", hint=_CHOOSE_ANOTHER)
     if not out.exists():
-        return
+        return frozenset()
     if not out.is_dir():
         raise UsageError(f"{out} is a file", hint=_CHOOSE_ANOTHER)
     manifest = Manifest.find(out)
@@ -34,9 +41,21 @@ def check_output(out: Path, sources: Iterable[Path]) -> None:
         raise UsageError(
             f"{out} holds files that hubport did not write, such as {foreign}", hint=_CHOOSE_ANOTHER
         )
-    changed = manifest.changed_files(out) if manifest else []
-    if edited := next((name for name in changed if (out / name).exists()), None):
-        raise UsageError(f"{out / edited} has changed since hubport wrote it", hint=_CHOOSE_ANOTHER)
+    hashes = manifest.hashes if manifest else {}
+    return frozenset(
+        _check_unedited(out / name, recorded, intact)
+        for name, recorded in hashes.items()
+        if (out / name).exists()
+    )
+
+
+def _check_unedited(path: Path, recorded: str, intact: Stamps) -> Hashable:
+    status = path.stat()
+    # Unlike the time of modification, ctime cannot be set back.
+    stamp = (path, recorded, status.st_ino, status.st_size, status.st_ctime_ns)
+    if stamp not in intact and not (path.is_file() and sha256_of(path) == recorded):
+        raise UsageError(f"{path} has changed since hubport wrote it", hint=_CHOOSE_ANOTHER)
+    return stamp
 
 
 @contextmanager

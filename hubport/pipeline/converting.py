@@ -82,7 +82,7 @@ def carry_out(
     output: Output, out: Path, progress: Progress, hashes: Hashes | None = None
 ) -> Manifest:
     recipe, sources, hashes = output.recipe, output.conversion.sources, hashes or Hashes()
-    check_output(out, sources.values())
+    intact = check_output(out, sources.values())
     # The original starts first, and loads while the tensors stream.
     can_verify = recipe.verify and output.conversion.reference
     running = run_original(output, progress) if can_verify else nullcontext()
@@ -109,7 +109,7 @@ def carry_out(
         manifest = with_card(manifest, recipe.card)
         manifest.write(folder)
         (folder / CARD_NAME).write_bytes(_card(manifest, out / CARD_NAME).encode())
-        check_output(out, sources.values())  # again: a long run gives time to put files there
+        check_output(out, sources.values(), intact)  # a long run gives time to put files there
     return manifest
 
 
