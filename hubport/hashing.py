@@ -1,7 +1,8 @@
 """The SHA-256 of files."""
 
 import hashlib
-from collections.abc import Iterable
+import os
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 
 _BLOCK_BYTES = 4 << 20
@@ -14,6 +15,13 @@ def sha256_of(path: Path) -> str:
         while count := file.readinto(block):
             digest.update(block[:count])
     return digest.hexdigest()
+
+
+def version_of(path: Path) -> Hashable:
+    """Changes when the file is saved, and so tells whether its hash still holds."""
+    with path.open("rb") as file:  # NFS would answer a bare stat() from its cache
+        status = os.fstat(file.fileno())
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def sha256_of_each(paths: Iterable[Path]) -> dict[Path, str]:

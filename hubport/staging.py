@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hubport.errors import UsageError
-from hubport.hashing import sha256_of
+from hubport.hashing import sha256_of, version_of
 from hubport.manifest import CARD_NAME, MANIFEST_NAME, Manifest
 from hubport.scratch import abandoned, scratch_folder
 
@@ -50,12 +50,11 @@ def check_output(out: Path, sources: Iterable[Path], intact: Stamps = frozenset(
 
 
 def _check_unedited(path: Path, recorded: str, intact: Stamps) -> Hashable:
-    status = path.stat()
-    # Unlike the time of modification, ctime cannot be set back.
-    stamp = (path, recorded, status.st_ino, status.st_size, status.st_ctime_ns)
-    if stamp not in intact and not (path.is_file() and sha256_of(path) == recorded):
-        raise UsageError(f"{path} has changed since hubport wrote it", hint=_CHOOSE_ANOTHER)
-    return stamp
+    if path.is_file():
+        stamp = (path, recorded, version_of(path))
+        if stamp in intact or sha256_of(path) == recorded:
+            return stamp
+    raise UsageError(f"{path} has changed since hubport wrote it", hint=_CHOOSE_ANOTHER)
 
 
 @contextmanager

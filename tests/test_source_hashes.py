@@ -9,6 +9,7 @@ import torch
 
 from hubport import Recipe, convert
 from hubport.hashing import sha256_of
+from hubport.pipeline import converting
 from hubport.pipeline import hashes as module
 from hubport.pipeline.hashes import Hashes
 
@@ -16,15 +17,23 @@ from hubport.pipeline.hashes import Hashes
 @pytest.fixture
 def begun(monkeypatch):
     """A list with an entry for each time that weights were hashed."""
-    begun, apart = [], module.apart
-    monkeypatch.setattr(module, "apart", lambda *work: begun.append(work) or apart(*work))
+    begun, start = [], module.in_background
+
+    def noting(work):
+        begun.extend([work] if work.func is module._hash_apart else [])
+        return start(work)
+
+    monkeypatch.setattr(module, "in_background", noting)
     return begun
 
 
-def test_the_command_hashes_the_weights_once(cli, example, out, begun):
+def test_the_command_hashes_the_weights_early_and_once(cli, example, out, begun, monkeypatch):
+    before_the_first_step = []
+    monkeypatch.setattr(converting, "check_recipe", lambda _: before_the_first_step.extend(begun))
+
     assert cli("convert", example, out, "--no-verify").status == 0
 
-    assert len(begun) == 1
+    assert len(before_the_first_step) == len(begun) == 1
     assert sha256_of(example / "model.pt") in (out / "hubport.json").read_text()
 
 
@@ -40,16 +49,14 @@ def test_a_checkpoint_that_is_saved_anew_meanwhile_is_hashed_anew(example, tmp_p
 
 
 @pytest.mark.parametrize("source", ["model.tar.gz", "empty", "absent", "https://127.0.0.1/a.pt"])
-def test_only_a_local_checkpoint_is_begun(tmp_path, monkeypatch, source):
+def test_only_a_local_checkpoint_is_begun(tmp_path, monkeypatch, begun, source):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model.tar.gz").touch()
     (tmp_path / "empty").mkdir()
-    started = []
-    monkeypatch.setattr(module, "in_background", started.append)
 
     Hashes.ahead_of_pulling(source)
 
-    assert started == []
+    assert begun == []
 
 
 def test_it_can_begin_before_the_slow_imports():

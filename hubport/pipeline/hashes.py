@@ -1,6 +1,6 @@
 """The hashes of source files, computed while other work goes on."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -10,17 +10,15 @@ from hubport.apart import apart
 from hubport.background import in_background
 from hubport.errors import SourceError
 from hubport.formats.tf_paths import data_shards
-from hubport.hashing import sha256_of_each
+from hubport.hashing import sha256_of_each, version_of
 from hubport.location import Location, local_path
 from hubport.origins.finding import CHECKPOINTS, find_checkpoint
-
-_Version = tuple[int, int, int]
 
 
 class Hashes:
     def __init__(self) -> None:
         self._started: dict[Path, Future[dict[Path, str]]] = {}
-        self._weights: dict[Path, _Version | None] = {}
+        self._weights: dict[Path, Hashable] = {}
 
     @classmethod
     def ahead_of_pulling(cls, source: Location) -> "Hashes":
@@ -54,10 +52,9 @@ class Hashes:
         return {name: self._started[path].result()[path] for name, path in sources.items()}
 
 
-def _version_of(path: Path) -> _Version | None:
-    with suppress(OSError):
-        status = path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
+def _version_of(path: Path) -> Hashable:
+    with suppress(OSError):  # planning says better what is wrong with it
+        return version_of(path)
     return None
 
 
