@@ -56,7 +56,7 @@ def tokenizer_from_vocabulary(
 
 
 def _misfit(name: str, absent: Sequence[str], tokens: Iterable[str]) -> SourceError:
-    if padded := next((token for token in tokens if token.strip() in absent), None):
+    if padded := min((token for token in tokens if token.strip() in absent), default=None):
         return SourceError(
             f"{name} has {padded!r}, and colbert-ai would take the whitespace for part of it",
             hint="remove the whitespace around its tokens",
