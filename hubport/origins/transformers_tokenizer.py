@@ -13,7 +13,6 @@ from hubport.errors import SourceError
 from hubport.origins.conversion import Draft, json_bytes
 from hubport.parity import probes
 from hubport.scratch import scratch_folder
-from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.tokenizer import AS_WRITTEN
 
 TOKENIZER_CONFIG = "tokenizer_config.json"
@@ -87,6 +86,8 @@ def load_named(transformers: Any, draft: Draft, files: Mapping[str, bytes]) -> A
         try:
             return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         except Exception as error:  # each class fails in a way of its own
+            from hubport.tokenization.pieces import Pieces
+
             # transformers takes a damaged SentencePiece model for a want of tiktoken.
             for name in files.keys() & draft.sources.keys():
                 if name.endswith((".model", ".spm")):

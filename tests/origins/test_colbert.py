@@ -353,3 +353,17 @@ def test_converting_imports_no_framework(source, out):
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, source, out]).returncode == 0
+
+
+def test_a_dnn_imports_nothing_that_only_other_origins_need(originals):
+    script = (
+        "import sys, hubport; "
+        "hubport.inspect(sys.argv[1], hubport.Recipe(tokenizer=sys.argv[2:])); "
+        "print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", script, originals / "v1/colbert.dnn", originals / "bert"]
+
+    imported = subprocess.check_output(command, text=True).split()
+
+    assert "hubport.origins.colbert" in imported
+    assert not {"hubport.origins.fairseq.roberta", "sentencepiece"} & set(imported)

@@ -1,53 +1,17 @@
 """Fairseq checkpoints: `checkpoint` absorbs version drift, and each family has a file."""
 
-from pathlib import Path
-from typing import Any, Protocol, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
-from hubport.errors import SourceError
-from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.fairseq import hubert, language_model, roberta, translation, wav2vec2
-from hubport.origins.fairseq.checkpoint import Checkpoint
+from hubport.lazy import importing_from
 
+if TYPE_CHECKING:
+    from hubport.origins.fairseq.families import FAMILIES, Family, plan
 
-class Family(Protocol):
-    """What a family's module provides."""
+__all__ = ["FAMILIES", "Family", "plan", "wrote"]
 
-    NAME: str
-
-    def recognises(self, checkpoint: Checkpoint) -> bool: ...
-
-    def plan(self, checkpoint: Checkpoint, draft: Draft) -> Conversion: ...
-
-
-FAMILIES: tuple[Family, ...] = (roberta, translation, language_model, wav2vec2, hubert)
-_OTHER_KINDS = {
-    "a recurrent (LSTM) model": ("lstm",),
-    "a convolutional model": ("fconv",),
-    "a model of lightweight or dynamic convolutions": ("lightconv",),
-    "a model with an encoder or a decoder for each language": ("multilingual_transformer",),
-    "a speech-to-text model": ("s2t_", "convtransformer", "xm_transformer", "wav2vec_seq2seq"),
-    "a speech-to-speech model": ("s2ut_", "s2spect_"),
-    "a text-to-speech model": ("tts_", "tacotron", "fastspeech"),
-}
-"""By how the names of their architectures start."""
+if not TYPE_CHECKING:  # every torch file is offered to `wrote`, also those of other origins
+    __getattr__ = importing_from(__name__, ["families"], __all__)
 
 
 def wrote(saved: object) -> TypeGuard[dict[str, Any]]:
     return isinstance(saved, dict) and "model" in saved and ("args" in saved or "cfg" in saved)
-
-
-def plan(path: Path, saved: dict[str, Any], draft: Draft) -> Conversion:
-    checkpoint = Checkpoint.of(path, saved)
-    if isinstance(extra := saved.get("extra_state"), dict) and extra.get("ema"):
-        draft.notes.append("The checkpoint's moving average of the weights (EMA) is left out.")
-    for family in FAMILIES:
-        if family.recognises(checkpoint):
-            return family.plan(checkpoint, draft)
-    name = checkpoint.architecture
-    kind = next(
-        (f", {kind}" for kind, starts in _OTHER_KINDS.items() if name.startswith(starts)), ""
-    )
-    raise SourceError(
-        f"hubport cannot convert the fairseq architecture {name!r}{kind}",
-        hint=f"it converts {', '.join(family.NAME for family in FAMILIES)}",
-    )
