@@ -1,8 +1,11 @@
 """The real fairseq, from hubport's runtime, set up as `fairseq-train` sets it up."""
 
+import copy
 import io
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import sentencepiece
 import torch
@@ -61,6 +64,12 @@ def list_symbols(path, symbols):
     path.write_text("".join(f"{symbol} 1\n" for symbol in symbols), encoding="utf-8")
 
 
+def copy_without_parent(node):
+    """omegaconf copies each assigned node with the whole config above it, and then drops that."""
+    parent = node._get_parent()
+    return copy.deepcopy(node, {id(parent): parent})
+
+
 def make_trainer(data, flags, **unflagged):
     """A `Trainer` for these flags. `unflagged` are options that only a config file can set."""
     from fairseq import options
@@ -72,7 +81,8 @@ def make_trainer(data, flags, **unflagged):
     parser._optionals.conflict_handler = "resolve"  # `denoising` repeats two flags of the model
     args = options.parse_args_and_arch(parser, arguments)
     vars(args).update(unflagged)
-    config = convert_namespace_to_omegaconf(args)
+    with mock.patch("omegaconf.basecontainer.copy", SimpleNamespace(deepcopy=copy_without_parent)):
+        config = convert_namespace_to_omegaconf(args)
     torch.manual_seed(config.common.seed)
     task = fairseq.tasks.setup_task(config.task)
     return Trainer(
