@@ -24,6 +24,11 @@ _EXACT = {
     "mkldnn.rnn.fp32_precision": "ieee",
 }
 
+# If two threads make a process's first call of MKL's `tanh`, `sin` and the like together, one may
+# get a kernel that is off by 1e-4. One element takes one thread. This cannot wait for the block
+# below, because building a model computes its sinusoids.
+torch.ones(1, dtype=torch.float32, device="cpu").exp()
+
 
 @contextmanager
 def full_precision() -> Iterator[None]:
