@@ -1,6 +1,7 @@
 import gc
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -20,12 +21,19 @@ ROOT = Path(__file__).parent.parent
 gc.set_threshold(200_000)  # as the command line does: the frameworks hold millions of objects
 
 
+def _forge_files(module):
+    """The file of a module of forge/, and those of the others that it imports."""
+    path = ROOT / f"forge/{module}.py"
+    imported = re.findall(r"^\s*from forge(?:\.| import )(\w+)", path.read_text(), re.MULTILINE)
+    return {path}.union(*map(_forge_files, imported))
+
+
 @pytest.fixture(scope="session")
 def forged(request):
     """Runs a module of forge/, unless pytest has its checkpoints cached, and gives the folder."""
-    sources = b"".join(path.read_bytes() for path in sorted(ROOT.glob("forge/*.py")))
 
     def forged(module):
+        sources = b"".join(path.read_bytes() for path in sorted(_forge_files(module)))
         cache = request.config.cache.mkdir("forged")
         folder = cache / f"{module}-{hashlib.sha256(sources).hexdigest()[:12]}"
         with FileLock(cache / f"{module}.lock"):
