@@ -61,6 +61,10 @@ class Summary(_Record):
     unproved: list[str]
     notes: list[str]
     left_out: list[str]
+    warnings: list[str] = []
+    """What will hurt a user who does the usual thing."""
+    fine_tuning: dict[str, JsonValue] = {}
+    """What training needs beyond the usual. The card's snippet for it is made from this."""
 
     @property
     def assumed(self) -> dict[str, JsonValue]:
@@ -84,6 +88,8 @@ class Pull(_Record):
 class Manifest(_Record):
     format_version: Literal[1] = 1
     verdict: Verdict
+    warnings: list[str] = []
+    """Those of `model`, repeated where a reader finds them beside the verdict."""
     tools: dict[str, str]
     pulled: Pull | None = None
     """Where the source came from. A local path is never recorded."""

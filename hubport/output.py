@@ -84,9 +84,11 @@ class Output:
             config={k: ConfigValue(value=s.value, origin=s.origin) for k, s in self.config.items()},
             dropped=_groups(conversion.plan.dropped),
             filled=_groups(conversion.plan.filled),
-            unproved=list(conversion.unproved),
+            unproved=conversion.doubts(),
             notes=list(conversion.notes),
             left_out=list(conversion.left_out),
+            warnings=list(conversion.warnings),
+            fine_tuning=conversion.target.fine_tuning,
         )
 
     def write(self, folder: Path, progress: Progress) -> dict[str, str]:

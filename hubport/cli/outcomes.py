@@ -16,6 +16,7 @@ def show_outcome(
     document = {
         "verdict": report.verdict if report else "unverified",
         "unproved": model.unproved,
+        "warnings": model.warnings,
         "model": model.model_dump(mode="json"),
         "parity": report and report.model_dump(mode="json"),
     }

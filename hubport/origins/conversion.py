@@ -1,8 +1,8 @@
 """What an origin makes of a checkpoint: all that is needed to write it and to verify it."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,17 @@ from hubport.tokenization.files import Files
 
 
 @dataclass(frozen=True)
+class Hint:
+    """Something that the reference may take from the converter or the user, and so cannot prove."""
+
+    value: Any
+    doubt: str
+    """What is unproved once it is taken, in words that follow "The comparison cannot prove"."""
+    is_needed: bool = True
+    """False where the reference will probably find out for itself, as from a saved graph."""
+
+
+@dataclass(frozen=True)
 class Conversion:
     checkpoint: Path
     origin: str
@@ -36,12 +47,22 @@ class Conversion:
     files: Mapping[str, bytes]
     """What is written beside the weights and config.json."""
     unproved: tuple[str, ...]
-    """What both sides had to assume alike, so that parity cannot vouch for it."""
+    """What no reference has a say in, such as the names that the user gave to the labels."""
     notes: tuple[str, ...]
     left_out: tuple[str, ...]
     """The names of metadata that stays behind."""
     misread: tuple[Path, ...] = ()
     """The sources that only a cleaned copy makes fit for the original's reader."""
+    hints: Mapping[str, Hint] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    """What will hurt a user who does the usual thing."""
+
+    def doubts(self, taken: Collection[str] | None = None) -> list[str]:
+        """What stays unproved if the reference takes these hints, or those that it is sure to."""
+        if taken is None:
+            taken = [key for key, hint in self.hints.items() if hint.is_needed]
+        told = (_as_text(hint.doubt) for key, hint in self.hints.items() if key in taken)
+        return [*self.unproved, *told]
 
 
 @dataclass
@@ -54,6 +75,10 @@ class Draft:
     sources: dict[str, Path] = field(default_factory=dict)
     files: Files = field(default_factory=Files)
     unproved: list[str] = field(default_factory=list)
+    hints: dict[str, Hint] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    fine_tuning: dict[str, Any] = field(default_factory=dict)
+    """See `Target.fine_tuning`."""
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     texts: TextFiles = field(default_factory=TextFiles)
@@ -73,6 +98,13 @@ class Draft:
             self.notes.extend(self.texts.examine(path, kind))
         return path
 
+    def hint(self, key: str, value: Any, doubt: str, *, is_needed: bool = True) -> None:
+        """Offer the reference a value that it may not find in the checkpoint.
+
+        A value that is written to a file goes by its key there, such as `hidden_act`.
+        """
+        self.hints[key] = Hint(value, doubt, is_needed)
+
     def refuse_part(self) -> None:
         if self.recipe.part:
             raise UsageError("--part chooses among several models, and this checkpoint holds one")
@@ -90,6 +122,15 @@ class Draft:
         plan = make_plan(tensors, rules, self.settings, self.refusals)
         self.refusals.raise_if_any()
         self.settings.check_spelling()
+        if reference:
+            hints = {key: hint.value for key, hint in self.hints.items()}
+            reference = replace(reference, request={**reference.request, "hints": hints})
+        target = replace(
+            target,
+            dtype=self.recipe.dtype,
+            overridden=tuple(self.recipe.set),
+            fine_tuning=self.fine_tuning,
+        )
         return Conversion(
             self.companions.checkpoint,
             origin,
@@ -104,6 +145,8 @@ class Draft:
             tuple(dict.fromkeys(map(_as_text, self.notes))),
             tuple(self.left_out),
             tuple(self.texts.misread),
+            self.hints,
+            tuple(dict.fromkeys(map(_as_text, self.warnings))),
         )
 
 

@@ -1,22 +1,32 @@
-"""The proof in order: the folder loads, the inputs are equal, then every layer and head agrees."""
+"""The proof in order: the folder loads, its inputs are equal, and all that it computes agrees."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
 from hubport.formats.tensor import Array
 from hubport.parity.converted import ConvertedModel, quiet_transformers
-from hubport.parity.generation import GenerationComparison
+from hubport.parity.embeddings import compare_embeddings
+from hubport.parity.findings import Findings
+from hubport.parity.generation import compare_generation
+from hubport.parity.images import compare_images
+from hubport.parity.loss import compare_loss
 from hubport.parity.outputs import Tables, compare_output, in_doubt
+from hubport.parity.reloading import compare_reloaded
 from hubport.parity.report import Check, Report, failing_as
+from hubport.parity.settings import compare_settings
 from hubport.parity.speech import PRECISION, SpeechComparison
 from hubport.parity.target import Target
 from hubport.parity.token_ids import TokenComparison
+from hubport.parity.vocabulary import compare_vocabulary
 from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Recording
 
 NUDGED_RUNS = 3
+
+Stage = Callable[[ConvertedModel, Recording], Findings]
 
 
 def compare(
@@ -24,63 +34,90 @@ def compare(
 ) -> Report:
     """Judge `folder`. It is loaded before `original` is called, so that both can work at once."""
     device = device or Device()
-    checks: list[Check] = []
-    exceptions: list[str] = []
+    findings, model = Findings(), None
     with quiet_transformers():
-        model = None
-        with failing_as("weights", checks, folder):
+        with failing_as("weights", findings.checks, folder):
             model = ConvertedModel(folder, target)
-            checks.append(model.check_loading())
+            findings.checks.append(model.check_loading())
             with suppress(Exception):  # only to be ready; whether it is needed shows below
                 _ = (folder / "tokenizer.json").exists() and model.tokenizer
         recording = original()
-        if model is not None and recording.speech:
-            exceptions = _compare_speech(folder, model, recording, device, checks)
-        elif model is not None:
-            exceptions = _compare_text(folder, target, model, recording, device, checks)
-    return Report.of(recording, device.name, checks, exceptions)
+        if model is not None:
+            for name, stage in _stages(recording, findings):
+                run = partial(model.on, device, partial(stage, model, recording))
+                findings.add_stage(name, run, folder)
+    return findings.report(recording, device.name)
 
 
-def _compare_text(
-    folder: Path,
-    target: Target,
-    model: ConvertedModel,
-    recording: Recording,
-    device: Device,
-    checks: list[Check],
-) -> list[str]:
-    """Add to `checks`, and return the known exceptions."""
-    tokens, exceptions = None, list[str]()
+def _stages(recording: Recording, so_far: Findings) -> Iterator[tuple[str, Stage]]:
     if recording.probes:
-        with failing_as("token ids", checks, folder):
-            tokens = TokenComparison(model.tokenizer, recording.probes, target.aliases)
-            check, exceptions = tokens.check_ids()
-            checks.append(check)
-    with failing_as("outputs", checks, folder):
-        batches = recording.batches
-        inputs = [tokens.padded_inputs(b) if tokens and b.probes else b.inputs for b in batches]
-        checks += model.on(device, lambda: _check_outputs(model, inputs, recording))
-    if tokens and recording.generations:
-        with failing_as("generation", checks, folder):
-            generating = GenerationComparison(model, tokens, recording)
-            checks += model.on(device, generating.check)
-            exceptions += generating.exceptions
-    return exceptions
+        yield "token ids", _compare_tokenizer
+    if recording.target_probes:
+        yield "target ids", _compare_target_tokenizer
+    if recording.images:
+        yield "images", compare_images
+    yield "outputs", _compare_speech if recording.speech else _compare_outputs
+    yield "embedding tables", _compare_embeddings
+    yield "config", _compare_config
+    # These are slow, and a model that is wrong already would only fail them for the same cause.
+    uses: dict[str, Stage] = {"generation": compare_generation}
+    if recording.format_version > 1:
+        uses |= {"loss": compare_loss, "save and reload": compare_reloaded}
+    for name, stage in uses.items():
+        if so_far.passed:
+            yield name, stage
 
 
-def _compare_speech(
-    folder: Path, model: ConvertedModel, recording: Recording, device: Device, checks: list[Check]
-) -> list[str]:
-    """Add to `checks`, and return the known exceptions."""
-    with failing_as("waveforms", checks, folder):
-        speech = SpeechComparison(folder, model, recording)
-        checks.append(speech.check_waveforms())
+def _compare_tokenizer(model: ConvertedModel, recording: Recording) -> Findings:
+    tokenizer, aliases = model.tokenizer, model.target.aliases
+    check, exceptions = TokenComparison(tokenizer, recording.probes, aliases).check_ids()
+    findings = Findings([check], exceptions, coverage=Counter(texts=len(recording.probes)))
+    if recording.vocabulary:
+        findings += compare_vocabulary(tokenizer, recording.vocabulary, aliases)
+    return findings
+
+
+def _compare_target_tokenizer(model: ConvertedModel, recording: Recording) -> Findings:
+    tokenizer, aliases = model.load_target_tokenizer()
+    tokens = TokenComparison(tokenizer, recording.target_probes, aliases)
+    check, exceptions = tokens.check_ids("target ids")
+    findings = Findings([check], exceptions)
+    if recording.target_vocabulary:
+        whole = compare_vocabulary(tokenizer, recording.target_vocabulary, aliases)
+        whole.checks = [c.model_copy(update={"name": f"target {c.name}"}) for c in whole.checks]
+        findings += whole
+    return findings
+
+
+def _compare_outputs(model: ConvertedModel, recording: Recording) -> Findings:
+    inputs = [model.inputs_of(batch, recording) for batch in recording.batches]
+    return Findings(_check_outputs(model, inputs, recording))
+
+
+def _compare_speech(model: ConvertedModel, recording: Recording) -> Findings:
+    findings = Findings()
+    with failing_as("waveforms", findings.checks, model.folder):
+        speech = SpeechComparison(model.folder, model, recording)
+        findings.checks.append(speech.check_waveforms())
         inputs = [batch.inputs for batch in recording.batches]
-        with failing_as("outputs", checks, folder):
-            checks += model.on(device, lambda: _check_outputs(model, inputs, recording, PRECISION))
-            checks += model.on(device, speech.check_results)
-        return speech.exceptions
-    return []
+        findings.checks += _check_outputs(model, inputs, recording, PRECISION)
+        findings.checks += speech.check_results()
+        findings.exceptions += speech.exceptions
+    return findings
+
+
+def _compare_embeddings(model: ConvertedModel, recording: Recording) -> Findings:
+    return compare_embeddings(model.module, recording.embeddings)
+
+
+def _compare_config(model: ConvertedModel, recording: Recording) -> Findings:
+    module, overridden = model.module, model.target.overridden
+    findings = compare_settings("config", module.config, recording.config, overridden)
+    generating = getattr(module, "generation_config", None)
+    findings += compare_settings(
+        "generation config", generating, recording.generation_config, overridden
+    )
+    return findings
 
 
 def _check_outputs(

@@ -14,14 +14,16 @@ import transformers
 from hubport.formats.safetensors_file import read_safetensors
 from hubport.formats.tensor import Array
 from hubport.parity import memory
+from hubport.parity.inputs import tokenized_inputs
 from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.report import Check
 from hubport.parity.rounding import nudged, widened
 from hubport.parity.target import TARGET_FOLDER, Aliases, Target
+from hubport.parity.token_ids import TokenComparison
 from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device, Result
 from hubport.reference.workers.precision import full_precision
-from hubport.reference.workers.recording import Output, as_array
+from hubport.reference.workers.recording import Batch, Output, Recording, as_array
 from hubport.scratch import scratch_folder
 
 NAMES_SHOWN = 4
@@ -31,8 +33,8 @@ _AS_DATA = {"trust_remote_code": False, "local_files_only": True}
 
 class ConvertedModel:
     def __init__(self, folder: Path, target: Target) -> None:
-        self._folder = folder
-        self._target = target
+        self.folder = folder
+        self.target = target
         offloading = self._offloading()
         model, self._loading = getattr(transformers, target.auto_class).from_pretrained(
             folder,
@@ -47,7 +49,7 @@ class ConvertedModel:
 
     def _offloading(self) -> dict[str, Any]:
         """What does not fit in memory is read from disk, a layer at a time."""
-        free, sizes = memory.available(), _tensor_sizes(self._folder)
+        free, sizes = memory.available(), _tensor_sizes(self.folder)
         if memory.needed_for(sum(sizes)) <= free:
             return {}
         # accelerate fails unless the embeddings fit, beside room for the largest layer.
@@ -69,16 +71,23 @@ class ConvertedModel:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return transformers.AutoTokenizer.from_pretrained(self._folder, **_AS_DATA)
+        return transformers.AutoTokenizer.from_pretrained(self.folder, **_AS_DATA)
+
+    def inputs_of(self, batch: Batch, recording: Recording) -> dict[str, Array]:
+        """What a user would feed the model for this batch: its texts go through the tokenizer."""
+        if not (recording.probes and batch.probes):
+            return batch.inputs
+        tokens = TokenComparison(self.tokenizer, recording.probes, self.target.aliases)
+        return tokenized_inputs(batch, tokens, fills_gaps=recording.format_version == 1)
 
     def load_target_tokenizer(self) -> tuple[Any, Aliases | None]:
-        folder = self._folder / TARGET_FOLDER
+        folder = self.folder / TARGET_FOLDER
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_AS_DATA)
-        return tokenizer, self._target.target_aliases
+        return tokenizer, self.target.target_aliases
 
     def check_loading(self) -> Check:
         """transformers fills a missing tensor at random and carries on. Here that fails."""
-        absent = tuple(f"{module}." for module in self._target.absent_modules)
+        absent = tuple(f"{module}." for module in self.target.absent_modules)
         faults = {kind: sorted(map(str, names)) for kind, names in self._loading.items()}
         faults["missing_keys"] = [n for n in faults["missing_keys"] if not n.startswith(absent)]
         detail = "; ".join(
@@ -138,7 +147,7 @@ class ConvertedModel:
             yield sampled
 
     def _without_aliases(self, name: str, logits: Array, width: int) -> Array:
-        may_be_wider = self._target.aliases or self._target.has_extra_logits
+        may_be_wider = self.target.aliases or self.target.has_extra_logits
         if logits.shape[-1] == width:
             return logits
         if logits.shape[-1] < width or not may_be_wider:

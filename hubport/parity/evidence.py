@@ -13,10 +13,9 @@ from pydantic import TypeAdapter
 
 from hubport.errors import SourceError
 from hubport.parity.target import Target
-from hubport.reference.workers.recording import Output, Recording
+from hubport.reference.workers.recording import FORMAT_VERSION, Output, Recording
 from hubport.reference.workers.text_batches import spread
 
-FORMAT_VERSION = 1
 VALUES_KEPT = 200_000
 """About this many, shared equally among the outputs: 0.8 MB."""
 FEWEST_COLUMNS = 64
@@ -38,12 +37,16 @@ class Evidence:
             replace(batch, outputs={name: _thinned(o, share) for name, o in batch.outputs.items()})
             for batch in recording.batches
         ]
-        return cls(files, target, replace(recording, batches=batches))
+        source, written = (
+            each and each.thinned() for each in (recording.vocabulary, recording.target_vocabulary)
+        )
+        thinned = replace(recording, batches=batches, vocabulary=source, target_vocabulary=written)
+        return cls(files, target, thinned)
 
     def to_bytes(self) -> bytes:
         recording, arrays = self.recording.packed()
         index = {
-            "format_version": FORMAT_VERSION,
+            "format_version": self.recording.format_version,
             "files": self.files,
             "target": asdict(self.target),
             "recording": recording,

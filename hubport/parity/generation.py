@@ -6,11 +6,20 @@ from typing import Any
 import torch
 
 from hubport.parity.converted import ConvertedModel
+from hubport.parity.findings import Findings
 from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.report import Check
 from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, TokenComparison, first_difference
 from hubport.reference.workers import devices
 from hubport.reference.workers.recording import Generation, Recording
+
+
+def compare_generation(model: ConvertedModel, recording: Recording) -> Findings:
+    if not recording.generations:
+        return Findings()
+    tokens = TokenComparison(model.tokenizer, recording.probes, model.target.aliases)
+    generating = GenerationComparison(model, tokens, recording)
+    return Findings(generating.check(), generating.exceptions)
 
 
 @dataclass(frozen=True)
@@ -28,13 +37,7 @@ class GenerationComparison:
     exceptions: list[str] = field(default_factory=list)
 
     def check(self) -> list[Check]:
-        checks = [self._check_ids(), self._check_decoding()]
-        if probes := self.recording.target_probes:
-            tokenizer, aliases = self.model.load_target_tokenizer()
-            check, excused = TokenComparison(tokenizer, probes, aliases).check_ids("target ids")
-            checks.append(check)
-            self.exceptions += excused
-        return checks
+        return [self._check_ids(), self._check_decoding()]
 
     def _check_ids(self) -> Check:
         originals = self.recording.generations

@@ -41,6 +41,12 @@ class Report(BaseModel):
     checks: list[Check]
     exceptions: list[str] = []
     """Differences in token ids that were shown to be of a known, harmless kind."""
+    warnings: list[str] = []
+    """What the comparison showed will hurt a user who does the usual thing."""
+    coverage: dict[str, int] = {}
+    """How much was compared, as in `embedding rows`."""
+    patches: list[str] = []
+    """The parts of the original that were reimplemented or changed in order to run it."""
     rounding_drift: float | None = None
     """How far a narrower dtype moves the original's own outputs, relative to their scale."""
     hashes_only: str | None = None
@@ -63,6 +69,7 @@ class Report(BaseModel):
             device=device,
             checks=checks,
             exceptions=list(exceptions),
+            patches=original.disclosures.patches,
             rounding_drift=original.rounding_drift,
         )
 

@@ -1,7 +1,7 @@
 """What parity needs to know about the converted side."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 TARGET_FOLDER = "target"
 """Holds the tokenizer for a decoder's texts, where that is not the one for the encoder's."""
@@ -29,3 +29,9 @@ class Target:
     """Those of the tokenizer in `TARGET_FOLDER`."""
     has_extra_logits: bool = False
     """Whether the output is wider than the original's, also where there are no aliases."""
+    dtype: str | None = None
+    """The `--dtype` that the user asked for. The folder may load in no other but float32."""
+    overridden: tuple[str, ...] = ()
+    """The config keys that the user set, in which the folder may differ from the original."""
+    fine_tuning: dict[str, Any] = field(default_factory=dict)
+    """What training needs beyond the usual, where transformers has no class that does without."""

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hubport.formats.tensor import Array
 from hubport.parity.excuses import excuse
 from hubport.parity.report import Check
 from hubport.parity.target import Aliases
-from hubport.reference.workers.recording import Batch, Probe
+from hubport.reference.workers.recording import Probe
 
 TEXT_SHOWN = 60
 IDS_SHOWN = 6
@@ -49,24 +48,8 @@ class TokenComparison:
             for reason, probes in excused.items()
         ]
 
-    def padded_inputs(self, batch: Batch) -> dict[str, Array]:
-        """The tokenizer's own padded and truncated rows for the texts of a batch.
-
-        A text whose ids differ has been reported already. It keeps the original's row, so that
-        the model is still judged on equal inputs.
-        """
-        inputs = {name: array.copy() for name, array in batch.inputs.items()}
-        width = inputs["input_ids"].shape[1]
-        for row, probe in enumerate(self.probes[number] for number in batch.probes):
-            if self._ids(probe) == probe.ids:
-                # GPT-2 has no padding token, and is not asked for one where a row needs none.
-                padding = "max_length" if len(probe.ids) < width else False
-                encoded = self.tokenizer(
-                    *probe.text, padding=padding, truncation=True, max_length=width
-                )
-                for name in inputs.keys() & encoded.keys():
-                    inputs[name][row] = encoded[name]
-        return inputs
+    def agrees_on(self, probe: Probe) -> bool:
+        return self._ids(probe) == probe.ids
 
     def _ids(self, probe: Probe) -> list[int]:
         return self._canonical(self.tokenizer(*probe.text, verbose=False)["input_ids"])

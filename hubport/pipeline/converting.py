@@ -89,20 +89,23 @@ def carry_out(
     with running as original, staged(out) as folder:
         hashes.start(*sources.values())
         files = output.write(folder, progress)
-        report = _passed(output, original.judge(folder)) if original else None
+        report = _passed(original, original.judge(folder)) if original else None
         if "tf" in recipe.also:
             recording = original.recording if original else None
             written, checks = add_tensorflow_weights(output, folder, recording, progress)
             files |= written
-            report = report and _passed(output, report.with_checks(checks))
+            if original and report:
+                report = _passed(original, report.with_checks(checks))
+        model = original.summary(report) if original and report else output.summary()
         manifest = Manifest(
             verdict="passed" if report else "unverified",
+            warnings=model.warnings,
             tools=tool_versions(output.conversion.target.library, verified=report is not None),
             pulled=output.pulled,
             sources=hashes.of(sources),
             files=files,
             kept=sorted(output.kept),
-            model=output.summary(),
+            model=model,
             attachments=_attach(folder, files, original, report) if original and report else {},
             parity=report,
         )
@@ -132,7 +135,7 @@ def _card(manifest: Manifest, earlier: Path) -> str:
     return merge_card(text if text and has_own_text(text) else None, render_card(manifest))
 
 
-def _passed(output: Output, report: Report) -> Report:
+def _passed(original: Original, report: Report) -> Report:
     if report.verdict != "passed":
-        raise ParityError(output.summary(), report)
+        raise ParityError(original.summary(report), report)
     return report

@@ -45,9 +45,24 @@ class Original:
 
     @cached_property
     def recording(self) -> Recording:
+        from hubport.parity.loss import with_losses
+
         recording = Recording.load(self.worker.wait())
         self._tell_of(recording.fallback, "The original")
-        return recording
+        return with_losses(recording, self.output.conversion.target)
+
+    def summary(self, report: Report) -> Summary:
+        """The model, with what the original disclosed and what the comparison warns of."""
+        model, disclosed = self.output.summary(), self.recording.disclosures
+        doubts = (
+            *self.output.conversion.doubts(disclosed.taken),
+            *disclosed.assumptions,
+            *_overrides(model, self.recording),
+        )
+        warnings = (*model.warnings, *report.warnings)
+        return model.model_copy(
+            update={"unproved": [*dict.fromkeys(doubts)], "warnings": [*dict.fromkeys(warnings)]}
+        )
 
     def judge(self, folder: Path) -> Report:
         with self.progress.step("Comparing with the original"):
@@ -88,6 +103,12 @@ class Original:
     def _tell_of(self, fallback: str | None, side: str) -> None:
         if fallback:
             self.progress.notice(f"{side} {fallback}, so it ran on the CPU")
+
+
+def _overrides(model: Summary, original: Recording) -> Iterator[str]:
+    for key, value in model.overridden.items():
+        if (own := original.config.get(key, value)) != value:
+            yield f"{key} = {value!r}, which the user set: the original has {own!r}"
 
 
 def check_device(requested: str) -> None:

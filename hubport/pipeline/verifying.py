@@ -78,9 +78,10 @@ def _against_original(
     output = plan(source, recipe, progress)
     with run_original(output, progress) as original:
         report = original.judge(folder)
+        model = original.summary(report)
     if report.verdict == "passed":
         report = report.with_checks(_check_labels(folder, output))
-    return Verification(output.summary(), report)
+    return Verification(model, report)
 
 
 def _as_converted(recipe: Recipe, model: Summary) -> Recipe:

@@ -10,6 +10,16 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from .digests import Digest
+from .disclosures import Disclosures
+from .images import Images
+from .losses import Loss
+from .packing import pack, unpack
+from .searches import Search
+from .vocabulary import Vocabulary
+
+FORMAT_VERSION = 2
+
 FULL_SCALE = 32768
 """The 16-bit sample that stands for 1.0."""
 
@@ -123,6 +133,10 @@ class Batch:
 
 
 _PLAIN_LISTS = {"probes": Probe, "target_probes": Probe, "generations": Generation}
+_PACKED = (
+    *("embeddings", "vocabulary", "target_vocabulary", "config", "generation_config"),
+    *("searches", "losses", "images", "disclosures"),
+)
 
 
 @dataclass
@@ -140,6 +154,21 @@ class Recording:
     target_probes: list[Probe] = field(default_factory=list)
     """Texts as the original tokenizes them for its decoder, where it has one."""
     speech: Speech | None = None
+    images: Images | None = None
+    embeddings: dict[str, Digest] = field(default_factory=dict)
+    """The tables that the original looks rows up in, each under a name for the report."""
+    vocabulary: Vocabulary | None = None
+    target_vocabulary: Vocabulary | None = None
+    """That of the decoder, where the folder has a tokenizer of its own for it."""
+    config: dict[str, Any] = field(default_factory=dict)
+    """What the original itself says and outputs may not show, by its key in config.json."""
+    generation_config: dict[str, Any] = field(default_factory=dict)
+    """Likewise, how it generates unless it is told otherwise."""
+    searches: list[Search] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
+    disclosures: Disclosures = field(default_factory=Disclosures)
+    format_version: int = FORMAT_VERSION
+    """A stored recording is judged by the rules of its own version, so that its verdict stays."""
 
     def tables(self) -> dict[str, list[Any]]:
         """Each output's values, batch by batch."""
@@ -192,7 +221,8 @@ class Recording:
                 {"probes": batch.probes, "inputs": list(batch.inputs), "outputs": outputs}
             )
         lists = {name: [asdict(each) for each in getattr(self, name)] for name in _PLAIN_LISTS}
-        return {**vars(self), **lists, "batches": batches, "speech": speech}, arrays
+        parts = {name: pack(getattr(self, name), arrays) for name in _PACKED}
+        return {**vars(self), **lists, **parts, "batches": batches, "speech": speech}, arrays
 
     @classmethod
     def unpacked(cls, index: Mapping[str, Any], arrays: Mapping[str, Any]) -> Recording:
@@ -214,4 +244,7 @@ class Recording:
             for name, kind in _PLAIN_LISTS.items()
         }
         speech = Speech.unpacked(index["speech"], arrays) if index.get("speech") else None
-        return cls(**{**index, **lists, "batches": batches, "speech": speech})
+        parts = {name: unpack(index[name], arrays) for name in _PACKED if name in index}
+        return cls(
+            **{"format_version": 1, **index, **lists, **parts, "batches": batches, "speech": speech}
+        )

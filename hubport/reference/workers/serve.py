@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 from typing import Any, Callable, Dict, Protocol
 
+from . import disclosures
 from .recording import Recording
 
 Request = Dict[str, Any]
@@ -34,7 +35,7 @@ def serve(load: Callable[[Request], Original]) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     request = json.loads(Path("request.json").read_text(encoding="utf-8"))
     try:
-        _record(load(request), request.get("round_to")).save(Path())
+        record(load, request).save(Path())
     except RefusedError as refusal:
         Path("refusal.txt").write_text(str(refusal), encoding="utf-8")
         raise
@@ -45,14 +46,16 @@ def serve(load: Callable[[Request], Original]) -> None:
     os._exit(0)  # tearing a framework down takes a while, and nothing is left to do
 
 
-def _record(original: Original, round_to: str | None) -> Recording:
-    exact = original.record()
-    if round_to is None:
-        return exact
-    original.round_weights(round_to)
-    rounded = original.record()
-    rounded.rounding_drift = rounded.distance_from(exact)
-    return rounded
+def record(load: Callable[[Request], Original], request: Request) -> Recording:
+    disclosed = disclosures.begin(request.pop("hints", {}))
+    original = load(request)
+    recording = exact = original.record()
+    if round_to := request.get("round_to"):
+        original.round_weights(round_to)
+        recording = original.record()
+        recording.rounding_drift = recording.distance_from(exact)
+    recording.disclosures = disclosed
+    return recording
 
 
 def _forbid_network(event: str, _: tuple[Any, ...]) -> None:

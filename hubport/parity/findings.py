@@ -1,0 +1,42 @@
+"""What a stage of the comparison found. The findings of all stages add up to the report."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from hubport.parity.report import Check, Report, failing_as
+from hubport.reference.workers.recording import Recording
+
+
+@dataclass
+class Findings:
+    checks: list[Check] = field(default_factory=list)
+    exceptions: list[str] = field(default_factory=list)
+    """Differences that were shown to be of a known, harmless kind."""
+    warnings: list[str] = field(default_factory=list)
+    """What will hurt a user who does the usual thing, though the conversion is right."""
+    coverage: Counter[str] = field(default_factory=Counter)
+    """How much was compared, under a plural noun such as `embedding rows`."""
+
+    def __iadd__(self, other: "Findings") -> Self:
+        self.checks += other.checks
+        self.exceptions += other.exceptions
+        self.warnings += other.warnings
+        self.coverage += other.coverage
+        return self
+
+    def add_stage(self, name: str, stage: Callable[[], "Findings"], folder: Path) -> None:
+        """Add what `stage` finds. If it raises, that is a failed check under this name."""
+        with failing_as(name, self.checks, folder):
+            self += stage()
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    def report(self, original: Recording, device: str) -> Report:
+        return Report.of(original, device, self.checks, self.exceptions).model_copy(
+            update={"warnings": self.warnings, "coverage": dict(self.coverage)}
+        )
