@@ -8,6 +8,7 @@ import numpy as np
 
 from . import fairseq_text
 from .recording import Generation
+from .vocabulary import Vocabulary
 
 MASK = "<mask>"
 EXTRA_WORDS = 24
@@ -39,6 +40,10 @@ class Symbols:
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.subwords.decode(" ".join(self.dictionary[index] for index in ids)))
+
+    def vocabulary(self, max_length: int, tags: Sequence[str] = ()) -> Vocabulary:
+        """`max_length` is the most ids that the model takes, and `tags` name its languages."""
+        return Vocabulary(max_length=max_length)
 
     def generation(self, probe: int, limit: int, generated: Sequence[int]) -> Generation:
         """An untrained model repeats itself, so a sample of the dictionary is decoded as well."""

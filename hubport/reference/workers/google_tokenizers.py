@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from . import text_batches
 from .recording import Probe
+from .vocabulary import Vocabulary
 
 _SPACE_MARK = "▁"
 _GPT2_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -24,6 +25,9 @@ class Tokenizer(Protocol):
     def encode(self, *texts: str) -> Probe: ...
 
     def decode(self, ids: list[int]) -> str: ...
+
+    def vocabulary(self, max_length: int) -> Vocabulary:
+        """`max_length` is the most tokens that the model takes."""
 
 
 def load_tokenizer(described: dict[str, Any]) -> Tokenizer:
@@ -70,6 +74,9 @@ class WordPiece:
     def decode(self, ids: list[int]) -> str:
         return " ".join(self._tokens[each] for each in ids).replace(" ##", "")
 
+    def vocabulary(self, max_length: int) -> Vocabulary:
+        return Vocabulary(max_length=max_length)
+
 
 class AlbertPieces:
     """The real sentencepiece, between the steps that ALBERT puts before and after it."""
@@ -91,6 +98,9 @@ class AlbertPieces:
 
     def decode(self, ids: list[int]) -> str:
         return str(self._model.decode(ids))
+
+    def vocabulary(self, max_length: int) -> Vocabulary:
+        return Vocabulary(max_length=max_length)
 
     def _cleaned(self, text: str) -> str:
         decomposed = unicodedata.normalize("NFKD", " ".join(text.split()))
@@ -137,6 +147,9 @@ class BytePairs:
     def decode(self, ids: list[int]) -> str:
         letters = "".join(self._tokens[each] for each in ids)
         return bytes(map(self._letters.index, letters)).decode("utf-8", "replace")
+
+    def vocabulary(self, max_length: int) -> Vocabulary:
+        return Vocabulary(max_length=max_length)
 
     def _merged(self, word: str) -> list[str]:
         symbols = [self._letters[byte] for byte in word.encode("utf-8")]
