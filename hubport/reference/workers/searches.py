@@ -23,3 +23,8 @@ class Search:
     """The texts that it started from."""
     batch: int | None = None
     """Or the batch whose inputs it started from, where those are not text."""
+    cut: int | None = None
+    """Where the original was interrupted to save time, after how many new tokens.
+
+    `generate` is interrupted there too. Unlike `max_new_tokens`, that keeps its own limit.
+    """
