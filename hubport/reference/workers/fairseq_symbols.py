@@ -41,8 +41,14 @@ class Symbols:
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.subwords.decode(" ".join(self.dictionary[index] for index in ids)))
 
-    def vocabulary(self, max_length: int, tags: Sequence[str] = ()) -> Vocabulary:
-        """`max_length` is the most ids that the model takes, and `tags` name its languages."""
+    def vocabulary(
+        self, max_length: int, tags: Sequence[str] = (), writes: Symbols | None = None
+    ) -> Vocabulary:
+        """`max_length` is the most ids that the model takes, and `tags` name its languages.
+
+        The source side of a translation model must pass the target side as `writes`, because the
+        folder's tokenizer encodes the one and decodes the other.
+        """
         return Vocabulary(max_length=max_length)
 
     def generation(self, probe: int, limit: int, generated: Sequence[int]) -> Generation:
