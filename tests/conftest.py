@@ -1,17 +1,13 @@
 import gc
-import hashlib
 import json
-import re
-import shutil
-import subprocess
-import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 from typer.testing import CliRunner
 
+from forge import cached
 from hubport.cli.commands import app
 
 pytest_plugins = ["tests.standin_hub.fixture"]
@@ -21,31 +17,10 @@ ROOT = Path(__file__).parent.parent
 gc.set_threshold(200_000)  # as the command line does: the frameworks hold millions of objects
 
 
-def _forge_files(module):
-    """The file of a module of forge/, and those of the others that it imports."""
-    path = ROOT / f"forge/{module}.py"
-    imported = re.findall(r"^\s*from forge(?:\.| import )(\w+)", path.read_text(), re.MULTILINE)
-    return {path}.union(*map(_forge_files, imported))
-
-
 @pytest.fixture(scope="session")
 def forged(request):
     """Runs a module of forge/, unless pytest has its checkpoints cached, and gives the folder."""
-
-    def forged(module):
-        sources = b"".join(path.read_bytes() for path in sorted(_forge_files(module)))
-        cache = request.config.cache.mkdir("forged")
-        folder = cache / f"{module}-{hashlib.sha256(sources).hexdigest()[:12]}"
-        with FileLock(cache / f"{module}.lock"):
-            if not folder.exists():
-                shutil.rmtree(partial := cache / f"{module}.partial", ignore_errors=True)
-                command = [sys.executable, "-m", f"forge.{module}", partial]
-                run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-                assert run.returncode == 0, run.stderr[-4000:]
-                partial.rename(folder)
-        return folder
-
-    return forged
+    return partial(cached.forged, cache=request.config.cache.mkdir("forged"))
 
 
 @pytest.fixture(scope="session")

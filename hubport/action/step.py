@@ -66,6 +66,8 @@ def _annotate(result: Result) -> None:
         runner.annotate("error", result["repo"], text)
     elif result.get("verdict") == "unverified":
         runner.annotate("warning", result["repo"], "The model was not compared with its original.")
+    for warning in result.get("warnings", ()):
+        runner.annotate("warning", result["repo"], warning)
 
 
 def _outputs(results: list[Result]) -> dict[str, str]:

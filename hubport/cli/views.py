@@ -40,17 +40,20 @@ def config(model: "Summary") -> RenderableType:
         (key, json.dumps(entry.value, ensure_ascii=False), entry.origin)
         for key, entry in model.config.items()
     )
-    return Group("", table(rows, styles=("", "cyan", "dim")), *_unproved(model))
+    return Group("", table(rows, styles=("", "cyan", "dim")), *_caveats(model))
 
 
 def outcome(model: "Summary", report: "Report | None") -> RenderableType:
     if report is None:
-        return Group("", _verdict("unverified", "nothing was compared"), *_unproved(model))
+        return Group("", _verdict("unverified", "nothing was compared"), *_caveats(model))
     checks = Table.grid(Column(), Column(), Column(no_wrap=True), Column(), padding=(0, 1))
     for check in report.checks:
         mark = Text("ok", "green") if check.passed else Text("FAIL", "bold red")
         checks.add_row(mark, printable(check.name), _gauge(check), printable(check.finding))
     remarks = [f"Known exception: {printable(exception)}" for exception in report.exceptions]
+    remarks += [f"In the reference: {printable(patch)}" for patch in report.patches]
+    if report.coverage:
+        remarks.append(f"Compared: {printable(report.covered)}")
     if report.rounding_drift is not None:
         remarks.append(
             f"Rounding to {model.rounded_to} alone moves the original's outputs "
@@ -60,7 +63,7 @@ def outcome(model: "Summary", report: "Report | None") -> RenderableType:
     verdict = _verdict(
         report.verdict, f"hashes only: {report.hashes_only}" if report.hashes_only else how
     )
-    return Group("", checks, *remarks, "", verdict, *_unproved(model))
+    return Group("", checks, *remarks, "", verdict, *_caveats(model))
 
 
 def push(repo: str, pushed: "Pushed", *, dry_run: bool) -> RenderableType:
@@ -117,5 +120,6 @@ def _verdict(verdict: str, how: str) -> Text:
     return Text.assemble("Verdict: ", (verdict, _VERDICT_STYLES[verdict]), f" ({printable(how)})")
 
 
-def _unproved(model: "Summary") -> list[Text]:
-    return [Text.assemble(("Unproved: ", "yellow"), printable(item)) for item in model.unproved]
+def _caveats(model: "Summary") -> list[Text]:
+    kinds = {("Warning: ", "bold yellow"): model.warnings, ("Unproved: ", "yellow"): model.unproved}
+    return [Text.assemble(kind, printable(item)) for kind, items in kinds.items() for item in items]

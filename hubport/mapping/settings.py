@@ -1,5 +1,6 @@
 """Config values, each with a record of where it came from."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -24,11 +25,16 @@ class Settings(Mapping[str, Any]):
         self.recorded = {key: Setting(value, "user") for key, value in overrides.items()}
         self._overrides = overrides
         self._refusals = refusals
-        self._known: set[str] = set()
+        self.known: set[str] = set()
+        """The keys that the family records, or reads as a switch."""
 
     def record(self, origin: Origin, /, **values: Any) -> None:
-        self._known.update(values)
+        self.known.update(values)
         for key, value in values.items():
+            if key not in self._overrides and _holds_nan(value):
+                self._refusals.add(
+                    f"{key} is NaN, which JSON cannot hold", hint=f"give a value with --set {key}=…"
+                )
             if key not in self._overrides:
                 self.recorded[key] = Setting(value, origin)
             elif origin == "shape" and self[key] != value:
@@ -39,17 +45,21 @@ class Settings(Mapping[str, Any]):
 
     def take_flag(self, key: str) -> bool | None:
         """What `--set` says of a switch that belongs elsewhere than in the config, if anything."""
-        self._known.add(key)
+        self.known.add(key)
         self.recorded.pop(key, None)
         flag: bool | None = self._overrides.get(key)
         if flag is not None:
             _check_kind(key, flag, like=True)
         return flag
 
+    @property
+    def unknown_overrides(self) -> list[str]:
+        return [key for key in self._overrides if key not in self.known]
+
     def check_spelling(self) -> None:
         """Any key may be set, but one that is a slip away from a recorded key would do nothing."""
-        for key in self._overrides.keys() - self._known:
-            if nearest := get_close_matches(key, self._known, n=1, cutoff=0.9):
+        for key in self.unknown_overrides:
+            if nearest := get_close_matches(key, self.known, n=1, cutoff=0.9):
                 raise UsageError(
                     f"--set {key}: no such setting", hint=f"did you mean {nearest[0]}?"
                 )
@@ -62,6 +72,12 @@ class Settings(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.recorded)
+
+
+def _holds_nan(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_nan, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, float) and math.isnan(value)
 
 
 def _check_kind(key: str, value: Any, *, like: Any) -> None:

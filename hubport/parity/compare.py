@@ -1,5 +1,6 @@
 """The proof in order: the folder loads, its inputs are equal, and all that it computes agrees."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from hubport.formats.tensor import Array
 from hubport.parity.converted import ConvertedModel, quiet_transformers
+from hubport.parity.dtypes import compare_own_dtype
 from hubport.parity.embeddings import compare_embeddings
 from hubport.parity.findings import Findings
 from hubport.parity.generation import compare_generation
@@ -16,7 +18,7 @@ from hubport.parity.loss import compare_loss
 from hubport.parity.outputs import Tables, compare_output, in_doubt
 from hubport.parity.reloading import compare_reloaded
 from hubport.parity.report import Check, Report, failing_as
-from hubport.parity.settings import compare_settings
+from hubport.parity.settings import LABELS, compare_settings
 from hubport.parity.speech import PRECISION, SpeechComparison
 from hubport.parity.target import Target
 from hubport.parity.token_ids import TokenComparison
@@ -62,7 +64,11 @@ def _stages(recording: Recording, so_far: Findings) -> Iterator[tuple[str, Stage
     # These are slow, and a model that is wrong already would only fail them for the same cause.
     uses: dict[str, Stage] = {"generation": compare_generation}
     if recording.format_version > 1:
-        uses |= {"loss": compare_loss, "save and reload": compare_reloaded}
+        uses |= {
+            "dtype": compare_own_dtype,
+            "loss": compare_loss,
+            "save and reload": compare_reloaded,
+        }
     for name, stage in uses.items():
         if so_far.passed:
             yield name, stage
@@ -91,7 +97,7 @@ def _compare_target_tokenizer(model: ConvertedModel, recording: Recording) -> Fi
 
 def _compare_outputs(model: ConvertedModel, recording: Recording) -> Findings:
     inputs = [model.inputs_of(batch, recording) for batch in recording.batches]
-    return Findings(_check_outputs(model, inputs, recording))
+    return Findings(_check_outputs(model, inputs, recording), coverage=_positions(recording))
 
 
 def _compare_speech(model: ConvertedModel, recording: Recording) -> Findings:
@@ -101,9 +107,20 @@ def _compare_speech(model: ConvertedModel, recording: Recording) -> Findings:
         findings.checks.append(speech.check_waveforms())
         inputs = [batch.inputs for batch in recording.batches]
         findings.checks += _check_outputs(model, inputs, recording, PRECISION)
-        findings.checks += speech.check_results()
+        findings.checks += speech.check_results(in_float32=recording.format_version > 1)
+        findings.coverage = _positions(recording)
         findings.exceptions += speech.exceptions
     return findings
+
+
+def _positions(recording: Recording) -> Counter[str]:
+    """Of the longest text or sound, counted over encoder and decoder."""
+    longest: Counter[str] = Counter()
+    for batch in recording.batches:
+        for name, output in batch.outputs.items():
+            if (stack := re.match(r"(\w*)hidden_state", name)) and len(output.shape) == 3:
+                longest |= Counter({stack[1].removesuffix("last_"): output.shape[1]})
+    return Counter(positions=longest.total())
 
 
 def _compare_embeddings(model: ConvertedModel, recording: Recording) -> Findings:
@@ -112,7 +129,10 @@ def _compare_embeddings(model: ConvertedModel, recording: Recording) -> Findings
 
 def _compare_config(model: ConvertedModel, recording: Recording) -> Findings:
     module, overridden = model.module, model.target.overridden
-    findings = compare_settings("config", module.config, recording.config, overridden)
+    labels = {key: value for key, value in recording.config.items() if key in LABELS}
+    others = {key: value for key, value in recording.config.items() if key not in LABELS}
+    findings = compare_settings("labels", module.config, labels, overridden)
+    findings += compare_settings("config", module.config, others, overridden)
     generating = getattr(module, "generation_config", None)
     findings += compare_settings(
         "generation config", generating, recording.generation_config, overridden
@@ -130,7 +150,8 @@ def _check_outputs(
     def computed(number: int, dtype: str, nudge: int) -> Mapping[str, Array]:
         return model.run(inputs[number], recording.batches[number].outputs, dtype, nudge)
 
-    def check(name: str, original: Tables) -> Check:
+    def check(name: str) -> Check:
+        original = recording.outputs(name)
         numbers = [n for n, batch in enumerate(recording.batches) if name in batch.outputs]
         ours = [computed(n, precision, 0)[name] for n in numbers]
 
@@ -144,6 +165,6 @@ def _check_outputs(
 
         in_float64 = None if model.is_offloaded else partial(again, "float64")
         nudged = (again(precision, seed) for seed in range(1, NUDGED_RUNS + 1))
-        return compare_output(name, ours, original, in_float64, recording.positions(name), nudged)
+        return compare_output(name, ours, original, in_float64, nudged)
 
-    return [check(name, tables) for name, tables in recording.tables().items()]
+    return [check(name) for name in recording.tables()]

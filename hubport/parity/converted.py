@@ -1,5 +1,6 @@
 """The converted folder, loaded as any user loads it and run on the original's inputs."""
 
+import copy
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -35,17 +36,33 @@ class ConvertedModel:
     def __init__(self, folder: Path, target: Target) -> None:
         self.folder = folder
         self.target = target
-        offloading = self._offloading()
-        model, self._loading = getattr(transformers, target.auto_class).from_pretrained(
-            folder,
-            dtype=torch.float32,
+        self._placement = self._offloading()
+        self.is_offloaded = bool(self._placement)
+        self._load()
+        self.own_dtype: torch.dtype = self.module.dtype
+        """The one that it loads in when none is named. `module` is in float32 all the same."""
+        if self.own_dtype != torch.float32:
+            del self.module
+            self._load(dtype=torch.float32)
+
+    def _load(self, **options: Any) -> None:
+        model, self._loading = getattr(transformers, self.target.auto_class).from_pretrained(
+            self.folder,
             use_safetensors=True,
             output_loading_info=True,
-            **offloading,
+            **options,
+            **self._placement,
             **_AS_DATA,
         )
         self.module = model.eval()
-        self.is_offloaded = bool(offloading)
+
+    def in_own_dtype(self) -> "ConvertedModel":
+        """A second model, loaded without naming a dtype, on this one's device."""
+        twin = copy.copy(self)
+        twin._load()
+        if not self.is_offloaded:
+            twin.module.to(self.module.device)
+        return twin
 
     def _offloading(self) -> dict[str, Any]:
         """What does not fit in memory is read from disk, a layer at a time."""
@@ -103,10 +120,9 @@ class ConvertedModel:
         self, inputs: Mapping[str, Array], wanted: Mapping[str, Output], dtype: str, nudge: int = 0
     ) -> dict[str, Array]:
         """Compute the same rows of the same outputs as the original recorded."""
-        tensors = {
-            name: devices.tensor(a.astype(dtype) if a.dtype.kind == "f" else a, self.module)
-            for name, a in inputs.items()
-        }
+        tensors = {name: devices.tensor(array, self.module) for name, array in inputs.items()}
+        floats = (name for name, tensor in tensors.items() if tensor.is_floating_point())
+        tensors |= {name: tensors[name].to(getattr(torch, dtype)) for name in floats}
         with (
             widened(self.module) if dtype == "float64" else nullcontext(),
             nudged(self.module, nudge) if nudge else nullcontext(),
@@ -116,7 +132,8 @@ class ConvertedModel:
             results = self.module(**tensors, output_hidden_states=True, return_dict=True)
         values = {}
         for name, output in wanted.items():
-            array = as_array(_pick(results, name))
+            result = _pick(results, name)
+            array = as_array(result.float() if result.itemsize < 4 else result)
             if name in _OVER_VOCABULARY and array.ndim == 3 and len(output.shape) == 3:
                 rows = array[0] if sampled else _rows_of(name, array, output)
                 values[name] = output.cut(self._without_aliases(name, rows, output.shape[-1]))

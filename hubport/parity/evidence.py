@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from hubport.errors import SourceError
 from hubport.parity.target import Target
-from hubport.reference.workers.recording import FORMAT_VERSION, Output, Recording
+from hubport.reference.workers.recording import FORMAT_VERSION, Output, Peaks, Recording
 from hubport.reference.workers.text_batches import spread
 
 VALUES_KEPT = 200_000
@@ -69,7 +69,7 @@ class Evidence:
 
 
 def _thinned(output: Output, share: int) -> Output:
-    """An even sample, plus the largest magnitude: that sets the tolerance, which must not move."""
+    """An even sample, with the magnitudes that set its tolerances, which must not move."""
     values = output.values
     if values.size <= share or values.dtype.kind != "f":
         return output
@@ -80,7 +80,7 @@ def _thinned(output: Output, share: int) -> Output:
     if width > len(columns) * count:  # a vocabulary: keep what each position predicts
         columns = np.union1d(columns, values[rows].argmax(axis=1))
     columns = np.union1d(columns, [peak_column])
-    drawn_from = output.sampled_from or count
-    return Output(
-        output.shape, output.rows[rows], values[np.ix_(rows, columns)], columns, drawn_from
-    )
+    whole = Peaks.of(values)
+    peaks = Peaks(whole.rows[rows], whole.columns[columns])
+    sample = values[np.ix_(rows, columns)]
+    return Output(output.shape, output.rows[rows], sample, columns, count, peaks)

@@ -8,11 +8,20 @@ import numpy as np
 
 from hubport.formats.tensor import Array
 from hubport.parity.report import Check
+from hubport.reference.workers.recording import Output, Peaks
 
 RELATIVE_TOLERANCE = 1e-5
-"""Of the largest magnitude that the original gave for an output, or of 1 if that is smaller."""
+"""Of a value's scale, which is at least 1 and at most the largest magnitude in its output."""
+HEADROOM = 10
+"""How far a value's scale may exceed the largest magnitude of its own row, and of its own channel.
+
+Rounding errors spread from large values to their neighbours, so a value cannot be held to its own
+size. But trained models have a few channels and positions that are a thousand times the others, and
+those must not set the tolerance for all.
+"""
+
 UNSTABLE_SHARE = 0.02
-"""The share of an output's rows that may be set aside because float32 cannot compute them."""
+"""The share of the compared rows that may be set aside because float32 cannot compute them."""
 UNSTABLE_FROM = 0.25
 """The part of the tolerance that rounding alone must use up for a row to count as unstable."""
 UNSTABLE_REACH = 20
@@ -25,9 +34,8 @@ Tables = Sequence[Array]
 def compare_output(
     name: str,
     converted: Tables,
-    original: Tables,
+    original: Sequence[Array | Output],
     in_float64: Callable[[], Tables] | None = None,
-    positions: int = 0,
     nudged: Iterable[Tables] = (),
 ) -> Check:
     """Judge one output. `in_float64` has the converted model compute it again, if need be.
@@ -35,39 +43,39 @@ def compare_output(
     A trained model can be on a knife's edge at a position, where it blows up float32's rounding
     a thousandfold. Two right programs then disagree, and so does one with itself in float64.
     One run may come close to float64 by luck, so `nudged` are further runs that round otherwise.
-    Where the tables are a sample, `positions` counts the rows that they were drawn from.
+
+    Give a recording's outputs as they are: a sample knows the scale of what it was drawn from.
     """
     label = label_of(name)
-    if fault := _incomparable(converted, original):
+    outputs = [each if isinstance(each, Output) else Output.of(each) for each in original]
+    expected = [output.values for output in outputs]
+    if fault := _incomparable(converted, expected):
         return Check(name=label, passed=False, detail=fault)
-    tolerance = _tolerance_of(original)
-    errors = _row_distances(converted, original)
-    beyond, detail = errors > tolerance, ""
-    if in_float64 and 0 < beyond.sum() <= UNSTABLE_SHARE * (positions or len(errors)):
+    tolerances = _tolerances(outputs)
+    used = _tolerance_used(converted, expected, tolerances)
+    beyond, detail = used > 1, ""
+    compared = sum(output.sampled_from or len(output.rows) for output in outputs)
+    if in_float64 and 0 < beyond.sum() <= UNSTABLE_SHARE * compared:
         exact, stable = in_float64(), beyond.copy()
-        least = np.maximum(UNSTABLE_FROM * tolerance, errors / UNSTABLE_REACH)
+        least = np.maximum(UNSTABLE_FROM, used / UNSTABLE_REACH)
         for run in chain([converted], nudged):
-            stable &= _row_distances(run, exact) <= least
+            # Written so that a NaN, with which any comparison is false, excuses nothing.
+            stable &= ~(_tolerance_used(run, exact, tolerances) > least)
             if not stable.any():
                 break
         if not stable.any() and not beyond.all():
-            detail = f"{beyond.sum()} of {len(errors)} positions set aside as unstable in float32"
-            errors = errors[~beyond]
-    error = float(errors.max())
+            detail = f"{beyond.sum()} of {len(used)} positions set aside as unstable in float32"
+            used[beyond] = -1
+    error, tolerance = _closest_call(int(used.argmax()), converted, expected, tolerances)
     return Check(
         name=label, passed=error <= tolerance, detail=detail, error=error, tolerance=tolerance
     )
 
 
-def in_doubt(converted: Tables, original: Tables) -> list[bool]:
-    """For each batch, whether it has a row beyond the tolerance."""
-    tolerance = _tolerance_of(original)
-    pairs = zip(converted, original, strict=True)
-    return [bool(np.abs(ours - theirs).max() > tolerance) for ours, theirs in pairs]
-
-
-def _tolerance_of(original: Tables) -> float:
-    return RELATIVE_TOLERANCE * max(1.0, *(float(np.abs(table).max()) for table in original))
+def in_doubt(converted: Tables, original: Sequence[Output]) -> list[bool]:
+    """For each batch, whether it has a value beyond its tolerance."""
+    batches = zip(converted, original, _tolerances(original), strict=True)
+    return [bool((np.abs(ours - theirs.values) > limit).any()) for ours, theirs, limit in batches]
 
 
 def label_of(name: str) -> str:
@@ -87,5 +95,23 @@ def _incomparable(converted: Tables, original: Tables) -> str | None:
     return None
 
 
-def _row_distances(ours: Tables, theirs: Tables) -> Array:
-    return np.concatenate([np.abs(a - b).max(axis=-1) for a, b in zip(ours, theirs, strict=True)])
+def _tolerances(outputs: Sequence[Output]) -> list[Array]:
+    """For each batch, a tolerance for each of its values."""
+    largest = max(1.0, *(float(np.abs(output.values).max()) for output in outputs))
+    peaks = (output.peaks or Peaks.of(output.values) for output in outputs)
+    nearby = (np.minimum.outer(each.rows, each.columns).astype(float) for each in peaks)
+    return [RELATIVE_TOLERANCE * np.clip(HEADROOM * each, 1.0, largest) for each in nearby]
+
+
+def _tolerance_used(ours: Tables, theirs: Tables, tolerances: Tables) -> Array:
+    """For each row, the largest share of its tolerance that a value's difference takes."""
+    batches = zip(ours, theirs, tolerances, strict=True)
+    return np.concatenate([(np.abs(a - b) / limit).max(axis=-1) for a, b, limit in batches])
+
+
+def _closest_call(row: int, ours: Tables, theirs: Tables, limits: Tables) -> tuple[float, float]:
+    """The difference in a row that takes most of its tolerance, and that tolerance."""
+    a, b, allowed = ([*chain(*tables)][row] for tables in (ours, theirs, limits))
+    errors = np.abs(a - b)
+    column = (errors / allowed).argmax() if errors.any() else allowed.argmin()
+    return float(errors[column]), float(allowed[column])

@@ -77,6 +77,10 @@ class Report(BaseModel):
         return self.model_copy(update={"checks": self.checks + more})
 
     @property
+    def covered(self) -> str:
+        return ", ".join(f"{count:,} {what}" for what, count in self.coverage.items())
+
+    @property
     def first_failure(self) -> Check | None:
         return next((check for check in self.checks if not check.passed), None)
 

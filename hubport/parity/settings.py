@@ -12,6 +12,8 @@ from hubport.parity.report import Check
 
 VALUE_SHOWN = 60
 KEYS_SHOWN = 3
+LABELS = ("id2label", "label2id", "problem_type")
+"""Outputs that are right to the last digit still mislead under the wrong names."""
 
 
 def compare_settings(
@@ -21,13 +23,25 @@ def compare_settings(
     stated = {key: value for key, value in original.items() if key not in overridden}
     if not stated:
         return Findings()
+    if "problem_type" in stated and stated["problem_type"] is None:
+        stated["problem_type"] = _implied_problem_type(loaded)
     wrong = [
         f"{key} is {ours!r:.{VALUE_SHOWN}}, and the original's is {theirs!r:.{VALUE_SHOWN}}"
         for key, theirs in stated.items()
-        if not _agrees(ours := _as_stored(getattr(loaded, key, None)), theirs)
+        if not _agrees(ours := _as_stored(_value_of(loaded, key)), theirs)
     ]
     detail = "; ".join(wrong[:KEYS_SHOWN]) or f"{len(stated)} values as in the original"
     return Findings([Check(name=name, passed=not wrong, detail=detail)])
+
+
+def _value_of(loaded: Any, key: str) -> Any:
+    value = getattr(loaded, key, None)
+    return value or _implied_problem_type(loaded) if key == "problem_type" else value
+
+
+def _implied_problem_type(config: Any) -> str:
+    """What transformers trains for where the config names none, and the labels are classes."""
+    return "regression" if config.num_labels == 1 else "single_label_classification"
 
 
 def _as_stored(value: Any) -> Any:

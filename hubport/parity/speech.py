@@ -23,6 +23,8 @@ from hubport.reference.workers.recording import (
 
 PRECISION = "float64"
 """On both sides: a trained wav2vec 2.0 is beyond the tolerance of itself in float32."""
+FLOAT32_TOLERANCE = 1e-2
+"""Of the output's largest magnitude, in the precision that users run. It finds gross faults."""
 TRANSFORMERS_EPSILON = 1e-7
 """What its feature extractor adds to a waveform's variance. No setting changes it."""
 UNTRAINED_SYMBOLS = {"</s>": "", "<s>": "<pad>"}
@@ -42,6 +44,7 @@ class SpeechComparison:
         )
         self._model = model
         self._batches = recording.batches
+        self._last_output = list(recording.batches[0].outputs)[-1]
         self._speech = speech
         self.exceptions: list[str] = []
 
@@ -62,12 +65,13 @@ class SpeechComparison:
             [batch.inputs["input_values"] for batch in self._batches],
         )
 
-    def check_results(self) -> list[Check]:
-        self.exceptions = [self._measure_ordinary_use()]
-        if not self._speech.spellings:
-            return []
-        speech = self._speech
+    def check_results(self, *, in_float32: bool) -> list[Check]:
+        checks, speech = [self._check_float32()] if in_float32 else [], self._speech
+        self.exceptions = [self._describe_precision()]
+        if not speech.spellings:
+            return checks
         return [
+            *checks,
             self._check_words("transcripts", list(self._greedy_paths()), speech.transcripts),
             self._check_words("vocabulary", [s.path for s in speech.spellings], speech.spellings),
         ]
@@ -92,23 +96,36 @@ class SpeechComparison:
         gains: Array = np.sqrt((variances + TRANSFORMERS_EPSILON) / (variances + epsilon))
         return gains
 
-    def _measure_ordinary_use(self) -> str:
-        """How far the results are from the original's in float32, straight from the processor."""
-        name, louder, drift, scale = list(self._batches[0].outputs)[-1], 0.0, 0.0, 1.0
-        for batch in self._batches:
-            theirs = batch.outputs[name]
-            ours = self._model.run(self._processed(batch), {name: theirs}, "float32")[name]
-            louder = max(louder, 1 / float(self._gains(batch).min()) - 1)
-            drift = max(drift, float(np.abs(ours - theirs.values).max()))
-            scale = max(scale, float(np.abs(theirs.values).max()))
-        moves = f"the {label_of(name)} by {drift / scale:.1e} of the scale"
+    def _check_float32(self) -> Check:
+        error, scale = self._distance_in_float32(corrects_epsilon=True)
+        name, allowed = f"{label_of(self._last_output)} in float32", FLOAT32_TOLERANCE * scale
+        if not np.isfinite(error):
+            return Check(name=name, passed=False, detail="the model gives NaN or infinity")
+        return Check(name=name, passed=error <= allowed, error=error, tolerance=allowed)
+
+    def _describe_precision(self) -> str:
         if self._speech.epsilon is None:
-            return f"both sides ran in {PRECISION}; float32 moves {moves}"
+            return f"both sides ran in {PRECISION}, but for one looser check in float32"
+        louder = max(1 / float(self._gains(batch).min()) - 1 for batch in self._batches)
+        error, scale = self._distance_in_float32(corrects_epsilon=False)
         return (
             f"both sides ran in {PRECISION}, on audio normalised with the original's epsilon of "
             f"{self._speech.epsilon:.0e}. transformers has {TRANSFORMERS_EPSILON:.0e}, which makes "
-            f"the probes up to {louder:.2%} louder; that and float32 move {moves}"
+            f"the probes up to {louder:.2%} louder; that and float32 move the "
+            f"{label_of(self._last_output)} by {error / scale:.1e} of the scale"
         )
+
+    def _distance_in_float32(self, *, corrects_epsilon: bool) -> tuple[float, float]:
+        """The last output's largest error on the processor's values, and that output's scale."""
+        name, errors, scales = self._last_output, [], [1.0]
+        for batch in self._batches:
+            inputs, theirs = self._processed(batch), batch.outputs[name]
+            if corrects_epsilon:
+                inputs["input_values"] = inputs["input_values"] * self._gains(batch)
+            ours = self._model.run(inputs, {name: theirs}, "float32")[name]
+            errors.append(np.abs(ours - theirs.values).max())
+            scales.append(float(np.abs(theirs.values).max()))
+        return float(np.max(errors)), max(scales)
 
     def _greedy_paths(self) -> Iterator[list[int]]:
         for batch in self._batches:

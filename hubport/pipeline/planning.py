@@ -10,6 +10,7 @@ from hubport.manifest import Manifest
 from hubport.origins.conversion import Conversion
 from hubport.origins.recognise import plan_conversion
 from hubport.output import Output
+from hubport.pipeline.overrides import unread_overrides
 from hubport.progress import SILENT, Progress
 from hubport.pull import Pulled, pull
 from hubport.recipe import NO_TOKENIZER, Recipe
@@ -27,6 +28,8 @@ def plan(source: Location | Pulled, recipe: Recipe, progress: Progress = SILENT)
             source.path, recipe, tokenizers, partial(_fetch_vocabulary, progress)
         )
     _check_all_flags_count(recipe, conversion, tokenizers)
+    warnings = (*conversion.warnings, *unread_overrides(conversion.settings))
+    conversion = replace(conversion, warnings=warnings)
     return _no_better_than_before(Output(conversion, recipe, pulled=source.record))
 
 
@@ -42,10 +45,20 @@ def plan_in_place(
     output = plan(source, recipe, progress)
     has_own_config = output.conversion.sources.get("config.json") == source.path / "config.json"
     is_changed = recipe.set or recipe.labels or recipe.tokenizer or output.conversion.misread
-    if not has_own_config or is_changed or _has_another_head(output):
+    if not has_own_config or is_changed or _has_another_head(output) or _loads_otherwise(output):
         return output
     paths = (path for pattern in VOCABULARY_FILES for path in source.path.glob(pattern))
     return replace(output, kept={p.name: p.read_bytes() for p in paths if ".index." not in p.name})
+
+
+def _loads_otherwise(output: Output) -> bool:
+    """Whether the repo's config would load the weights in another dtype than was asked for."""
+    config = read_json(output.conversion.sources["config.json"])
+    stored = next(
+        (tensor.dtype.name for tensor in output.tensors.values() if tensor.is_float), None
+    )
+    loaded = config.get("dtype") or config.get("torch_dtype") or stored
+    return loaded not in ("float32", output.recipe.dtype)
 
 
 def _has_another_head(output: Output) -> bool:
@@ -92,7 +105,9 @@ def _no_better_than_before(output: Output) -> Output:
         (*conversion.notes, f"{note}."),
         (*earlier.model.unproved, *conversion.unproved),
     )
-    return replace(output, conversion=replace(conversion, notes=notes, unproved=unproved))
+    warnings = tuple(dict.fromkeys((*earlier.model.warnings, *conversion.warnings)))
+    conversion = replace(conversion, notes=notes, unproved=unproved, warnings=warnings)
+    return replace(output, conversion=conversion)
 
 
 def _pull_tokenizer(location: str, progress: Progress) -> Path:

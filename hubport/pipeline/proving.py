@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hubport.errors import RuntimeSetupError, UnprovedError, UsageError
 from hubport.manifest import Summary
@@ -14,6 +14,7 @@ from hubport.origins.bundle.loading import build, user_model
 from hubport.output import Output
 from hubport.parity import memory
 from hubport.parity.report import Report
+from hubport.parity.settings import LABELS
 from hubport.progress import Progress
 from hubport.reference.process import Worker, start_worker
 from hubport.reference.workers.recording import Recording
@@ -49,7 +50,14 @@ class Original:
 
         recording = Recording.load(self.worker.wait())
         self._tell_of(recording.fallback, "The original")
+        recording.config = self._given_labels() | recording.config
         return with_losses(recording, self.output.conversion.target)
+
+    def _given_labels(self) -> dict[str, Any]:
+        """Where the original has no names for its outputs, the folder must have the user's."""
+        config = self.output.config
+        named = (key for key in LABELS if key in config and config[key].origin != "assumed")
+        return {key: config[key].value for key in named}
 
     def summary(self, report: Report) -> Summary:
         """The model, with what the original disclosed and what the comparison warns of."""

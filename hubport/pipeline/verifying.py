@@ -1,14 +1,12 @@
 """Checks a folder or a Hub repo, against the original or against its recorded outputs."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from hubport.errors import UsageError
 from hubport.location import HUB_ID, Location
 from hubport.manifest import MANIFEST_NAME, Manifest, Summary
-from hubport.output import Output
-from hubport.parity.report import Check, Report
+from hubport.parity.report import Report
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan
 from hubport.pipeline.proving import check_device, run_original
 from hubport.progress import SILENT, Progress
@@ -78,32 +76,15 @@ def _against_original(
     output = plan(source, recipe, progress)
     with run_original(output, progress) as original:
         report = original.judge(folder)
-        model = original.summary(report)
-    if report.verdict == "passed":
-        report = report.with_checks(_check_labels(folder, output))
-    return Verification(model, report)
+        return Verification(original.summary(report), report)
 
 
 def _as_converted(recipe: Recipe, model: Summary) -> Recipe:
     """Fill in the choices that the folder was converted with, where the user made none."""
     recorded = {key: model.flags[key] for key in MODEL_FLAGS & model.flags.keys()}
-    recorded["dtype"] = model.rounded_to
+    recorded["dtype"] = model.rounded_to or model.overridden.get("dtype")
     chosen = {key: value for key, value in recorded.items() if not getattr(recipe, key)}
     return Recipe(**dict(recipe) | chosen)
-
-
-def _check_labels(folder: Path, output: Output) -> list[Check]:
-    """Outputs that are right to the last digit still mislead under the wrong names."""
-    planned = {
-        key: setting.value
-        for key, setting in output.config.items()
-        if key in ("id2label", "label2id", "problem_type") and setting.origin != "assumed"
-    }
-    if not planned:
-        return []
-    config = json.loads((folder / "config.json").read_bytes())
-    wrong = [f"{key} is not {value}" for key, value in planned.items() if config.get(key) != value]
-    return [Check(name="labels", passed=not wrong, detail="; ".join(wrong) or "as in the source")]
 
 
 def _converted_folder(

@@ -70,6 +70,8 @@ def _remarks(recipe: Recipe, model: Summary | None) -> Iterator[str]:
     yield f"Found: {model.origin}, which becomes {model.architecture}{task}."
     for key, value in model.assumed.items():
         yield f"Assumed: {key} = {json.dumps(value)}. `set` overrides it."
+    for warning in model.warnings:
+        yield f"Warning: {warning}"
     for item in model.unproved:
         yield f"Unproved: {item}"
 

@@ -35,7 +35,7 @@ def test_a_large_model_fits_and_keeps_its_tolerances_and_predictions(tmp_path):
     for name, tables in whole.tables().items():
         kept = [batch.outputs[name] for batch in read.recording.batches]
         again = [output.cut(table[output.rows]) for output, table in zip(kept, tables, strict=True)]
-        check = compare_output(name, again, read.recording.tables()[name])
+        check = compare_output(name, again, kept)
         assert (check.error, check.tolerance) == (0, compare_output(name, tables, tables).tolerance)
-        assert read.recording.positions(name) == whole.positions(name)
+        assert [output.sampled_from for output in kept] == list(map(len, tables))
     assert set(tables[-1].argmax(axis=1)) <= set(kept[-1].columns)

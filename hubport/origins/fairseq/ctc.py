@@ -66,13 +66,14 @@ def plan_tokenizer(checkpoint: Checkpoint, draft: Draft) -> dict[str, Any]:
         )
     _check_fit(dictionary, draft.settings["vocab_size"])
     if pickled is None:
-        draft.unproved.append("that the dictionary is the one that the model was fine-tuned with")
+        doubt = "that the dictionary is the one that the model was fine-tuned with"
+        draft.hint("dictionary", path, doubt)
 
     symbols = (*SPECIAL.values(), *dictionary.symbols[len(SPECIAL) :])
     config = {"processor_class": PROCESSOR, "clean_up_tokenization_spaces": False, **SPECIAL}
     draft.files["tokenizer_config.json"] = json_bytes(config | _joining(checkpoint))
     draft.files["vocab.json"] = json_bytes({symbol: n for n, symbol in enumerate(symbols)})
-    return {"transcribes": True, "dictionary": path}
+    return {"transcribes": True}
 
 
 def _weigh_blank(checkpoint: Checkpoint, draft: Draft) -> Operation:

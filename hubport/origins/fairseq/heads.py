@@ -1,9 +1,11 @@
 """fairseq's sentence classification heads: which one is meant, its labels and its tensors."""
 
+from pathlib import Path
+
 from hubport.errors import SourceError
 from hubport.mapping.rules import Rules, drop, linear, under
 from hubport.origins.conversion import Draft
-from hubport.origins.fairseq.checkpoint import Checkpoint
+from hubport.origins.fairseq.checkpoint import Checkpoint, Options
 from hubport.origins.labels import record_labels
 from hubport.origins.text_files import Text
 from hubport.tokenization.dictionary import Dictionary
@@ -52,17 +54,33 @@ def classifier(checkpoint: Checkpoint, draft: Draft, head: str, target: str, wid
     return under(scope, target, rules)
 
 
-def _record_outputs(checkpoint: Checkpoint, draft: Draft, head: str, count: int) -> None:
+def labels_for_reference(checkpoint: Checkpoint, draft: Draft, head: str | None) -> Path | None:
+    """The label dictionary, unless the head has none or the user has named its outputs."""
+    if head is None or draft.recipe.labels or draft.settings.get("problem_type") == "regression":
+        return None
+    return _label_dictionary(checkpoint, draft, head)
+
+
+def _training_options(checkpoint: Checkpoint, head: str) -> Options:
     """The task's labels and objective describe the head that it trained, and no other."""
     options = {**checkpoint.section("criterion"), **checkpoint.task}
     is_only_head = checkpoint.children(SCOPE) == [head]
-    was_trained = is_only_head or options.get("classification_head_name") == head
-    if count == 1 or (was_trained and options.get("regression_target")):
+    return options if is_only_head or options.get("classification_head_name") == head else {}
+
+
+def _label_dictionary(checkpoint: Checkpoint, draft: Draft, head: str) -> Path | None:
+    if not _training_options(checkpoint, head):
+        return None
+    return draft.companions.find("label/dict.txt", "dict.label.txt")
+
+
+def _record_outputs(checkpoint: Checkpoint, draft: Draft, head: str, count: int) -> None:
+    if count == 1 or _training_options(checkpoint, head).get("regression_target"):
         draft.settings.record("shape" if count == 1 else "checkpoint", problem_type="regression")
         record_labels(draft, count)
         return
     stored = []
-    if was_trained and (path := draft.companions.find("label/dict.txt", "dict.label.txt")):
+    if path := _label_dictionary(checkpoint, draft, head):
         symbols = Dictionary.read(draft.depend_on(path, Text.TABLE)).symbols[FIRST_LABEL:]
         stored = [symbol for symbol in symbols if not symbol.startswith("madeupword")]
     record_labels(draft, count, stored)

@@ -61,7 +61,7 @@ def record_heads(draft: Draft, options: Options, option: str, key: str, width_ke
     """No shape shows the number of attention heads, so it is never guessed."""
     count = options.get(option, draft.settings.get(key))
     if option not in options:
-        draft.unproved.append("the number of attention heads, which the user gave")
+        draft.hint(key, count, "the number of attention heads, which the user gave")
     draft.settings.record("checkpoint", **{key: count})
     count, width = draft.settings[key], draft.settings[width_key]
     if count is None:
@@ -118,7 +118,8 @@ def sinusoids(count: int, width: int, padding_row: int) -> Tensor:
         half = width // 2
         steps = np.arange(half, dtype=FLOAT32) * FLOAT32.type(-math.log(10000) / (half - 1))
         frequencies = np.exp(steps.astype(np.float64)).astype(FLOAT32)
-        angles = np.arange(count, dtype=FLOAT32)[:, None] * frequencies
+        # In float64, because float32's sine differs in its last bit from one library to the next.
+        angles = (np.arange(count, dtype=FLOAT32)[:, None] * frequencies).astype(np.float64)
         values = np.zeros((count, width), FLOAT32)
         values[:, :half], values[:, half : 2 * half] = np.sin(angles), np.cos(angles)
         values[padding_row] = 0

@@ -126,8 +126,8 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         "text": vocabulary.request,
         "texts": [*([text] for text in probes.TEXTS + probes.masked(MASK)), *probes.PAIRS],
         "task": task,
-        "unrecorded": {"encoder_attention_heads": draft.recipe.set.get("num_attention_heads")},
         "head": head,
+        "labels": heads.labels_for_reference(checkpoint, draft, head),
     }
     return draft.finish(
         origin="fairseq XLM-R" if _uses_sentencepiece(vocabulary) else "fairseq RoBERTa",
@@ -270,12 +270,19 @@ def _uses_sentencepiece(vocabulary: Vocabulary) -> bool:
 
 def _note_unknown_code(checkpoint: Checkpoint, draft: Draft) -> None:
     layers.note_unknown_architecture(checkpoint, draft, ARCHITECTURES, read_as="RoBERTa")
-    if checkpoint.task.get("_name") not in TASKS_THAT_ADD_MASK:
-        draft.unproved.append("that the checkpoint's own task prepares text as masked_lm does")
-    if checkpoint.task.get("_name") in ("sentence_prediction", "sentence_ranking"):
-        if checkpoint.task.get("init_token") != Dictionary.bos:
-            draft.unproved.append("that a text starts with <s>: training's init_token was not that")
-        if checkpoint.task.get("separator_token") != Dictionary.eos:
-            draft.unproved.append(
-                "that </s></s> joins a pair of texts: training's separator_token was not </s>"
-            )
+    task = checkpoint.task
+    draft.hint(
+        "task",
+        "masked_lm",
+        "that the checkpoint's own task prepares text as masked_lm does",
+        is_needed=task.get("_name") not in TASKS_THAT_ADD_MASK,
+    )
+    is_framed_by_options = task.get("_name") in ("sentence_prediction", "sentence_ranking")
+    for option, symbol, doubt in (
+        ("init_token", Dictionary.bos, "that a text starts with <s>"),
+        ("separator_token", Dictionary.eos, "that </s></s> joins a pair of texts"),
+    ):
+        is_needed = is_framed_by_options and task.get(option) != symbol
+        draft.hint(
+            option, symbol, f"{doubt}: training's {option} was not that", is_needed=is_needed
+        )

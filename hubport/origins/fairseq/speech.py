@@ -18,6 +18,12 @@ RECOGNITION, FEATURES = "automatic-speech-recognition", "feature-extraction"
 CLASS_SUFFIXES = {RECOGNITION: "ForCTC", FEATURES: "", None: "ForPreTraining"}
 """By task. Pretraining has no pipeline tag."""
 
+_AUDIO_DEFAULTS = {
+    "normalize": ("do_normalize", False, "is not normalised"),
+    "sample_rate": ("sampling_rate", 16000, "is at 16 kHz"),
+}
+"""For each option: its key in the processor's config, its default, and what that means."""
+
 PretrainingHead = Callable[[SpeechCheckpoint, Draft], Rules]
 
 
@@ -47,8 +53,6 @@ class SpeechFamily:
         request: dict[str, Any] = {
             "checkpoint": checkpoint.path,
             "task": task,
-            "described_encoder": speech.encoder if speech.is_described else None,
-            "unrecorded_heads": draft.recipe.set.get("num_attention_heads"),
         }
         if task == RECOGNITION:
             rules.append(ctc.plan_head(checkpoint, draft))
@@ -95,9 +99,9 @@ def _plan_feature_extractor(speech: SpeechCheckpoint, draft: Draft) -> bool:
     normalises = task.get("normalize", False)
     if not isinstance(normalises, bool):
         draft.refusals.add(f"normalize is {normalises!r}, which cannot be right")
-    for option, default in (("normalize", "is not normalised"), ("sample_rate", "is at 16 kHz")):
-        if option not in task:
-            draft.unproved.append(f"that the audio {default}: the checkpoint does not say")
+    for option, (key, default, meaning) in _AUDIO_DEFAULTS.items():
+        doubt = f"that the audio {meaning}: the checkpoint does not say"
+        draft.hint(key, default, doubt, is_needed=option not in task)
     has_group_norm = draft.settings["feat_extract_norm"] == "group"
     if has_group_norm:
         draft.notes.append(

@@ -34,8 +34,6 @@ class SpeechCheckpoint:
     checkpoint: Checkpoint
     encoder: Options
     """The pretrained model's options, which fine-tuning keeps as `w2v_args`."""
-    is_described: bool = False
-    """Whether `encoder` had to be put together from shapes and `--set`."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, draft: Draft, architecture: str) -> Self:
@@ -53,7 +51,10 @@ class SpeechCheckpoint:
         draft.refusals.raise_if_any()
         if pretrained:
             return cls(checkpoint, pretrained.model)
-        return cls(checkpoint, _described(checkpoint, draft), is_described=True)
+        encoder = _described(checkpoint, draft)
+        doubt = f"the encoder's activation, and {', '.join(_NOT_IN_SHAPES)}, which the user gave"
+        draft.hint("w2v_args", encoder, doubt)
+        return cls(checkpoint, encoder)
 
     @property
     def is_fine_tuned(self) -> bool:
@@ -133,9 +134,6 @@ def _described(checkpoint: Checkpoint, draft: Draft) -> Options:
     inner, width = checkpoint.shape(f"{WRAPPED}.encoder.layers.0.fc1.weight", 2)
     _, group, taps = checkpoint.shape(f"{WRAPPED}.encoder.pos_conv.0.weight_v", 3)
     first = f"{WRAPPED}.{CONVOLUTIONS}.0"
-    draft.unproved.append(
-        f"the encoder's activation, and {', '.join(_NOT_IN_SHAPES)}, which the user gave"
-    )
     return {
         "conv_feature_layers": repr(
             [(shape[0], shape[2], stride) for shape, stride in zip(kernels, strides, strict=True)]

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import argparse
+from typing import Any
 
-from . import devices, fairseq_setup, text_batches
+from . import devices, disclosures, fairseq_setup, text_batches
+from .digests import Digest
 from .fairseq_symbols import MASK, Symbols, load_dictionary
-from .recording import Batch, Output, Probe, Recording
+from .recording import Batch, Output, Probe, Recording, as_array
 from .serve import Request, serve
+
+_SENTENCE_TASKS = ("sentence_prediction", "sentence_ranking")
+_MASKING_TASKS = ("masked_lm", "multilingual_masked_lm")
+_DROPOUTS = {"hidden_dropout_prob": "dropout", "attention_probs_dropout_prob": "attention_dropout"}
 
 
 class Roberta:
@@ -24,10 +30,25 @@ class Roberta:
         task = MaskedLMTask(argparse.Namespace(seed=1), dictionary)
         self.symbols = Symbols(dictionary, text)
         self.name = fairseq_setup.name_with(self.symbols.subwords)
-        config = fairseq_setup.model_config(state, request["unrecorded"])
+        _take_framing(fairseq_setup.task_options(state))
+        config = fairseq_setup.model_config(
+            state, {"encoder_attention_heads": "num_attention_heads"}
+        )
         optional = "" if request["task"] == "fill-mask" else ".lm_head."
         self.model = fairseq_setup.loaded_model(task, config, state["model"], optional)
         fairseq_setup.settle_sinusoids(self.model)
+        self.config = {
+            **fairseq_setup.stated(config, _DROPOUTS),
+            "bos_token_id": dictionary.index("<s>"),
+            "eos_token_id": dictionary.index("</s>"),
+            "pad_token_id": dictionary.pad(),
+        }
+        if request["task"] == "fill-mask":
+            self.config["tie_word_embeddings"] = not config.untie_weights_roberta
+        if head := request["head"]:
+            self.config.update(
+                fairseq_setup.head_config(state, self.model, head, request["labels"])
+            )
         self.hub = RobertaHubInterface(argparse.Namespace(bpe=None), task, self.model)
         self.hub.bpe = self.symbols.subwords
 
@@ -39,12 +60,22 @@ class Roberta:
         words, decode = self.symbols.words, self.symbols.decode
         if self.request["text"]["dictionary"] is None:
             probes, batches = [], text_batches.random_batches(words, length, pad)
+            vocabulary = None
         else:
+            vocabulary = self.symbols.vocabulary(length)
             texts = self.request["texts"] + text_batches.vocabulary_texts(words, decode)
             probes = [self._encode(*text) for text in texts]
             probes.append(text_batches.long_probe(probes, self._encode, length))
             batches = text_batches.batches_of(probes, length, pad)
-        return Recording(self.name, probes, [self._run(batch) for batch in batches])
+        table = as_array(self.model.encoder.sentence_encoder.embed_tokens.weight)
+        return Recording(
+            self.name,
+            probes,
+            [self._run(batch) for batch in batches],
+            embeddings={"word embeddings": Digest.of(table, self.symbols.dictionary.unk())},
+            vocabulary=vocabulary,
+            config=self.config,
+        )
 
     def _encode(self, *texts: str) -> Probe:
         if MASK not in texts[0]:
@@ -69,6 +100,16 @@ class Roberta:
             head = self.model.classification_heads[self.request["head"]]
             outputs["logits"] = Output.of(head(features))
         return Batch({"input_ids": batch.ids, "attention_mask": batch.mask}, outputs, batch.probes)
+
+
+def _take_framing(options: dict[str, Any]) -> None:
+    """The hub interface frames every text as `<s> A </s></s> B </s>`, whatever training did."""
+    if options["task"] in _SENTENCE_TASKS:
+        for option, symbol in (("init_token", 0), ("separator_token", 2)):
+            if options.get(option) != symbol:
+                disclosures.hint(option)
+    elif options["task"] not in _MASKING_TASKS:
+        disclosures.hint("task")
 
 
 if __name__ == "__main__":

@@ -12,12 +12,12 @@ from unittest import mock
 
 import torch
 
-from . import devices, text_batches, torch_loading
+from . import devices, disclosures, text_batches, torch_loading
 from .fairseq_strings import evaluate_only_literals, without_lookups
 from .recording import Output
 from .torch_loading import load_restricted, plain, restricting_torch_load
 
-LOGIT_POSITIONS = 16
+LOGIT_POSITIONS = 32
 SINUSOIDS_PROBED = 1024
 _FAST_PATH = tuple(
     f".{layer}_{parameter}"
@@ -75,13 +75,42 @@ def name_with(subwords: Any) -> str:
     return f"{name}, {stand_in}" if stand_in else name
 
 
-def model_config(state: dict[str, Any], unrecorded: dict[str, Any]) -> argparse.Namespace:
-    """`unrecorded` are the user's values, for options that the checkpoint lacks."""
+def model_config(state: dict[str, Any], hints: dict[str, str]) -> argparse.Namespace:
+    """`hints` names, for each option that a checkpoint may lack, the hint that stands in for it."""
     options = _options(state, "model")
-    options.update({key: value for key, value in unrecorded.items() if options.get(key) is None})
+    for option, key in hints.items():
+        if options.get(option) is None:
+            options[option] = disclosures.hint(key)
     # The paths are where training read its first embeddings from.
     options.update(load_checkpoint_heads=True, encoder_embed_path=None, decoder_embed_path=None)
     return argparse.Namespace(**options)
+
+
+def stated(config: Any, options: dict[str, str]) -> dict[str, Any]:
+    """The `options` by their keys in config.json. Building the model adds fairseq's defaults."""
+    values = {key: getattr(config, option, None) for key, option in options.items()}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def head_config(state: dict[str, Any], model: Any, head: str, labels: str | None) -> dict[str, Any]:
+    """What a classification head is for, and the names in its `labels` dictionary if it has one."""
+    from fairseq.data import Dictionary
+
+    heads = model.classification_heads
+    options = {**_options(state, "criterion"), **task_options(state)}
+    count = heads[head].out_proj.out_features
+    was_trained = len(heads) == 1 or options.get("classification_head_name") == head
+    is_regression = count == 1 or (was_trained and options.get("regression_target"))
+    config = {
+        "problem_type": "regression" if is_regression else "single_label_classification",
+        "classifier_dropout": heads[head].dropout.p,
+    }
+    if labels:
+        dictionary = Dictionary.load(labels)
+        names = dictionary.symbols[dictionary.nspecial :][:count]
+        config["id2label"] = {str(index): name for index, name in enumerate(names)}
+        config["label2id"] = {name: index for index, name in enumerate(names)}
+    return config
 
 
 def task_options(state: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +120,7 @@ def task_options(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _options(state: dict[str, Any], section: str) -> dict[str, Any]:
-    options = state.get("args") or state["cfg"][section]
+    options = state.get("args") or state["cfg"].get(section) or argparse.Namespace()
     if isinstance(options, argparse.Namespace):
         return dict(vars(options))
     from omegaconf import OmegaConf
@@ -112,6 +141,8 @@ def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str 
         stored = weights.get(name)
         if stored is not None and stored.shape == parameter.shape and stored.dtype == torch.float32:
             parameter.data = stored.contiguous()
+    if any(getattr(module, "can_use_fastpath", None) is False for module in model.modules()):
+        disclosures.patch("the encoder's fused fast path is off, as it is in training")
     loaded = model.load_state_dict(weights, strict=False)
     missing = [name for name in loaded.missing_keys if not (optional and optional in name)]
     if missing or loaded.unexpected_keys:
@@ -169,15 +200,21 @@ def prepare_for_inference(model: Any) -> Any:
 
 
 def settle_sinusoids(model: Any, dtype: str = "float32") -> None:
-    """For a converted model that stores its sinusoids, and so cannot follow torch's `exp`.
+    """For a converted model that stores its sinusoids, and so cannot follow torch's own.
 
-    That rounds its last bit differently from one platform to the next, and a thousand positions
-    later the bit has grown to 6e-5. Here it is rounded correctly.
+    torch's `exp`, `sin` and `cos` round their last bit differently from one platform to the next.
+    A thousand positions later the bit of `exp` has grown to 6e-5, and that of a sine can tip its
+    rounding to half precision. Here all three are rounded correctly.
     """
-    exp = torch.exp
-    with mock.patch.object(torch, "exp", lambda power: exp(power.double()).float()):
+
+    def rounded_correctly(function: Any) -> Any:
+        return lambda values: function(values.double()).float()
+
+    exact = {name: rounded_correctly(getattr(torch, name)) for name in ("exp", "sin", "cos")}
+    with mock.patch.multiple(torch, **exact):
         for module in model.modules():
             if type(module).__name__ == "SinusoidalPositionalEmbedding":
+                disclosures.patch("the sinusoids of the positions are computed in float64")
                 table = module.get_embedding(*module.weights.shape, module.padding_idx)
                 module.weights = table.to(getattr(torch, dtype)).float()
 

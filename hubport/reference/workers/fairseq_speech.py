@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import torch
 
-from . import devices, fairseq_setup, fairseq_speech_probes, torch_loading
+from . import devices, disclosures, fairseq_setup, fairseq_speech_probes, torch_loading
 from .fairseq_speech_loading import SavedModel
 from .recording import FULL_SCALE, Batch, Output, Recording, Speech, Transcript, as_array
 from .serve import Request, serve
@@ -18,6 +18,30 @@ RECOGNITION = "automatic-speech-recognition"
 BATCHES = ([0, 1, 2], [3])
 LAYER_NORM_EPSILON = 1e-5
 """torch's default, with which fairseq's datasets normalise a waveform."""
+
+
+_TRAINING = {
+    "hidden_dropout": "dropout",
+    "attention_dropout": "attention_dropout",
+    "activation_dropout": "activation_dropout",
+    "feat_proj_dropout": "dropout_input",
+    "mask_time_prob": "mask_prob",
+    "mask_time_length": "mask_length",
+    "mask_feature_prob": "mask_channel_prob",
+    "mask_feature_length": "mask_channel_length",
+}
+"""fairseq's options by their keys in config.json, as in the next three."""
+_PRETRAINING = {"layerdrop": "encoder_layerdrop"}
+_FINE_TUNING = {
+    "layerdrop": "layerdrop",
+    "final_dropout": "final_dropout",
+    "apply_spec_augment": "apply_mask",
+}
+_CONTRASTIVE_LOSS = {
+    "contrastive_logits_temperature": "logit_temp",
+    "feat_quantizer_dropout": "dropout_features",
+    "num_negatives": "num_negatives",
+}
 
 
 class SpeechModel:
@@ -54,7 +78,20 @@ class SpeechModel:
             last = len(self.dictionary) - 1
             symbols = range(self.dictionary.unk(), last + 1)
             speech.spellings = [self._decode([last, n, n, 0, n, last]) for n in symbols]
-        return Recording(self.name, [], batches, speech=speech)
+        return Recording(self.name, [], batches, speech=speech, config=self._config())
+
+    def _config(self) -> dict[str, Any]:
+        keys = {**_TRAINING, **(_FINE_TUNING if self.saved.is_fine_tuned else _PRETRAINING)}
+        if self.request["task"] is None:
+            keys.update(_CONTRASTIVE_LOSS)
+        options = self.saved.training_options()
+        config = {key: options[option] for key, option in keys.items()}
+        if self.request["task"] == RECOGNITION:
+            # The blank is fairseq's <s>, and transformers calls it the padding token.
+            config.update(
+                pad_token_id=self.dictionary.bos(), ctc_zero_infinity=self.saved.zero_infinity
+            )
+        return config
 
     def _run(self, speech: Speech, probes: list[int]) -> Batch:
         source, padding = self._collate([speech.waveforms[probe] for probe in probes])
@@ -93,7 +130,10 @@ class SpeechModel:
             return None
         # HuBERT shares samples evenly among frames, and so attends to a frame or two of padding.
         # Given one entry for each frame, it hears a recording as it does without a batch.
-        return devices.tensor(~is_real, self.model) if self.saved.family == "hubert" else padding
+        if self.saved.family != "hubert":
+            return padding
+        disclosures.patch("HuBERT is given a padding mask of exactly the recording's frames")
+        return devices.tensor(~is_real, self.model)
 
     def _forward(self, source: Any, padding: Any, masked: Any) -> dict[str, Any]:
         if self.request["task"] == RECOGNITION:
@@ -122,6 +162,7 @@ class SpeechModel:
 
 def _staying_in_float64() -> Any:
     """fairseq calls `float()` around norms and GELU, to lift them out of half precision."""
+    disclosures.patch("norms and GELU stay in float64, where fairseq would cast to float32")
     return mock.patch.object(torch.Tensor, "float", torch.Tensor.double)
 
 

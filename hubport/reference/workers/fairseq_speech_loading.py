@@ -7,7 +7,7 @@ import dataclasses
 import re
 from typing import Any, Dict
 
-from . import fairseq_setup
+from . import disclosures, fairseq_setup
 from .fairseq_strings import literal
 from .serve import Request
 from .torch_loading import load_restricted, plain
@@ -33,10 +33,11 @@ class SavedModel:
         self.family = PRETRAINED_AS.get(self._architecture, self._architecture)
         self.is_fine_tuned = self.family != self._architecture
         task = {**self._options, **_section(config, "task")}
-        self.normalize = bool(task.get("normalize"))
-        self.sample_rate = int(task.get("sample_rate", 16000))
+        self.normalize = bool(_stated_or_hinted(task, "normalize", "do_normalize"))
+        self.sample_rate = int(_stated_or_hinted(task, "sample_rate", "sampling_rate"))
         criterion = _section(config, "criterion")
         self.post_process = criterion.get("remove_bpe") or criterion.get("post_process", "letter")
+        self.zero_infinity = bool(criterion.get("zero_infinity"))
 
     def dictionary(self) -> Any:
         """As fairseq chooses: the task's saved one, else the file."""
@@ -44,7 +45,7 @@ class SavedModel:
 
         pickled: Any = (self._saved.get("task_state") or {}).get("target_dictionary")
         if self._request.get("transcribes") and pickled is None:
-            return Dictionary.load(self._request["dictionary"])
+            return Dictionary.load(disclosures.hint("dictionary"))
         dictionary = Dictionary()
         if self._request.get("transcribes"):
             symbols = pickled.state["symbols"][dictionary.nspecial :]
@@ -54,13 +55,19 @@ class SavedModel:
             dictionary.add_symbol(symbol)
         return dictionary
 
+    def training_options(self) -> Options:
+        """The model's options with fairseq's defaults. Fine-tuning has its own for most."""
+        from fairseq.models import MODEL_DATACLASS_REGISTRY
+
+        options = dataclasses.fields(MODEL_DATACLASS_REGISTRY[self._architecture])
+        return {each.name: self._options.get(each.name, each.default) for each in options}
+
     def build(self) -> Any:
         from omegaconf import OmegaConf
 
         if self.is_fine_tuned:
-            nested = self._request["described_encoder"] or _section(
-                self._options["w2v_args"], "model"
-            )
+            stored = self._options.get("w2v_args")
+            nested = _section(stored, "model") if stored else disclosures.hint("w2v_args")
             config = _harmless(self._architecture, self._options)
             config.update(normalize=self.normalize, data="", w2v_path="")
             config["w2v_args"] = {"task": self._task_config(), "model": self._encoder(nested)}
@@ -76,8 +83,8 @@ class SavedModel:
         return self._saved["model"].get("w2v_encoder.proj.bias", ())
 
     def _encoder(self, options: Options) -> Options:
-        heads = {"encoder_attention_heads": self._request["unrecorded_heads"]}
-        config = _harmless(self.family, {**heads, **options})
+        heads = _stated_or_hinted(options, "encoder_attention_heads", "num_attention_heads")
+        config = _harmless(self.family, {**options, "encoder_attention_heads": heads})
         if "conv_feature_layers" in options:
             config["conv_feature_layers"] = repr(literal(str(options["conv_feature_layers"])))
         config["mask_channel_prob"] = 0.0  # channels would be masked at random
@@ -111,6 +118,10 @@ class SavedModel:
             raise ValueError(
                 f"fairseq misses {missing} and has no use for {loaded.unexpected_keys}"
             )
+
+
+def _stated_or_hinted(options: Options, option: str, hint: str) -> Any:
+    return options[option] if option in options else disclosures.hint(hint)
 
 
 def _section(config: Any, name: str) -> Options:

@@ -14,7 +14,7 @@ from .digests import Digest
 from .disclosures import Disclosures
 from .images import Images
 from .losses import Loss
-from .packing import pack, unpack
+from .packing import pack, packable, unpack
 from .searches import Search
 from .vocabulary import Vocabulary
 
@@ -90,6 +90,22 @@ class Speech:
         )
 
 
+@packable
+@dataclass
+class Peaks:
+    """The largest magnitude in each row and each column of a table, which set the tolerances."""
+
+    rows: Any
+    columns: Any
+
+    @classmethod
+    def of(cls, table: Any) -> Peaks:
+        """A column that happens to hold only small values counts as a typical one."""
+        magnitudes = np.abs(table)
+        columns = magnitudes.max(axis=0)
+        return cls(magnitudes.max(axis=1), np.maximum(columns, np.median(columns)))
+
+
 @dataclass
 class Output:
     """Some rows of an output, which is read as a table whose columns are its last axis."""
@@ -101,6 +117,8 @@ class Output:
     """Set where `values` keeps only some of the columns."""
     sampled_from: int = 0
     """Where `rows` is a sample of those that were first compared, how many those were."""
+    peaks: Peaks | None = None
+    """Likewise: those that the kept rows and columns had in the whole table."""
 
     def cut(self, table: Any) -> Any:
         """The recorded columns of another run's rows."""
@@ -111,7 +129,7 @@ class Output:
         """`values` are those at the `sample` of the positions in `mask`."""
         table = as_array(values)
         shape = (*mask.shape, table.shape[-1])
-        return cls(shape, np.flatnonzero(sample), table, sampled_from=int(mask.sum()))
+        return cls(shape, np.flatnonzero(sample), table)
 
     @classmethod
     def of(cls, array: Any, where: Any = None) -> Output:
@@ -178,10 +196,9 @@ class Recording:
                 tables.setdefault(name, []).append(output.values)
         return tables
 
-    def positions(self, name: str) -> int:
-        """How many rows of an output were first compared."""
-        outputs = (batch.outputs[name] for batch in self.batches if name in batch.outputs)
-        return sum(output.sampled_from or len(output.rows) for output in outputs)
+    def outputs(self, name: str) -> list[Output]:
+        """One output, from each batch that has it."""
+        return [batch.outputs[name] for batch in self.batches if name in batch.outputs]
 
     def distance_from(self, other: Recording) -> float:
         """The largest difference between two runs' outputs, relative to the output's scale."""
@@ -213,7 +230,11 @@ class Recording:
                 arrays[f"{number}/inputs/{name}"] = np.asarray(array)
             outputs = {}
             for name, output in batch.outputs.items():
-                outputs[name] = {"shape": list(output.shape), "sampled_from": output.sampled_from}
+                outputs[name] = {
+                    "shape": list(output.shape),
+                    "sampled_from": output.sampled_from,
+                    "peaks": pack(output.peaks, arrays),
+                }
                 for part in ("rows", "values", "columns"):
                     if getattr(output, part) is not None:
                         arrays[f"{number}/{part}/{name}"] = getattr(output, part)
@@ -229,7 +250,12 @@ class Recording:
         def output(number: int, name: str, facts: Mapping[str, Any]) -> Output:
             rows, values = arrays[f"{number}/rows/{name}"], arrays[f"{number}/values/{name}"]
             columns = arrays.get(f"{number}/columns/{name}")
-            return Output(tuple(facts["shape"]), rows, values, columns, facts["sampled_from"])
+            if "peaks" in facts:
+                peaks = unpack(facts["peaks"], arrays)
+            else:  # version 1, in which an output's largest magnitude set one tolerance for all
+                peaks = Peaks(*(np.full(size, np.inf) for size in values.shape))
+            shape = tuple(facts["shape"])
+            return Output(shape, rows, values, columns, facts["sampled_from"], peaks)
 
         batches = [
             Batch(
