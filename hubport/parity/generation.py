@@ -10,17 +10,22 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.findings import Findings
+from hubport.parity.generation_settings import compare_unstated
 from hubport.parity.generation_v1 import compare_generations
-from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.report import Check
-from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, first_difference
+from hubport.parity.scoring import Scoring
+from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, TokenComparison, first_difference
 from hubport.reference.workers import devices
 from hubport.reference.workers.recording import Recording
 from hubport.reference.workers.searches import Search
 
+Outputs = dict[int, list[int]]
+"""The new tokens for some inputs of a search, by their rows in it."""
+
 
 def compare_generation(model: ConvertedModel, recording: Recording) -> Findings:
     findings = compare_generations(model, recording)
+    findings += compare_unstated(model, recording)
     for search in recording.searches:
         if findings.passed:
             findings += Replay(model, recording, search).compare()
@@ -34,50 +39,66 @@ class Replay:
     search: Search
 
     def compare(self) -> Findings:
-        originals, name = self.search.ids, self.search.name
-        ties, fault = 0, ""
-        generated = self._generate_all()
-        differing = [row for row, ids in enumerate(generated) if ids != originals[row]]
-        for row in differing:
-            if not self._is_tie(row, generated[row]):
-                fault = f"; the first to differ is {self._difference(row, generated[row])}"
-                break
-            ties += 1
-        total, tokens = len(originals), sum(map(len, originals))
-        detail = f"{total - len(differing)} of {total} outputs equal, of {tokens} tokens in all"
-        return Findings(
-            [Check(name=name, passed=not fault, detail=detail + fault)],
-            [f"{name} met a tie between two continuations: {ties} of {total}"] if ties else [],
-            coverage=Counter({"generated tokens": tokens}),
-        )
+        search, rows = self.search, self._rows()
+        differing = corrected = self._differing(rows)
+        if differing and search.scores_forced_tokens:
+            corrected = self._differing(list(differing), as_original=True)
+        wrong = next((row for row, ids in corrected.items() if not self._is_tie(row, ids)), None)
 
-    def _generate_all(self) -> list[list[int]]:
-        rows = list(range(len(self.search.ids)))
-        if self.model.module.config.is_encoder_decoder:
-            return self._generate(rows)
+        total, tokens = len(rows), sum(len(search.ids[row]) for row in rows)
+        detail = f"{total - len(corrected)} of {total} outputs equal, of {tokens} tokens in all"
+        findings = Findings(coverage=Counter({"generated tokens": tokens}))
+        if wrong is not None:
+            detail += f"; the first to differ is {self._difference(wrong, corrected[wrong])}"
+        elif corrected:
+            findings.exceptions.append(
+                f"a tie between two continuations in {search.name}: {len(corrected)} of {total}"
+            )
+        if wrong is None and (by_construction := len(differing) - len(corrected)):
+            detail += f", {by_construction} only with transformers' scoring corrected"
+            findings.warnings.append(self._warning(by_construction, total))
+        findings.checks.append(Check(name=search.name, passed=wrong is None, detail=detail))
+        return findings
+
+    def _rows(self) -> list[int]:
+        """A text that the tokenizer may cut otherwise, for a known cause, is another input."""
+        search, model = self.search, self.model
+        rows = list(range(len(search.ids)))
+        if search.batch is not None:
+            return rows
+        tokens = TokenComparison(model.tokenizer, self.recording.probes, model.target.aliases)
+        return [row for row in rows if tokens.agrees_on(tokens.probes[search.probes[row]])]
+
+    def _differing(self, rows: list[int], **scoring: Any) -> Outputs:
         # A decoder alone would need its padding on the left, and may have no padding token at all.
-        return [ids for row in rows for ids in self._generate([row])]
+        is_batched = rows and self.model.module.config.is_encoder_decoder
+        outputs: Outputs = {}
+        for group in [rows] if is_batched else [[row] for row in rows]:
+            outputs |= self._generate(group, Scoring(self.search, **scoring))
+        return {row: ids for row, ids in outputs.items() if ids != self.search.ids[row]}
 
-    def _generate(self, rows: list[int], *processors: Any) -> list[list[int]]:
-        """The new tokens for these inputs, up to the closing one."""
+    def _generate(self, rows: list[int], scoring: Scoring) -> Outputs:
         module, inputs, cut = self.model.module, self._inputs(rows), self.search.cut
         prompt = 1 if module.config.is_encoder_decoder else inputs["input_ids"].shape[1]
 
         def is_cut(ids: torch.Tensor, _: Any, **__: Any) -> torch.Tensor:
             return torch.full_like(ids[:, 0], ids.shape[1] - prompt == cut, dtype=torch.bool)
 
-        # transformers warns of a config that names no length, as an original's may well do.
-        with torch.inference_mode(), warnings.catch_warnings(action="ignore"):
+        with (
+            torch.inference_mode(),
+            module.register_forward_hook(scoring.read_logits),
+            warnings.catch_warnings(action="ignore"),  # of a config that names no length
+        ):
             result = module.generate(
                 **inputs,
                 **self.search.options,
-                logits_processor=LogitsProcessorList(processors),
+                logits_processor=LogitsProcessorList([scoring]),
                 stopping_criteria=StoppingCriteriaList([is_cut]),
             )
         sequences = getattr(result, "sequences", result)[:, prompt:].tolist()
         if len(sequences) != len(rows):
             raise ValueError(f"generate returns {len(sequences)} outputs for {len(rows)} inputs")
-        return [self._without_padding(ids) for ids in sequences]
+        return dict(zip(rows, map(self._without_padding, sequences), strict=True))
 
     def _inputs(self, rows: list[int]) -> dict[str, Any]:
         search, module = self.search, self.model.module
@@ -103,10 +124,9 @@ class Replay:
 
         That is shown if a push of that size towards the original's tokens gives all of them.
         """
-        theirs = self.search.ids[row]
-        push = _Push(towards=theirs, away_from=ours)
-        with self.model.module.register_forward_hook(push.measure):
-            return self._generate([row], push) == [theirs]
+        pushes = [(self.search.ids[row], 1), (ours, -1)]
+        as_original = self.search.scores_forced_tokens
+        return not self._differing([row], as_original=as_original, pushes=pushes)
 
     def _difference(self, row: int, ours: list[int]) -> str:
         search, theirs = self.search, self.search.ids[row]
@@ -116,25 +136,14 @@ class Replay:
             source = repr(self.recording.probes[search.probes[row]].text[0][:TEXT_SHOWN])
         return f"{source}, from token {at}: {ours[shown]} for the original's {theirs[shown]}"
 
-
-@dataclass
-class _Push:
-    """A logits processor that moves the scores along two outputs by the tolerance."""
-
-    towards: list[int]
-    away_from: list[int]
-    step: int = 0
-    tolerance: float = RELATIVE_TOLERANCE
-
-    def measure(self, _module: Any, _inputs: Any, outputs: Any) -> None:
-        """The best logit sets the scale: the worst ones are there to bar a token."""
-        self.tolerance = RELATIVE_TOLERANCE * max(1.0, abs(float(outputs.logits[:, -1].max())))
-
-    def __call__(self, ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        step, pushed = self.step, scores.clone()
-        for beam, so_far in enumerate(ids[:, ids.shape[1] - step :].tolist()):
-            for path, sign in ((self.towards, 1), (self.away_from, -1)):
-                if step < len(path) and so_far == path[:step]:
-                    pushed[beam, path[step]] += sign * self.tolerance
-        self.step += 1
-        return pushed
+    def _warning(self, count: int, total: int) -> str:
+        settings, causes = self.model.module.generation_config, []
+        if settings.forced_bos_token_id is not None:
+            causes.append("scores the forced first token as certain")
+        if set(settings.suppress_tokens or ()) - set(self.search.barred or ()):
+            causes.append("leaves a share of the probability to the ids that the original lacks")
+        return (
+            f"Beam search gave another output than the original's for {count} of {total} texts, "
+            f"because transformers {' and '.join(causes) or 'scores beams otherwise'}. With that "
+            "corrected, they agree. Pass num_beams=1 where outputs must equal the original's."
+        )

@@ -10,9 +10,10 @@ from hubport.origins.fairseq.languages import (
     chosen_language,
     find_languages,
     names_in,
+    refuse_reversal,
     required_langs,
 )
-from hubport.tokenization.dictionary import BOS, EOS, MASK
+from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
 from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing
 
 CLOSED = Framing(before=())
@@ -56,8 +57,10 @@ def find_direction(checkpoint: Checkpoint, draft: Draft) -> Direction:
     if task == "sentence_prediction":
         return _classifier(checkpoint, draft)
     if task != "translation":
-        draft.unproved.append("that the checkpoint's own task prepares text as translation does")
+        doubt = "that the checkpoint's own task prepares text as translation does"
+        draft.hint("task", "translation", doubt)
     direction = Direction(*_languages(checkpoint, draft))
+    refuse_reversal(checkpoint, direction.source_language, direction.target_language)
     return _as_bart(direction) if _prepends_bos(checkpoint, draft) else direction
 
 
@@ -66,9 +69,11 @@ def _prepends_bos(checkpoint: Checkpoint, draft: Draft) -> bool:
     flag = draft.settings.take_flag("prepend_bos")
     prepends = checkpoint.architecture.startswith("bart") if flag is None else flag
     if prepends:
-        draft.unproved.append(
+        draft.hint(
+            "prepend_bos",
+            True,
             "that source and output start with <s>, as in BART's hub interface: fairseq-train and "
-            "fairseq-generate add none, and neither does --set prepend_bos=false"
+            "fairseq-generate add none, and neither does --set prepend_bos=false",
         )
     return prepends
 
@@ -80,10 +85,12 @@ def _as_bart(direction: Direction) -> Direction:
 
 def _classifier(checkpoint: Checkpoint, draft: Draft) -> Direction:
     if checkpoint.task.get("init_token") != 0:
-        draft.unproved.append("that a text starts with <s>: training's init_token was not that")
+        doubt = "that a text starts with <s>: training's init_token was not that"
+        draft.hint("init_token", Dictionary.bos, doubt)
     separator = checkpoint.task.get("separator_token")
     if separator not in (None, 2):
-        draft.unproved.append("that </s></s> joins a pair: training's separator_token was not </s>")
+        doubt = "that </s></s> joins a pair: training's separator_token was not </s>"
+        draft.hint("separator_token", Dictionary.eos, doubt)
     framing = Framing(between=(EOS,)) if separator is None else AS_IN_ROBERTA
     return Direction(added=(MASK,), source=framing, target=framing, forced=BOS)
 

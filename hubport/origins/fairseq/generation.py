@@ -1,10 +1,15 @@
-"""generation_config.json, so that `generate` searches greedily as fairseq's generator does."""
+"""generation_config.json, so that `generate` searches as fairseq's generator does."""
 
 from hubport.origins.conversion import Draft, json_bytes
 from hubport.tokenization.dictionary import Dictionary
 
 LONGEST_OUTPUT = 200
 """fairseq's default `max_len_b`."""
+BEAM_SEARCH = {"num_beams": 5, "early_stopping": True}
+"""fairseq's default search, which ends once it has as many finished outputs as beams.
+
+The two must stand together: transformers refuses to save `early_stopping` with a single beam.
+"""
 
 
 def write_generation_config(

@@ -9,8 +9,9 @@ from hubport.mapping.rules import Rules, drop, duplicate, move, norm, repeat
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.fairseq import layers, stack
 from hubport.origins.fairseq.checkpoint import Checkpoint
+from hubport.origins.fairseq.dropouts import activation_dropout_option
 from hubport.origins.fairseq.generation import write_generation_config
-from hubport.origins.fairseq.languages import chosen_language, names_in, required_langs
+from hubport.origins.fairseq.languages import chosen_language, required_langs
 from hubport.origins.fairseq.stack import Stack
 from hubport.origins.fairseq.vocabulary import Vocabulary, plan_vocabulary
 from hubport.parity import probes
@@ -62,7 +63,12 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     )
     layers.check_layer_count(checkpoint, draft, "decoder", decoder.depth)
     layers.record_activation(draft, checkpoint.model, "activation_function", default="relu")
-    stack.record_dropouts(checkpoint, draft, layerdrop="decoder_layerdrop")
+    stack.record_dropouts(
+        checkpoint,
+        draft,
+        activation_dropout=activation_dropout_option(checkpoint.model),
+        layerdrop="decoder_layerdrop",
+    )
     is_xglm = (
         decoder.positions == "sinusoidal"
         and decoder.has("layer_norm")
@@ -76,11 +82,9 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     request = {
         "checkpoint": checkpoint.path,
         "text": vocabulary.request,
-        "language": settings.get("source_lang"),
-        "langs": names_in(draft.recipe.set.get("langs")),
         "texts": probes.TEXTS,
         "stores_positions": not is_xglm,
-        "unrecorded": {"decoder_attention_heads": settings[_heads_key(is_xglm)]},
+        "heads_key": _heads_key(is_xglm),
     }
     return draft.finish(
         origin="fairseq language model",
@@ -106,7 +110,7 @@ def _language_tags(checkpoint: Checkpoint, draft: Draft) -> tuple[str, tuple[str
     if not draft.recipe.wants_tokenizer:
         draft.notes.append("A text starts with its language's tag, which only the dictionary has.")
         return BOS, ()
-    known = sorted(set(required_langs(checkpoint, draft)))
+    known = required_langs(checkpoint, draft, is_sorted=True)
     default = "en_XX" if "en_XX" in known else known[0]  # the task's own default
     if (language := chosen_language(checkpoint, draft, "source_lang", default)) not in known:
         raise SourceError(
@@ -228,7 +232,9 @@ def _check_options(checkpoint: Checkpoint, draft: Draft) -> None:
     if checkpoint.task.get("output_dictionary_size", -1) != -1:
         draft.refusals.add("output_dictionary_size predicts only a part of the dictionary")
     if checkpoint.task.get("_name") not in ("language_modeling", MULTILINGUAL_TASK):
-        draft.unproved.append(
-            "that the checkpoint's own task prepares text as language_modeling does"
+        draft.hint(
+            "task",
+            "language_modeling",
+            "that the checkpoint's own task prepares text as language_modeling does",
         )
     stack.check_options(checkpoint, draft)

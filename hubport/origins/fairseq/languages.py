@@ -19,7 +19,7 @@ _LANGUAGE = re.compile(r"\w[\w.+-]{0,39}")
 class Languages:
     names: list[str]
     language_list: Path | None = None
-    """The file that lists them."""
+    """The file that lists them, where it has the name that the checkpoint records."""
     dictionary: Path | None = None
     """The file that has their tags already, where only that tells them."""
 
@@ -33,7 +33,7 @@ def names_in(option: object) -> list[str]:
 def chosen_language(
     checkpoint: Checkpoint, draft: Draft, key: str, default: str | None = None
 ) -> str | None:
-    """The user's `source_lang` or `target_lang`, else the checkpoint's."""
+    """The user's `source_lang` or `target_lang`, else the checkpoint's, else the `default`."""
     if stored := checkpoint.task.get(key):
         draft.settings.record("checkpoint", **{key: stored})
     elif default or key in draft.settings:
@@ -41,14 +41,38 @@ def chosen_language(
     name: str | None = draft.settings.get(key)
     if name:
         _check_name(key, name)
+    if name and name != (stored or default):
+        recorded = f"the checkpoint records {stored}" if stored else "the checkpoint records none"
+        draft.hint(key, name, f"that {key} is {name}, as the user gave it: {recorded}")
     return name
 
 
-def required_langs(checkpoint: Checkpoint, draft: Draft) -> list[str]:
-    """For a task that has nothing but `langs` to tell its tags."""
-    if given := names_in(draft.recipe.set.get("langs")):
-        draft.unproved.append("which row each language's tag has, as the user gave langs")
-    if not (names := given or names_in(checkpoint.task.get("langs") or None)):
+def refuse_reversal(checkpoint: Checkpoint, source: str | None, target: str | None) -> None:
+    """A model of one pair may have its languages renamed, but it cannot translate backwards."""
+    reads, writes = (checkpoint.task.get(key) for key in ("source_lang", "target_lang"))
+    if (source != reads and source == writes) or (target != writes and target == reads):
+        raise SourceError(
+            f"the checkpoint was trained with source_lang {reads} and target_lang {writes}, "
+            f"so it does not translate from {source} into {target}",
+            hint="leave out --set source_lang and --set target_lang",
+        )
+
+
+def required_langs(checkpoint: Checkpoint, draft: Draft, *, is_sorted: bool = False) -> list[str]:
+    """For a task that has nothing but `langs` to tell its tags. `is_sorted` if it sorts them."""
+    given, recorded = (
+        names_in(each.get("langs") or None) for each in (draft.recipe.set, checkpoint.task)
+    )
+    if is_sorted:
+        given, recorded = sorted(set(given)), sorted(set(recorded))
+    if given and recorded and given != recorded:
+        raise SourceError(
+            f"--set langs contradicts the checkpoint, whose tags are {','.join(recorded)}",
+            hint="leave out --set langs",
+        )
+    if not recorded:
+        draft.hint("langs", given, "which row each language's tag has, as the user gave langs")
+    if not (names := recorded or given):
         raise SourceError(
             f"the task {checkpoint.task['_name']} adds a tag for each language, "
             "and the checkpoint does not record langs, so the tags have no known order",
@@ -67,9 +91,9 @@ def find_languages(
     if not (recorded := options.get("lang_dict")):
         return Languages(names_in(options.get("langs")) or sorted(trained))
     # Never a file that only has a likely name: both sides would take its order, and agree.
-    path = draft.companions.find(_pattern_for(recorded)) or _given_list(draft, trained)
-    if path:
-        return Languages(read_text(draft.depend_on(path, Text.LIST)).split(), language_list=path)
+    named = draft.companions.find(_pattern_for(recorded))
+    if path := named or _given_list(draft, trained):
+        return Languages(read_text(draft.depend_on(path, Text.LIST)).split(), language_list=named)
     if fixed := options.get("fixed_dictionary"):
         path = draft.companions.find(_pattern_for(fixed), "model_dict*.txt")
         if path and trained <= set(tagged := _tagged_in(path, tag_style)):
@@ -89,7 +113,8 @@ def _given_list(draft: Draft, trained: set[str]) -> Path | None:
 
     path = next((path for path in draft.companions.given if path.is_file() and is_list(path)), None)
     if path:
-        draft.unproved.append(f"that {path.name} lists the languages in the order of training")
+        doubt = f"that {path.name} lists the languages in the order of training"
+        draft.hint("lang_dict", path, doubt)
     return path
 
 

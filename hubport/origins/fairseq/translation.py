@@ -9,8 +9,8 @@ from hubport.origins.fairseq import heads, layers, stack
 from hubport.origins.fairseq.bitext import Bitext, Side, plan_bitext
 from hubport.origins.fairseq.checkpoint import Checkpoint
 from hubport.origins.fairseq.directions import Direction, find_direction
-from hubport.origins.fairseq.generation import write_generation_config
-from hubport.origins.fairseq.languages import names_in
+from hubport.origins.fairseq.dropouts import activation_dropout_option
+from hubport.origins.fairseq.generation import BEAM_SEARCH, write_generation_config
 from hubport.origins.fairseq.seq2seq_classes import (
     BART,
     BIGBIRD_PEGASUS,
@@ -115,9 +115,11 @@ def _note_unknown_architecture(checkpoint: Checkpoint, draft: Draft) -> None:
             f"--set as_transformer does not apply: fairseq defines {checkpoint.architecture}"
         )
     else:
-        draft.unproved.append(
+        draft.hint(
+            "as_transformer",
+            True,
             f"that the architecture {checkpoint.architecture} only names a size of fairseq's "
-            "transformer, as which the original was built"
+            "transformer, as which the original was built",
         )
 
 
@@ -189,6 +191,7 @@ def _record_stacks(checkpoint: Checkpoint, draft: Draft, encoder: Stack, decoder
     stack.record_dropouts(
         checkpoint,
         draft,
+        activation_dropout=activation_dropout_option(options),
         encoder_layerdrop="encoder_layerdrop",
         decoder_layerdrop="decoder_layerdrop",
     )
@@ -228,6 +231,7 @@ def _write_generation_config(model: Model, draft: Draft, unbarred: range) -> Non
         decoder_start_token_id=draft.settings["decoder_start_token_id"],
         forced_bos_token_id=forced and _id_of(model, forced),
         use_cache=True,
+        **BEAM_SEARCH,
     )
 
 
@@ -261,19 +265,16 @@ def _family(checkpoint: Checkpoint) -> str:
 def _request(
     checkpoint: Checkpoint, model: Model, draft: Draft, head: str | None
 ) -> dict[str, object]:
-    """Files and the user's choices. How a text is framed, the reference asks fairseq."""
+    """Files, and what to compare. How a text is framed, the reference asks fairseq."""
     masked = probes.masked(MASK) if MASK in model.text.source.symbols else ()
     return {
         "checkpoint": checkpoint.path,
-        "source": model.text.source.request | {"language": model.direction.source_language},
-        "target": model.text.target.request | {"language": model.direction.target_language},
+        "source": model.text.source.request,
+        "target": model.text.target.request,
         "language_list": model.direction.language_list,
-        "langs": names_in(draft.recipe.set.get("langs")),
-        "prepend_bos": draft.recipe.set.get("prepend_bos"),
-        "as_transformer": draft.recipe.set.get("as_transformer"),
         "texts": [*([text] for text in probes.TEXTS + masked), *(probes.PAIRS if head else ())],
         "has_target_tokenizer": model.text.has_target_tokenizer,
         "stores_positions": model.layout.first_position_row is not None,
-        "unrecorded": {k: v for k, v in draft.recipe.set.items() if k.endswith("attention_heads")},
         "head": head,
+        "labels": heads.labels_for_reference(checkpoint, draft, head),
     }

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import argparse
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
-from . import devices, fairseq_setup, text_batches
+from . import devices, disclosures, fairseq_setup, fairseq_stacks, fairseq_tasks, text_batches
+from .digests import Digest
+from .fairseq_searches import Generator
 from .fairseq_symbols import Symbols, load_dictionary
-from .recording import Batch, Generation, Output, Probe, Recording
+from .recording import Batch, Output, Probe, Recording
 from .serve import RefusedError, Request, serve
 
-GENERATED_TOKENS = 16
 PROMPTS = 4
+MULTILINGUAL_TASK = "multilingual_language_modeling"
 
 
 class LanguageModel:
@@ -23,49 +26,94 @@ class LanguageModel:
         self.request = request
         state = fairseq_setup.load_state(request["checkpoint"])
         options, text = fairseq_setup.task_options(state), request["text"]
-        is_tagged = options["task"] == "multilingual_language_modeling" and text["dictionary"]
+        if options["task"] not in ("language_modeling", MULTILINGUAL_TASK):
+            options["task"] = disclosures.hint("task")
         adds_bos = bool(options.get("add_bos_token"))
-        self.language: dict[str, str] = {}
-        """What the task must be told to generate."""
-        if adds_bos and is_tagged:
-            self.task = _tagged_task(
-                text["dictionary"], ",".join(request["langs"]) or options["langs"]
-            )
-            self.language = {"language": request["language"]}
-            self.start = self.task.dictionary.index(f"<{request['language']}>")
+        self.language: str | None = None
+        self.tags: list[str] = []
+        if adds_bos and options["task"] == MULTILINGUAL_TASK and text["dictionary"]:
+            langs = fairseq_tasks.names_in(options.get("langs") or disclosures.hint("langs"))
+            default = "en_XX" if "en_XX" in langs else min(langs)
+            self.language = fairseq_tasks.language(options, "source_lang", default)
+            self.tags = [f"<{language}>" for language in sorted(set(langs))]
+            task = _tagged_task(text["dictionary"], ",".join(langs))
         else:
-            self.task = _plain_task(load_dictionary(text["dictionary"], text["rows"]), adds_bos)
-            self.start = self.task.dictionary.bos() if adds_bos else self.task.dictionary.eos()
-        self.symbols = Symbols(self.task.dictionary, text)
+            task = _plain_task(load_dictionary(text["dictionary"], text["rows"]), adds_bos)
+        self.symbols = Symbols(task.dictionary, text)
         self.name = fairseq_setup.name_with(self.symbols.subwords)
-        config = fairseq_setup.model_config(state, request["unrecorded"])
+        heads = {"decoder_attention_heads": request["heads_key"]}
+        config = fairseq_setup.model_config(state, heads)
         # A fork's fused loss, which holds the embedding once more and has no part in inference.
         weights = {k: v for k, v in state["model"].items() if ".mevo_layer." not in k}
-        self.model = fairseq_setup.loaded_model(self.task, config, weights)
+        self.model = fairseq_setup.loaded_model(task, config, weights)
         if request["stores_positions"]:
             fairseq_setup.settle_sinusoids(self.model)
+        told = {"language": self.language} if self.language else {}
+        self.generator = Generator(task, self.model, None, **told)
+        self.start, _ = self.generator.opening([task.dictionary.unk()])
 
     def round_weights(self, dtype: str) -> None:
         fairseq_setup.round_weights(self.model, dtype, self.request["stores_positions"])
 
     def record(self) -> Recording:
-        symbols, length = self.symbols, fairseq_setup.probed_length(self.model.decoder)
-        pad = symbols.dictionary.pad()
-        if self.request["text"]["dictionary"] is None:
-            batches = text_batches.random_batches(symbols.words, length, pad)
-            return Recording(self.name, [], list(map(self._run, batches)))
+        length = fairseq_setup.probed_length(self.model.decoder)
+        has_dictionary = self.request["text"]["dictionary"] is not None
+        return replace(
+            (self._record_texts if has_dictionary else self._record_ids)(length),
+            embeddings=self._tables(),
+            config=self._config(),
+            generation_config={**self.generator.settings(), "bos_token_id": self.start},
+        )
+
+    def _record_texts(self, length: int) -> Recording:
+        symbols = self.symbols
         own = text_batches.vocabulary_texts(symbols.words, symbols.decode)
         probes = [self._encode(text) for text in (*self.request["texts"], *(t for (t,) in own))]
         probes.append(text_batches.long_probe(probes, self._encode, length))
-        batches = text_batches.batches_of(probes, length, pad, closed=False)
-        prompts = [n for n, probe in enumerate(probes) if 1 < len(probe.ids) <= length // 2]
+        batches = text_batches.batches_of(probes, length, symbols.dictionary.pad(), closed=False)
+        longest = min(length // 2, text_batches.SHORT_LENGTH)
+        prompts = [n for n, probe in enumerate(probes) if 1 < len(probe.ids) <= longest]
         chosen = [prompts[at] for at in text_batches.spread(len(prompts), PROMPTS)]
-        limit = min(GENERATED_TOKENS, length // 2 - 1)
-        generations = [self._generate(n, probes[n].ids, limit) for n in chosen]
-        return Recording(self.name, probes, list(map(self._run, batches)), generations=generations)
+        return Recording(
+            self.name,
+            probes,
+            list(map(self._run, batches)),
+            vocabulary=symbols.vocabulary(fairseq_stacks.max_length(self.model.decoder), self.tags),
+            searches=[self.generator.continuations([probes[n].ids for n in chosen], chosen)],
+        )
+
+    def _record_ids(self, length: int) -> Recording:
+        """Without a dictionary. The first batch is a prompt."""
+        words, pad = self.symbols.words, self.symbols.dictionary.pad()
+        ids = np.array([[self.start, words[0]]])
+        prompt = text_batches.TokenBatch(ids, np.ones_like(ids), [])
+        batches = [prompt, *text_batches.random_batches(words, length, pad)]
+        search = replace(self.generator.continuations(ids.tolist(), []), batch=0)
+        return Recording(self.name, [], list(map(self._run, batches)), searches=[search])
+
+    def _tables(self) -> dict[str, Digest]:
+        decoder, stores = self.model.decoder, self.request["stores_positions"]
+        words = {"words": decoder.embed_tokens, "output projection": decoder.output_projection}
+        return {
+            **fairseq_stacks.word_tables(words, self.symbols.dictionary.unk()),
+            **fairseq_stacks.position_tables({"decoder": decoder}, stores_sinusoids=stores),
+        }
+
+    def _config(self) -> dict[str, Any]:
+        decoder, words = self.model.decoder, self.symbols.dictionary
+        return {
+            "bos_token_id": self.start,
+            "pad_token_id": words.pad(),
+            "eos_token_id": words.eos(),
+            "max_position_embeddings": fairseq_stacks.max_length(decoder),
+            "layerdrop": decoder.decoder_layerdrop,
+            **fairseq_stacks.dropouts(decoder),
+            **({"source_lang": self.language} if self.language else {}),
+        }
 
     def _encode(self, text: str) -> Probe:
         """As the task's `build_dataset_for_inference`, which needs fairseq's compiled parts."""
+        disclosures.patch("the symbol that the task puts before a prompt")
         line = self.symbols.line(text)
         ids = self.symbols.ids(line, append_eos=False).tolist()
         return Probe([text], [self.start, *ids], line.split())
@@ -78,14 +126,6 @@ class LanguageModel:
         outputs = {f"hidden_states.{n}": Output.of(s, batch.mask) for n, s in enumerate(states)}
         outputs["logits"] = fairseq_setup.sampled_logits(decoder, features, batch.mask)
         return Batch({"input_ids": batch.ids, "attention_mask": batch.mask}, outputs, batch.probes)
-
-    def _generate(self, probe: int, ids: list[int], limit: int) -> Generation:
-        prompt = len(ids) - 1  # fairseq's output repeats it, without the symbol that starts it
-        options = argparse.Namespace(beam=1, max_len_b=prompt + limit)
-        generator = self.task.build_generator([self.model], options)
-        sample = {"net_input": {"src_tokens": devices.beside(torch.tensor([ids]), self.model)}}
-        [[best]] = self.task.inference_step(generator, [self.model], sample, **self.language)
-        return self.symbols.generation(probe, limit, best["tokens"][prompt:].tolist())
 
 
 def _plain_task(dictionary: Any, adds_bos: bool) -> Any:

@@ -2,80 +2,142 @@
 
 from __future__ import annotations
 
-import argparse
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
-from . import devices, fairseq_setup, fairseq_tasks, text_batches
+from . import devices, disclosures, fairseq_setup, fairseq_stacks, fairseq_tasks, text_batches
+from .digests import Digest
+from .fairseq_searches import Generator
 from .fairseq_symbols import Symbols
-from .recording import Batch, Generation, Output, Probe, Recording
+from .losses import IGNORED, Loss, short_rows
+from .recording import Batch, Output, Probe, Recording, as_array
 from .serve import Request, serve
 from .text_batches import TokenBatch
 
-GENERATED_TOKENS = 24
+HEADS = {key: key for key in ("encoder_attention_heads", "decoder_attention_heads")}
 
 
 class Seq2Seq:
     def __init__(self, request: Request) -> None:
         self.request = request
         state = fairseq_setup.load_state(request["checkpoint"])
-        config = fairseq_setup.model_config(state, request["unrecorded"])
-        self.options = fairseq_setup.task_options(state)
+        config = fairseq_setup.model_config(state, HEADS)
+        options = fairseq_setup.task_options(state)
         architecture = fairseq_setup.architecture_of(config)
-        if request["as_transformer"]:
-            config._name = config.arch = "transformer"
-        else:
-            _require_defined(architecture)
-        self.framing = fairseq_tasks.set_up(architecture, self.options, request)
+        _define(architecture, config)
+        self.framing = fairseq_tasks.set_up(architecture, options, request)
         self.task = self.framing.task
         self.source = Symbols(self.task.source_dictionary, request["source"])
         self.target = Symbols(self.task.target_dictionary, request["target"])
         self.name = fairseq_setup.name_with(self.source.subwords)
-        config.task = self.options["task"]
+        config.task = options["task"]
         self.model = fairseq_setup.loaded_model(self.task, config, state["model"])
         if request["stores_positions"]:
             fairseq_setup.settle_sinusoids(self.model)
+        self.head, self.head_config = request["head"], {}
+        if self.head:
+            labels = request["labels"]
+            self.head_config = fairseq_setup.head_config(state, self.model, self.head, labels)
+        self.has_dictionary = request["source"]["dictionary"] is not None
+        self.pad = self.source.dictionary.pad()
+        self.generator = Generator(self.task, self.model, self.framing.prefix)
+        self.start, self.forced = self.generator.opening([self.source.dictionary.eos()])
 
     def round_weights(self, dtype: str) -> None:
         fairseq_setup.round_weights(self.model, dtype, self.request["stores_positions"])
 
     def record(self) -> Recording:
-        pad = self.source.dictionary.pad()
         reads, writes = map(fairseq_setup.probed_length, (self.model.encoder, self.model.decoder))
-        if self.request["head"]:
-            return self._record_classifier(min(reads, writes), pad)
-        if self.request["source"]["dictionary"] is None:
+        if self.head:
+            recording = self._record_classifier(min(reads, writes))
+        else:
+            recording = self._record_generator(reads, writes)
+        if self.has_dictionary:
+            self._add_vocabularies(recording)
+        return replace(recording, embeddings=self._tables(), config=self._config())
+
+    def _record_generator(self, reads: int, writes: int) -> Recording:
+        pad = self.pad
+        if self.has_dictionary:
+            probes = self._probes(self.source, self._read, reads)
+            labels = self._probes(self.target, self._write, writes)
+            closed = self.framing.closing_symbols
+            sources = text_batches.batches_of(probes, reads, pad, closed=closed)
+            targets = text_batches.batches_of(labels, writes, pad)
+            sentences = _sentences(probes, self.generator.text_count(), reads, pad)
+        else:
+            probes, labels = [], []
             sources = text_batches.random_batches(self.source.words, reads, pad)
             targets = text_batches.random_batches(self.target.words, writes, pad)
-            return Recording(self.name, [], list(map(self._translate, sources, targets)))
-        probes = self._probes(self.source, self._read, reads)
-        labels = self._probes(self.target, self._write, writes)
-        sources = text_batches.batches_of(probes, reads, pad, closed=self.framing.closing_symbols)
-        targets = text_batches.batches_of(labels, writes, pad)
+            sentences = sources[0]
+        batches = list(map(self._translate, sources, targets))
+        # The converter may be wrong to think that one tokenizer will do for both sides.
+        pairs = zip(probes, labels)
+        is_apart = any(one.text == other.text and one.ids != other.ids for one, other in pairs)
         return Recording(
             self.name,
             probes,
-            list(map(self._translate, sources, targets)),
-            generations=self._generate(
-                probes, sources[0].probes, min(GENERATED_TOKENS, writes - 1)
-            ),
-            target_probes=labels if self.request["has_target_tokenizer"] else [],
+            batches,
+            target_probes=labels if is_apart or self.request["has_target_tokenizer"] else [],
+            generation_config={
+                **self.generator.settings(),
+                **self.generator.beam_settings(),
+                "bos_token_id": self.target.dictionary.bos(),
+                "decoder_start_token_id": self.start,
+                "forced_bos_token_id": self.forced,
+            },
+            searches=self.generator.translations(sentences),
+            losses=[self._loss(sources[0], targets[0])],
         )
 
-    def _record_classifier(self, length: int, pad: int) -> Recording:
+    def _record_classifier(self, length: int) -> Recording:
         """The head takes a batch only if each row has as many </s>."""
-        eos = self.source.dictionary.eos()
-        if self.request["source"]["dictionary"] is None:
-            probes, batches = [], text_batches.random_batches(self.source.words, length, pad)
-            for batch in batches:
-                batch.ids[np.arange(len(batch.ids)), batch.mask.sum(1) - 1] = eos
-        else:
+        eos, pad = self.source.dictionary.eos(), self.pad
+        if self.has_dictionary:
             probes = self._probes(self.source, self._read, length)
             varied, long = text_batches.batches_of(probes, length, pad)
             batches = [*text_batches.grouped(varied, (varied.ids == eos).sum(1), pad), long]
+        else:
+            probes, batches = [], text_batches.random_batches(self.source.words, length, pad)
+            for batch in batches:
+                batch.ids[np.arange(len(batch.ids)), batch.mask.sum(1) - 1] = eos
         return Recording(self.name, probes, list(map(self._classify, batches)))
+
+    def _add_vocabularies(self, recording: Recording) -> None:
+        reads, writes = map(fairseq_stacks.max_length, (self.model.encoder, self.model.decoder))
+        tags = self.framing.tags
+        recording.vocabulary = self.source.vocabulary(reads, tags, writes=self.target)
+        if recording.target_probes:
+            recording.target_vocabulary = self.target.vocabulary(writes, tags)
+
+    def _tables(self) -> dict[str, Digest]:
+        encoder, decoder = self.model.encoder, self.model.decoder
+        words = {"source words": encoder.embed_tokens, "target words": decoder.embed_tokens}
+        if not self.head:
+            words["output projection"] = decoder.output_projection
+        stacks, stores = {"encoder": encoder, "decoder": decoder}, self.request["stores_positions"]
+        return {
+            **fairseq_stacks.word_tables(words, self.target.dictionary.unk()),
+            **fairseq_stacks.position_tables(stacks, stores_sinusoids=stores),
+        }
+
+    def _config(self) -> dict[str, Any]:
+        encoder, decoder, words = self.model.encoder, self.model.decoder, self.target.dictionary
+        return {
+            "is_encoder_decoder": True,
+            "bos_token_id": words.bos(),
+            "pad_token_id": words.pad(),
+            "eos_token_id": words.eos(),
+            "decoder_start_token_id": self.start,
+            "max_position_embeddings": max(map(fairseq_stacks.max_length, (encoder, decoder))),
+            "encoder_layerdrop": encoder.encoder_layerdrop,
+            "decoder_layerdrop": decoder.decoder_layerdrop,
+            **fairseq_stacks.dropouts(decoder),
+            **self.framing.languages,
+            **self.head_config,
+        }
 
     def _probes(self, symbols: Symbols, encode: Any, length: int) -> list[Probe]:
         texts = self.request["texts"] + text_batches.vocabulary_texts(symbols.words, symbols.decode)
@@ -84,8 +146,7 @@ class Seq2Seq:
 
     def _read(self, *texts: str) -> Probe:
         lines = [self.source.line(text) for text in texts]
-        joint = " </s> " if self.options.get("separator_token") is None else " </s> </s> "
-        ids = self.framing.source(self.source.ids(joint.join(lines)))
+        ids = self.framing.source(self.source.ids(self.framing.joint.join(lines)))
         return Probe(list(texts), ids.tolist(), " ".join(lines).split())
 
     def _write(self, text: str) -> Probe:
@@ -95,16 +156,29 @@ class Seq2Seq:
     def _translate(self, source: TokenBatch, target: TokenBatch) -> Batch:
         rows = np.arange(len(source.ids)) % len(target.ids)
         mask = target.mask[rows]
-        previous = _rotated(target.ids[rows], mask)
+        previous = self._shifted(target.ids[rows], mask)
         features, outputs = self._states(source, previous, mask)
         outputs["logits"] = fairseq_setup.sampled_logits(self.model.decoder, features, mask)
         inputs = {"input_ids": source.ids, "attention_mask": source.mask}
         return Batch({**inputs, "decoder_input_ids": previous}, outputs, source.probes)
 
+    def _loss(self, source: TokenBatch, target: TokenBatch) -> Loss:
+        """On two rows of the first batch, with the decoder's input as training makes it."""
+        rows = short_rows(target.mask[: len(source.ids)])
+        read, written = _rows_of(source, rows), _rows_of(target, rows)
+        features, _ = self._states(read, self._shifted(written.ids, written.mask), written.mask)
+        logits = as_array(self.model.decoder.output_layer(features))
+        return Loss.teacher_forced(0, rows, logits, np.where(written.mask, written.ids, IGNORED))
+
+    def _shifted(self, ids: Any, mask: Any) -> Any:
+        """A decoder's input for these labels."""
+        starts = np.full(len(ids), self.start)
+        return np.where(mask, np.column_stack([starts, ids[:, :-1]]), ids)
+
     def _classify(self, batch: TokenBatch) -> Batch:
-        features, outputs = self._states(batch, _rotated(batch.ids, batch.mask), batch.mask)
+        features, outputs = self._states(batch, self._shifted(batch.ids, batch.mask), batch.mask)
         last = features[np.arange(len(batch.ids)), batch.mask.sum(1) - 1]
-        outputs["logits"] = Output.of(self.model.classification_heads[self.request["head"]](last))
+        outputs["logits"] = Output.of(self.model.classification_heads[self.head](last))
         return Batch({"input_ids": batch.ids, "attention_mask": batch.mask}, outputs, batch.probes)
 
     def _states(
@@ -125,39 +199,34 @@ class Seq2Seq:
             for n, state in enumerate(states)
         }
 
-    def _generate(self, probes: list[Probe], chosen: list[int], limit: int) -> list[Generation]:
-        dataset = self.framing.dataset(
-            [self.source.ids(self.source.line(probes[n].text[0])) for n in chosen]
-        )
-        sample = dataset.collater([dataset[row] for row in range(len(chosen))])
-        prefix = self.framing.prefix
-        forced = None if prefix is None else torch.full((len(chosen), 1), prefix)
-        sample, forced = devices.beside((sample, forced), self.model)
-        generator = self.task.build_generator(
-            [self.model], argparse.Namespace(beam=1, max_len_b=limit)
-        )
-        results = self.task.inference_step(generator, [self.model], sample, prefix_tokens=forced)
-        by_row = dict(zip(sample["id"].tolist(), results))
-        return [
-            self.target.generation(probe, limit, by_row[row][0]["tokens"].tolist())
-            for row, probe in enumerate(chosen)
-        ]
 
-
-def _require_defined(architecture: str) -> None:
+def _define(architecture: str, config: Any) -> None:
     from fairseq.models import ARCH_MODEL_REGISTRY
 
-    if architecture not in ARCH_MODEL_REGISTRY:
+    if architecture in ARCH_MODEL_REGISTRY:
+        return
+    if not disclosures.hint("as_transformer"):
         raise ValueError(
             f"this fairseq does not define the architecture {architecture}; if that only names a "
             "size of the transformer, --set as_transformer=true builds it as one"
         )
+    config._name = config.arch = "transformer"
 
 
-def _rotated(ids: Any, mask: Any) -> Any:
-    """A decoder's input as training makes it: the last symbol of each row moves to the front."""
-    last = ids[np.arange(len(ids)), mask.sum(1) - 1]
-    return np.where(mask, np.column_stack([last, ids[:, :-1]]), ids)
+def _sentences(probes: list[Probe], count: int, length: int, pad: int) -> TokenBatch:
+    """Short texts, whose outputs end soon. The first are prose, the last the model's own words."""
+    longest = min(length, text_batches.SHORT_LENGTH)
+    short = [n for n, probe in enumerate(probes) if probe.pieces and len(probe.ids) <= longest]
+    chosen = sorted({*short[: (count + 1) // 2], *short[::-1][: count // 2]})
+    rows = [np.array([probes[n].ids]) for n in chosen]
+    return text_batches.stacked(
+        [TokenBatch(ids, np.ones_like(ids), [n]) for ids, n in zip(rows, chosen)], pad
+    )
+
+
+def _rows_of(batch: TokenBatch, rows: list[int]) -> TokenBatch:
+    width = batch.mask[rows].sum(1).max()
+    return TokenBatch(batch.ids[rows, :width], batch.mask[rows, :width], [])
 
 
 if __name__ == "__main__":

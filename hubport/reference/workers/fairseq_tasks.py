@@ -9,18 +9,20 @@ import argparse
 import itertools
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 import torch
 
+from . import disclosures
 from .fairseq_symbols import MASK, load_dictionary
-from .serve import Request
+from .serve import RefusedError, Request
 
 _TAG_OPTIONS = (
     *("langs", "lang_pairs", "lang_tok_style", "langtoks", "langtoks_specs", "extra_data"),
     *("encoder_langtok", "decoder_langtok", "lang_tok_replacing_bos_eos"),
 )
 _DATA_SOURCE_TAGS = ("<MINED_DATA>", "<MMT_BT_DATA>", "<SMT_BT_DATA>")
+_DENOISING = ("denoising", "multilingual_denoising")
 
 
 class Plain:
@@ -29,11 +31,16 @@ class Plain:
     prefix: int | None = None
     """The first output, where the caller forces it."""
     closing_symbols = 1
+    joint = " </s> "
+    """What stands between the two texts of a pair."""
+    tags: Sequence[str] = ()
+    """The symbols that the task adds for its languages."""
 
     def __init__(self, options: dict[str, Any], request: Request) -> None:
         from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
         self.options = options
+        self.languages = _languages(options)
         self.task = TranslationTask(TranslationConfig(), *_dictionaries(request))
 
     @property
@@ -44,12 +51,9 @@ class Plain:
         """What the caller makes of a closed text, before the task sees it."""
         return ids
 
-    def dataset(self, texts: list[Any]) -> Any:
-        opened = [self.opened(ids) for ids in texts]
-        return self.task.build_dataset_for_inference(opened, [len(ids) for ids in opened])
-
     def source(self, ids: Any) -> Any:
-        dataset = self.dataset([ids])
+        opened = self.opened(ids)
+        dataset = self.task.build_dataset_for_inference([opened], [len(opened)])
         return dataset.collater([dataset[0]])["net_input"]["src_tokens"][0]
 
     def target(self, ids: Any) -> Any:
@@ -61,6 +65,7 @@ class Bart(Plain):
 
     def __init__(self, options: dict[str, Any], request: Request) -> None:
         super().__init__(options, request)
+        disclosures.patch("the <s> that BART's hub interface puts before a text and an output")
         self.prefix = self.task.target_dictionary.bos()
         if request["source"]["dictionary"] and options["task"] != "translation":
             for dictionary in self.dictionaries:
@@ -68,6 +73,21 @@ class Bart(Plain):
 
     def opened(self, ids: Any) -> Any:
         return _joined([self.task.source_dictionary.bos()], ids)
+
+
+class Classifier(Bart):
+    """`sentence_prediction`, whose options name the symbols before a text and between two."""
+
+    def __init__(self, options: dict[str, Any], request: Request) -> None:
+        super().__init__(options, request)
+        words = self.task.source_dictionary
+        self.first = disclosures.hint("init_token", options.get("init_token"))
+        separator = disclosures.hint("separator_token", options.get("separator_token"))
+        if separator is not None:
+            self.joint = f" </s> {words[separator]} "
+
+    def opened(self, ids: Any) -> Any:
+        return _joined([] if self.first is None else [self.first], ids)
 
 
 class Mbart(Plain):
@@ -79,8 +99,10 @@ class Mbart(Plain):
         )
 
         self.options = options
-        langs = ",".join(request["langs"]) or options["langs"]
-        args = argparse.Namespace(langs=langs, eval_bleu=False, **_languages(request))
+        langs = names_in(options.get("langs") or disclosures.hint("langs"))
+        self.languages = _languages(options, langs[0], langs[0])
+        self.tags = [f"[{language}]" for language in langs]
+        args = argparse.Namespace(langs=",".join(langs), eval_bleu=False, **self.languages)
         self.task = TranslationFromPretrainedBARTTask(args, *_dictionaries(request))
         self.task.args = args  # 0.12 reads it, and no longer sets it
 
@@ -95,19 +117,27 @@ class Mbart(Plain):
 
 class Multilingual(Plain):
     def __init__(self, options: dict[str, Any], request: Request) -> None:
+        from fairseq.data.multilingual.multilingual_utils import get_lang_tok
         from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
 
+        self.languages = _languages(options, *names_in(options["lang_pairs"])[0].split("-"))
         Path("data").mkdir()
-        for side in (request["source"], request["target"]):
-            shutil.copyfile(side["dictionary"], f"data/dict.{side['language']}.txt")
+        for side in ("source", "target"):
+            language = self.languages[f"{side}_lang"]
+            shutil.copyfile(request[side]["dictionary"], f"data/dict.{language}.txt")
         TranslationMultiSimpleEpochTask.add_args(parser := argparse.ArgumentParser())
         args = parser.parse_args(["data"])
         vars(args).update({k: options[k] for k in _TAG_OPTIONS if options.get(k) is not None})
-        vars(args).update(_languages(request), seed=1, lang_dict=request["language_list"])
+        vars(args).update(self.languages, seed=1, lang_dict=request["language_list"])
+        if options.get("lang_dict") and not args.lang_dict:
+            args.lang_dict = disclosures.hint("lang_dict")
         if options.get("lang_dict") and not args.lang_dict:  # the dictionary has the tags
             args.langs = [args.source_lang, args.target_lang]
         self.task = TranslationMultiSimpleEpochTask.setup_task(args)
-        if options.get("add_data_source_prefix_tags"):  # an option of NLLB's fork
+        self.tags = [get_lang_tok(name, args.lang_tok_style) for name in self.task.langs]
+        if options.get("add_data_source_prefix_tags"):
+            self.tags = [*self.tags, *_DATA_SOURCE_TAGS]
+            disclosures.patch("the tags of data sources, which the fork that trained NLLB adds")
             for dictionary, tag in itertools.product(self.dictionaries, _DATA_SOURCE_TAGS):
                 dictionary.add_symbol(tag)
 
@@ -119,29 +149,43 @@ class Multilingual(Plain):
 
 
 def set_up(architecture: str, options: dict[str, Any], request: Request) -> Plain:
-    framing = _framing(architecture, options, request)
+    framing = _framing(options, request)
     if architecture.startswith(("bart", "mbart")):
         for dictionary, side in zip(framing.dictionaries, ("source", "target")):
-            if len(dictionary) + 1 == request[side]["rows"]:  # or BART would cut that row off
+            if len(dictionary) + 1 == request[side]["rows"]:
+                disclosures.patch("BART keeps its last row as <mask>, where fairseq cuts it off")
                 dictionary.add_symbol(MASK)
     return framing
 
 
-def _framing(architecture: str, options: dict[str, Any], request: Request) -> Plain:
+def names_in(option: Any) -> list[str]:
+    """fairseq keeps a list as one, or as the flag's text."""
+    return option.split(",") if isinstance(option, str) else list(option)
+
+
+def language(options: dict[str, Any], key: str, default: str | None = None) -> str | None:
+    """The checkpoint's `source_lang` or `target_lang`, unless the user chose another."""
+    chosen: str | None = disclosures.hint(key, options.get(key) or default)
+    if chosen and (chosen == ".." or Path(chosen).name != chosen):
+        raise RefusedError(f"the language {chosen!r} is a path, where a name belongs")
+    return chosen
+
+
+def _framing(options: dict[str, Any], request: Request) -> Plain:
     task = options["task"]
-    if request["source"]["dictionary"] is None:
-        return Plain(options, request)
-    if task == "translation_multi_simple_epoch":
-        return Multilingual(options, request)
     is_tagged = task == "multilingual_denoising" and options.get("add_lang_token")
-    if is_tagged or task == "translation_from_pretrained_bart":
-        return Mbart(options, request)
-    if task in ("denoising", "multilingual_denoising", "sentence_prediction"):
-        return Bart(options, request)
-    options = {**options, "task": "translation"}
-    flag = request["prepend_bos"]
-    prepends_bos = architecture.startswith("bart") if flag is None else flag
-    return (Bart if prepends_bos else Plain)(options, request)
+    is_mbart = is_tagged or task == "translation_from_pretrained_bart"
+    if is_mbart or task == "translation_multi_simple_epoch":
+        if request["source"]["dictionary"] is None:  # so the tags have no ids
+            return Plain(options, request)
+        return (Mbart if is_mbart else Multilingual)(options, request)
+    if task == "sentence_prediction" or task in _DENOISING:
+        framing = (Bart if task in _DENOISING else Classifier)(options, request)
+        framing.languages = {}  # these tasks have no direction, whatever flags were saved
+        return framing
+    if task != "translation":
+        options = {**options, "task": disclosures.hint("task")}
+    return (Bart if disclosures.hint("prepend_bos") else Plain)(options, request)
 
 
 class _One(list):  # type: ignore[type-arg]
@@ -155,8 +199,12 @@ def _dictionaries(request: Request) -> list[Any]:
     return [load_dictionary(side["dictionary"], side["rows"]) for side in sides]
 
 
-def _languages(request: Request) -> dict[str, str]:
-    return {f"{side}_lang": request[side]["language"] for side in ("source", "target")}
+def _languages(
+    options: dict[str, Any], source: str | None = None, target: str | None = None
+) -> dict[str, str]:
+    defaults = {"source_lang": source, "target_lang": target}
+    chosen = {key: language(options, key, default) for key, default in defaults.items()}
+    return {key: name for key, name in chosen.items() if name}
 
 
 def _joined(*parts: Any) -> Any:

@@ -28,3 +28,15 @@ class Search:
 
     `generate` is interrupted there too. Unlike `max_new_tokens`, that keeps its own limit.
     """
+    outputs: int | None = None
+    """The size of the original's vocabulary, where the folder may have added ids to it."""
+    barred: list[int] | None = None
+    """The ids that the original never generates.
+
+    Giving them also says that `Recording.generation_config` is complete: the folder may have no
+    other setting that changes a search.
+    """
+    scores_forced_tokens: bool = False
+    """For a beam search in which a forced token adds its log-probability, as none does in
+    transformers. The judge corrects that in memory, and the softmax over added ids with it.
+    """
