@@ -9,6 +9,9 @@ HARMLESS = {
     "A bias on the keys adds the same to all scores of a query, and softmax removes it.": [
         r".*\.(key|k_proj|k_lin)\.bias\[\d+\]",
     ],
+    "`AutoProcessor` takes the class from preprocessor_config.json, where it is checked.": [
+        r"tokenizer_config.json:/processor_class",
+    ],
 }
 
 

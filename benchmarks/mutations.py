@@ -113,9 +113,9 @@ def _with_other_line(line, content):
 
 
 def _with_other_row(row, array):
-    """Noise as large as the tensor's typical value, which unlike zeroing changes every row."""
+    """Values of typical size and the other sign. Zeroing would not change every row."""
     changed = np.atleast_1d(array).copy()
-    typical = float(np.median(np.abs(changed.astype(np.float32)))) or 0.1
-    signs = np.random.RandomState(row).choice([-1, 1], changed[row].shape)
-    changed[row] = changed[row] + signs * (typical if changed.dtype.kind not in "iub" else 1)
+    typical = min(float(np.median(np.abs(changed))), 1.0) or 0.1
+    sizes = np.random.RandomState(row).uniform(0.5, 1.5, changed[row].shape) * typical
+    changed[row] = np.where(changed[row] > 0, -sizes, sizes)
     return changed.reshape(array.shape)

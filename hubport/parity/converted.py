@@ -2,7 +2,7 @@
 
 import copy
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,8 @@ from hubport.reference.workers.recording import Batch, Output, Recording, as_arr
 from hubport.scratch import scratch_folder
 
 NAMES_SHOWN = 4
+BARRED_BELOW = 40
+"""So far below the best logit, a million aliases together take no share that float32 can show."""
 _OVER_VOCABULARY = ("logits", "prediction_logits")
 _AS_DATA = {"trust_remote_code": False, "local_files_only": True}
 
@@ -46,7 +48,12 @@ class ConvertedModel:
             self._load(dtype=torch.float32)
 
     def _load(self, **options: Any) -> None:
-        model, self._loading = getattr(transformers, self.target.auto_class).from_pretrained(
+        auto_class = getattr(transformers, self.target.auto_class)
+        model, self._loading = self._from_pretrained(auto_class, **options)
+        self.module = model.eval()
+
+    def _from_pretrained(self, model_class: Any, **options: Any) -> Any:
+        return model_class.from_pretrained(
             self.folder,
             use_safetensors=True,
             output_loading_info=True,
@@ -54,7 +61,6 @@ class ConvertedModel:
             **self._placement,
             **_AS_DATA,
         )
-        self.module = model.eval()
 
     def in_own_dtype(self) -> "ConvertedModel":
         """A second model, loaded without naming a dtype, on this one's device."""
@@ -104,9 +110,9 @@ class ConvertedModel:
 
     def check_loading(self) -> Check:
         """transformers fills a missing tensor at random and carries on. Here that fails."""
-        absent = tuple(f"{module}." for module in self.target.absent_modules)
         faults = {kind: sorted(map(str, names)) for kind, names in self._loading.items()}
-        faults["missing_keys"] = [n for n in faults["missing_keys"] if not n.startswith(absent)]
+        faults["missing_keys"] = self._not_absent(faults["missing_keys"])
+        faults["architectures in config.json"] = [*self._unfit_classes()]
         detail = "; ".join(
             f"{kind.replace('_', ' ')}: {', '.join(names[:NAMES_SHOWN])}"
             for kind, names in faults.items()
@@ -115,6 +121,23 @@ class ConvertedModel:
         return Check(
             name="weights", passed=not detail, detail=detail or "none missing, none left over"
         )
+
+    def _unfit_classes(self) -> Iterator[str]:
+        """A pipeline builds the class that the config names, whichever class is compared here."""
+        for name in self.module.config.architectures or ():
+            if name.removeprefix("TF") == type(self.module).__name__:
+                continue
+            named = getattr(transformers, name, None)
+            if getattr(named, "config_class", None) is not type(self.module.config):
+                yield f"{name} is no class of this kind of model"
+                continue
+            _, loading = self._from_pretrained(named)
+            if lacking := self._not_absent(loading["missing_keys"]):
+                yield f"{name} would fill {lacking[0]} at random"
+
+    def _not_absent(self, missing: Collection[str]) -> list[str]:
+        absent = tuple(f"{module}." for module in self.target.absent_modules)
+        return sorted(name for name in missing if not name.startswith(absent))
 
     def run(
         self, inputs: Mapping[str, Array], wanted: Mapping[str, Output], dtype: str, nudge: int = 0
@@ -169,11 +192,19 @@ class ConvertedModel:
             return logits
         if logits.shape[-1] < width or not may_be_wider:
             raise ValueError(f"{name} has {logits.shape[-1]} columns; the original has {width}")
-        # Where the class has no bias, an alias equals <unk> but for rounding.
-        rounding = RELATIVE_TOLERANCE * max(1.0, float(np.abs(logits[:, :width]).max()))
-        if np.any(logits[:, width:].max(-1) > logits[:, :width].max(-1) + rounding):
+        own, extra = logits[:, :width], logits[:, width:]
+        if self.module.dtype.itemsize < torch.float32.itemsize:
+            return own  # half precision rounds too coarsely for what float32 has shown already
+        # Where the class has no bias to bar it with, an alias equals <unk> but for rounding.
+        limit = own.max(axis=-1, keepdims=True)
+        rounding = RELATIVE_TOLERANCE * max(1.0, float(np.abs(own).max()))
+        if np.any(extra > limit + rounding):
             raise ValueError("an alias of the unknown token wins a prediction")
-        return logits[:, :width]
+        if aliases := self.target.target_aliases or self.target.aliases:
+            is_copy = np.abs(extra - own[:, [aliases.unk]]) <= rounding
+            if not np.all(is_copy | (extra < limit - BARRED_BELOW)):
+                raise ValueError("an alias of the unknown token is neither barred nor equal to it")
+        return own
 
 
 @contextmanager

@@ -6,11 +6,11 @@ table needs no name here: it is recognised by its rows, and must then agree in a
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from accelerate.utils import align_module_device
 
 from hubport.formats.tensor import Array
 from hubport.parity.findings import Findings
@@ -23,6 +23,8 @@ DIGEST_TOLERANCE = 1e-6
 """Of a typical block's sum. Copies are exact; this is for a table that is stored times a scale."""
 FIRST_ROWS = (0, 1, 2)
 """Where the original's first row may stand: classes count positions from 0, 1 or 2."""
+_VOCABULARIES = ("word_embeddings.weight", "embed_tokens.weight", "wte.weight")
+"""The tables that token ids go into, which may not pass by resembling none of the original's."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,11 @@ class _Match:
 
 
 def compare_embeddings(model: Any, originals: Mapping[str, Digest]) -> Findings:
-    """`model` is any torch module with its weights in memory."""
+    """`model` is any torch module."""
     if not originals:
         return Findings()
     faults, found = [], set()
-    vocabularies = {id(weight) for weight in _vocabularies(model)}
-    for name, weight in model.named_parameters():
-        if weight.ndim != 2:
-            continue
-        table = as_array(weight)
+    for name, table in _tables(model):
         match = max(_matches(table, originals), key=lambda each: each.likeness, default=None)
         if match and match.likeness:
             found.add(match.original)
@@ -54,7 +52,7 @@ def compare_embeddings(model: Any, originals: Mapping[str, Digest]) -> Findings:
             # Tables that the original ties or repeats have one digest under several names.
             sums = originals[match.original].sums
             found |= {key for key, each in originals.items() if np.array_equal(each.sums, sums)}
-        elif id(weight) in vocabularies:
+        elif name.endswith(_VOCABULARIES):
             faults.append(f"{name} is none of the original's tables")
     faults += [
         f"no table holds the original's {name}"
@@ -67,12 +65,13 @@ def compare_embeddings(model: Any, originals: Mapping[str, Digest]) -> Findings:
     return Findings([check], coverage=Counter({"embedding rows": rows}))
 
 
-def _vocabularies(model: Any) -> Iterator[Any]:
-    """The tables that token ids go into, which may not pass by resembling nothing."""
-    for name, module in model.named_modules():
-        if name.endswith(("word_embeddings", "embed_tokens", "wte")):
-            with suppress(AttributeError):
-                yield module.weight
+def _tables(model: Any) -> Iterator[tuple[str, Array]]:
+    """Every parameter that could be a table. A vector is one of a single row."""
+    for name, weight in model.named_parameters():
+        if weight.ndim in (1, 2):
+            owner, _, attribute = name.rpartition(".")
+            with align_module_device(module := model.get_submodule(owner)):  # if it is offloaded
+                yield name, np.atleast_2d(as_array(getattr(module, attribute)))
 
 
 def _matches(table: Array, originals: Mapping[str, Digest]) -> Iterator[_Match]:

@@ -11,6 +11,7 @@ from hubport.formats.tensor import Array
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.outputs import compare_output, label_of
 from hubport.parity.report import Check
+from hubport.parity.settings import compare_settings
 from hubport.parity.token_ids import TEXT_SHOWN
 from hubport.reference.workers.recording import (
     FULL_SCALE,
@@ -72,6 +73,7 @@ class SpeechComparison:
             return checks
         return [
             *checks,
+            *compare_settings("tokenizer", self._processor.tokenizer, speech.tokenizer).checks,
             self._check_words("transcripts", list(self._greedy_paths()), speech.transcripts),
             self._check_words("vocabulary", [s.path for s in speech.spellings], speech.spellings),
         ]

@@ -67,15 +67,21 @@ class Roberta:
             probes = [self._encode(*text) for text in texts]
             probes.append(text_batches.long_probe(probes, self._encode, length))
             batches = text_batches.batches_of(probes, length, pad)
-        table = as_array(self.model.encoder.sentence_encoder.embed_tokens.weight)
         return Recording(
             self.name,
             probes,
             [self._run(batch) for batch in batches],
-            embeddings={"word embeddings": Digest.of(table, self.symbols.dictionary.unk())},
+            embeddings=self._embeddings(),
             vocabulary=vocabulary,
             config=self.config,
         )
+
+    def _embeddings(self) -> dict[str, Digest]:
+        encoder, unknown = self.model.encoder.sentence_encoder, self.symbols.dictionary.unk()
+        tables = {"word embeddings": Digest.of(as_array(encoder.embed_tokens.weight), unknown)}
+        if hasattr(encoder.embed_positions, "weight"):  # sinusoids have none
+            tables["position embeddings"] = Digest.of(as_array(encoder.embed_positions.weight))
+        return tables
 
     def _encode(self, *texts: str) -> Probe:
         if MASK not in texts[0]:

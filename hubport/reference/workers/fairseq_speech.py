@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from . import devices, disclosures, fairseq_setup, fairseq_speech_probes, torch_loading
+from .digests import Digest
 from .fairseq_speech_loading import SavedModel
 from .recording import FULL_SCALE, Batch, Output, Recording, Speech, Transcript, as_array
 from .serve import Request, serve
@@ -78,7 +79,29 @@ class SpeechModel:
             last = len(self.dictionary) - 1
             symbols = range(self.dictionary.unk(), last + 1)
             speech.spellings = [self._decode([last, n, n, 0, n, last]) for n in symbols]
-        return Recording(self.name, [], batches, speech=speech, config=self._config())
+            speech.tokenizer = self._symbols()
+        config, embeddings = self._config(), {}
+        if config["mask_time_prob"] or config["mask_feature_prob"]:  # only training looks it up
+            embeddings["mask embedding"] = Digest.of(as_array(self.pretrained.mask_emb)[None])
+        return Recording(
+            self.name, [], batches, speech=speech, config=config, embeddings=embeddings
+        )
+
+    def _special_ids(self) -> dict[str, int]:
+        """The blank is fairseq's <s>. transformers calls it <pad>, so the two change names."""
+        ids = self.dictionary
+        return {"pad_token_id": ids.bos(), "bos_token_id": ids.pad(), "eos_token_id": ids.eos()}
+
+    def _symbols(self) -> dict[str, Any]:
+        symbols: dict[str, Any] = {
+            **self._special_ids(),
+            "unk_token_id": self.dictionary.unk(),
+            "vocab_size": len(self.dictionary),
+            "clean_up_tokenization_spaces": False,
+        }
+        if self.saved.post_process == "letter" and "|" in self.dictionary:
+            symbols["word_delimiter_token_id"] = self.dictionary.index("|")
+        return symbols
 
     def _config(self) -> dict[str, Any]:
         keys = {**_TRAINING, **(_FINE_TUNING if self.saved.is_fine_tuned else _PRETRAINING)}
@@ -87,10 +110,7 @@ class SpeechModel:
         options = self.saved.training_options()
         config = {key: options[option] for key, option in keys.items()}
         if self.request["task"] == RECOGNITION:
-            # The blank is fairseq's <s>, and transformers calls it the padding token.
-            config.update(
-                pad_token_id=self.dictionary.bos(), ctc_zero_infinity=self.saved.zero_infinity
-            )
+            config.update(self._special_ids(), ctc_zero_infinity=self.saved.zero_infinity)
         return config
 
     def _run(self, speech: Speech, probes: list[int]) -> Batch:

@@ -74,6 +74,8 @@ class Speech:
     """The greedy one of each waveform."""
     spellings: list[Transcript] = field(default_factory=list)
     """Made-up paths that go through the whole vocabulary."""
+    tokenizer: dict[str, Any] = field(default_factory=dict)
+    """What the dictionary says of its symbols, under the names of a CTC tokenizer's attributes."""
 
     def packed(self) -> tuple[dict[str, Any], dict[str, Any]]:
         arrays = {f"waveforms/{n}": samples for n, samples in enumerate(self.waveforms)}
@@ -87,6 +89,7 @@ class Speech:
             index["epsilon"],
             [Transcript(**each) for each in index["transcripts"]],
             [Transcript(**each) for each in index["spellings"]],
+            index.get("tokenizer", {}),
         )
 
 
