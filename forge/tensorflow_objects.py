@@ -3,6 +3,7 @@
 import json
 import string
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ TOKENS = [
 ]
 WIDTH, HEADS, INNER, LENGTH = 16, 2, 24, 48
 INPUTS = ("input_word_ids", "input_mask", "input_type_ids")
+HEAD = "predictions/transform/logits"
 RANDOM = np.random.default_rng(0)
 
 
@@ -107,8 +109,18 @@ class Block(keras.layers.Layer):
 class Garden(keras.layers.Layer):
     """Keras's own layers, under the names that the Model Garden gives them."""
 
-    def __init__(self, *, tanh_gelu=True, epsilon=1e-12, norm_first=False, classes=None):
+    def __init__(
+        self,
+        *,
+        tanh_gelu=True,
+        epsilon=1e-12,
+        norm_first=False,
+        classes=None,
+        tags=False,
+        head=HEAD,
+    ):
         super().__init__(name="bert_encoder")
+        self.tags = tags
         layers = keras.layers
 
         def gelu(x):
@@ -122,7 +134,7 @@ class Garden(keras.layers.Layer):
             Block(gelu, epsilon, norm_first, name=f"transformer/layer_{n}") for n in range(2)
         ]
         self.pool = layers.Dense(WIDTH, "tanh", name="pooler_transform")
-        self.head = classes and layers.Dense(classes, name="predictions/transform/logits")
+        self.head = classes and layers.Dense(classes, name=head)
         self(*[tf.ones((1, 2), tf.int32)] * 3)
         randomised(self)
 
@@ -132,7 +144,8 @@ class Garden(keras.layers.Layer):
         for block in self.blocks:
             states.append(block(states[-1], mask[:, None]))
         pooled = self.pool(states[-1][:, 0])
-        return (self.head(pooled) if self.head else pooled), states[1:]
+        read = states[-1] if self.tags else pooled
+        return (self.head(read) if self.head else pooled), states[1:]
 
 
 def hub_module(encoder, call, signature):
@@ -170,10 +183,31 @@ def export_current(folder, *, talks=False, **options):
     write_vocabulary(folder / "assets")
 
 
+def export_head(folder, finish, **options):
+    model = Garden(**options)
+
+    def call(inputs):
+        return finish(model(*(inputs[name] for name in INPUTS))[0])
+
+    signature = {name: tf.TensorSpec((None, None), tf.int32) for name in INPUTS}
+    tf.saved_model.save(hub_module(model, call, signature), str(folder))
+    write_vocabulary(folder / "assets")
+
+
+def garden_heads(out):
+    export_head(out / "saved-classifier", tf.identity, classes=3)
+    export_head(out / "saved-tagger", lambda logits: {"logits": logits}, classes=3, tags=True)
+    export_head(out / "saved-spans", partial(tf.unstack, axis=-1), classes=2, tags=True)
+
+
 def garden_checkpoints(out):
-    for name, classes in (("garden-classifier", 3), ("garden-two-outputs", 2)):
+    for name, options in {
+        "garden-classifier": {"classes": 2, "head": "sentence_prediction/logits"},
+        "garden-tagger": {"classes": 3, "tags": True},
+        "garden-two-outputs": {"classes": 2},
+    }.items():
         write_vocabulary(out / name)
-        tf.train.Checkpoint(model=Garden(classes=classes)).save(str(out / name / "ckpt"))
+        tf.train.Checkpoint(model=Garden(**options)).save(str(out / name / "ckpt"))
     stated = {"hidden_act": "gelu", "hidden_size": WIDTH, "num_attention_heads": HEADS}
     (out / "garden-classifier/bert_config.json").write_text(json.dumps(stated))
 
@@ -190,6 +224,7 @@ def main(out):
     export_current(out / "hub-pre-norm", norm_first=True)
     export_current(out / "hub-impure", talks=True)
     garden_checkpoints(out)
+    garden_heads(out)
 
 
 if __name__ == "__main__":

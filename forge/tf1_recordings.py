@@ -11,8 +11,9 @@ from hubport.reference.runtimes import TENSORFLOW
 
 sys.path.insert(0, str(TENSORFLOW.install()))
 
+from hubport.reference.workers.serve import record
 from hubport.reference.workers.tf1_research import Research
 
 if __name__ == "__main__":
     for folder in map(Path, sys.argv[1:]):
-        Research(json.loads((folder / "request.json").read_bytes())).record().save(folder)
+        record(Research, json.loads((folder / "request.json").read_bytes())).save(folder)

@@ -86,11 +86,17 @@ def read_meta_graph(path: Path) -> Graph:
 
 
 def read_saved_model(path: Path) -> Graph:
-    """The first graph of a `saved_model.pb`, given as that file or as its folder."""
+    """The graph for inference in a `saved_model.pb`, given as that file or as its folder."""
     file = SourceFile(path / "saved_model.pb" if path.is_dir() else path)
     if not (metas := _parse_file("SavedModel", file).meta_graphs):
         raise file.wrong_kind("a SavedModel")
-    return _graph(metas[0].graph_def, file)
+    return _graph(min(metas, key=_unfitness).graph_def, file)
+
+
+def _unfitness(meta: Any) -> tuple[bool, bool]:
+    """An export may also hold graphs for training, and one that hides the model in a TPU call."""
+    tags = set(meta.meta_info_def.tags)
+    return "tpu" in tags, bool(tags & {"train", "eval"})
 
 
 def _parse_file(message: str, file: SourceFile) -> Any:

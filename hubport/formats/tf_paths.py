@@ -6,6 +6,9 @@ from pathlib import Path, PureWindowsPath
 
 from hubport.formats.source_file import SourceFile, read_bytes
 
+SAVED_MODEL = "saved_model.pb"
+SAVED_MODEL_AS_TEXT = "saved_model.pbtxt"
+
 _SUFFIX = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})$")
 _LATEST = re.compile(r'^model_checkpoint_path:\s*"(.*)"', re.MULTILINE)
 _STATE_BYTES = 64 << 10
@@ -27,6 +30,19 @@ def data_shards(index: Path) -> list[Path]:
     if index.suffix != ".index":
         return []
     return sorted(filter(Path.is_file, index.parent.glob(f"{glob.escape(index.stem)}.data-*-of-*")))
+
+
+def saved_model_of(prefix: Path) -> Path | None:
+    """The file with the graphs, if the checkpoint is the variables of a SavedModel."""
+    folder = prefix.absolute().parent
+    graphs = (folder.parent / name for name in (SAVED_MODEL, SAVED_MODEL_AS_TEXT))
+    return next(filter(Path.is_file, graphs), None) if folder.name == "variables" else None
+
+
+def graph_file_of(prefix: Path) -> Path | None:
+    """The file with the graph that a TF1 checkpoint's variables were saved from."""
+    meta = _with_suffix(prefix, ".meta")
+    return meta if meta.is_file() else saved_model_of(prefix)
 
 
 def _with_suffix(prefix: Path, suffix: str) -> Path:

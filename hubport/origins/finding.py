@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hubport.errors import SourceError
-from hubport.formats.tf_paths import bundle_prefix
+from hubport.formats.tf_paths import SAVED_MODEL, bundle_prefix
 from hubport.origins.companions import files_at
 
-SAVED_MODEL = "saved_model.pb"
 ORIGINALS = ("*.pt", "*.pth", "*.dnn", "*.index", SAVED_MODEL, "*.h5", "*.h5.index.json")
 TRANSFORMERS_WEIGHTS = (
     *("model.safetensors", "model.safetensors.index.json"),

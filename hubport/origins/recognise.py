@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hubport.errors import SourceError
+from hubport.formats.tf_paths import SAVED_MODEL, SAVED_MODEL_AS_TEXT, saved_model_of
 from hubport.origins.companions import Companions, Fetch
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.finding import SAVED_MODEL, TRANSFORMERS_WEIGHTS, find_checkpoint
+from hubport.origins.finding import TRANSFORMERS_WEIGHTS, find_checkpoint
 from hubport.recipe import Recipe
 
 Planner = Callable[[Path, Draft], Conversion]
@@ -53,9 +54,9 @@ def _plan_tf_bundle(index: Path, draft: Draft) -> Conversion:
         if model_garden.recognises(variables.tensors):
             return model_garden.plan_name_based(variables, draft)
         return research.plan(variables, draft)
-    folder = index.parent.parent
-    is_saved_model = index.parent.name == "variables" and (folder / SAVED_MODEL).is_file()
-    return objects.plan(variables, draft, saved_model=folder if is_saved_model else None)
+    graphs = saved_model_of(variables.prefix)
+    folder = graphs.parent if graphs and graphs.name == SAVED_MODEL else None
+    return objects.plan(variables, draft, saved_model=folder)
 
 
 def _plan_saved_model(path: Path, draft: Draft) -> Conversion:
@@ -81,6 +82,7 @@ def _plan_transformers(path: Path, draft: Draft) -> Conversion:
 _PLANNERS: Mapping[str, Planner] = {
     "*.index": _plan_tf_bundle,
     SAVED_MODEL: _plan_saved_model,
+    SAVED_MODEL_AS_TEXT: _plan_saved_model,
     "*.h5": _plan_h5,
     "*.h5.index.json": _plan_h5,
     **dict.fromkeys(TRANSFORMERS_WEIGHTS, _plan_transformers),

@@ -45,6 +45,7 @@ KINDS = {  # name: the forged folder, options, and the outputs beside the hidden
     "convbert generator": ("convbert", GENERATOR, ["logits"]),
     "ungrouped": ("convbert-ungrouped", GENERATOR, ["logits"]),
     "gpt2": ("gpt2", {}, ["logits"]),
+    "gpt2 ids only": ("gpt2", {"tokenizer": ["none"]}, ["logits"]),
 }
 ODD_KINDS = {
     "renamed": ("bert-renamed", {}),
@@ -65,6 +66,13 @@ class Case:
     def judge(self, reference="graph", folder=None):
         recording = Recording.load(self.recordings / reference)
         return compare(folder or self.folder, self.target, lambda: recording)
+
+
+def record_all(folders):
+    command = [sys.executable, "-m", "forge.tf1_recordings", *folders]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr[-4000:]
+    assert "the graph has run" not in run.stderr
 
 
 @pytest.fixture(scope="session")
@@ -94,16 +102,12 @@ def cases(research, tmp_path_factory):
             ask(
                 work / "mean", request | {"prefix": other, "meta": f"{other}.meta", "tower": "bert"}
             )
-    command = [sys.executable, "-m", "forge.tf1_recordings", *folders]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-4000:]
-    assert "the graph has run" not in run.stderr
+    record_all(folders)
     return cases
 
 
 def head_checks(report):
-    shared = ("weights", "token ids", "embeddings", "layer")
-    return [check.name for check in report.checks if not check.name.startswith(shared)]
+    return [check.name for check in report.checks if check.name.endswith(("logits", "output"))]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -117,7 +121,7 @@ def test_a_conversion_passes_against_its_own_graph(cases, kind):
     assert head_checks(report) == KINDS[kind][2]
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "partitioned"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_conversion_passes_against_the_forward_pass(cases, kind):
     report = cases[kind].judge("forward")
 
@@ -178,7 +182,7 @@ def test_a_missing_data_shard_is_refused(research, tmp_path, out):
 def test_shared_layers_are_compared_each_time_they_run(cases):
     names = [check.name for check in cases["albert classifier"].judge().checks]
 
-    assert names[-2:] == ["layer 8", "logits"]  # four turns through groups of two
+    assert names[names.index("logits") - 1] == "layer 8"  # four turns through groups of two
 
 
 def test_short_texts_are_recorded_without_the_padding_of_a_fixed_graph(cases):
@@ -215,9 +219,12 @@ def transposing(name):
     return editing(name, lambda tensor: tensor.T)
 
 
-def without_last_row(tensor):
-    tensor[-1] = 0
-    return tensor
+def without_row(number):
+    def edit(tensor):
+        tensor[number] = 0
+        return tensor
+
+    return edit
 
 
 @pytest.mark.parametrize("reference", ["graph", "forward"])
@@ -232,7 +239,7 @@ def without_last_row(tensor):
         ("bert", changing(layer_norm_eps=1e-5), "embeddings"),
         (
             "bert",
-            editing("bert.embeddings.position_embeddings.weight", without_last_row),
+            editing("bert.embeddings.position_embeddings.weight", without_row(-1)),
             "embeddings",
         ),
         ("bare", transposing("pooler.dense.weight"), "pooler output"),
@@ -248,6 +255,72 @@ def test_a_fault_fails(cases, out, reference, kind, plant, first_failure):
     plant(shutil.copytree(cases[kind].folder, out))
 
     assert cases[kind].judge(reference, out).first_failure.name == first_failure
+
+
+def generating(**values):
+    return lambda folder: (folder / "generation_config.json").write_text(json.dumps(values))
+
+
+@pytest.mark.parametrize(
+    ("kind", "plant", "first_failure"),
+    [
+        ("bare", editing("embeddings.word_embeddings.weight", without_row(5)), "embedding tables"),
+        (
+            "partitioned",
+            editing("embeddings.word_embeddings.weight", without_row(1)),
+            "embedding tables",
+        ),
+        ("bare", changing(pad_token_id=1), "config"),
+        ("albert", changing(eos_token_id=0), "config"),
+        ("classifier", changing(problem_type="multi_label_classification"), "config"),
+        ("gpt2", changing(bos_token_id=0), "config"),
+        ("gpt2", generating(), "generation config"),
+        (
+            "gpt2",
+            generating(max_new_tokens=2, bos_token_id=319, eos_token_id=319, pad_token_id=319),
+            "greedy search",
+        ),
+    ],
+)
+def test_a_fault_that_the_outputs_hide_fails(cases, out, kind, plant, first_failure):
+    plant(shutil.copytree(cases[kind].folder, out))
+
+    assert cases[kind].judge(folder=out).first_failure.name == first_failure
+
+
+@pytest.mark.parametrize(
+    ("kind", "reference", "taken"),
+    [
+        ("bert", "graph", set()),  # the positions past its length take their settings from it
+        ("albert", "graph", set()),
+        ("generator", "graph", set()),
+        ("gpt2", "graph", set()),
+        ("classifier", "graph", set()),
+        ("unused head", "graph", {"task", "problem_type"}),
+        ("bert", "forward", {"hidden_act", "layer_norm_eps"}),
+        ("albert", "forward", {"hidden_act", "layer_norm_eps"}),
+        ("token classifier", "forward", {"hidden_act", "layer_norm_eps", "task"}),
+        ("discriminator", "forward", {"hidden_act", "layer_norm_eps", "num_attention_heads"}),
+        ("partitioned", "forward", {"hidden_act", "layer_norm_eps", "dealt_among"}),
+        ("gpt2", "forward", {"activation_function", "layer_norm_epsilon"}),
+    ],
+)
+def test_a_hint_is_taken_only_where_the_checkpoint_is_silent(cases, kind, reference, taken):
+    disclosed = Recording.load(cases[kind].recordings / reference).disclosures
+
+    assert set(disclosed.taken) - {"do_lower_case"} == taken
+
+
+@pytest.mark.parametrize(
+    ("kind", "reference", "patch"),
+    [
+        ("bert", "graph", "dropout is removed"),
+        ("bert", "forward", "layer norm are stand-ins"),
+        ("albert", "forward", "is reimplemented"),
+    ],
+)
+def test_patches_to_the_original_are_named(cases, kind, reference, patch):
+    assert patch in " ".join(Recording.load(cases[kind].recordings / reference).disclosures.patches)
 
 
 def test_the_wrong_casing_fails(cases, out):

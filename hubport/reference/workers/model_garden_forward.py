@@ -5,73 +5,62 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .keras_objects import StoredVariables
-from .serve import RefusedError, Request
+from . import disclosures
+from .model_garden_variables import ANY_LOGITS, POSITIONS, SENTENCE_LOGITS, TYPES, WORDS, Variables
+from .serve import RefusedError
 from .tensorflow_setup import import_tensorflow
+from .tf1_config import Config
 
 tf = import_tensorflow()
-
-_ACTIVATIONS = {
-    "gelu": tf.nn.gelu,
-    "gelu_new": lambda x: tf.nn.gelu(x, approximate=True),
-    "gelu_pytorch_tanh": lambda x: tf.nn.gelu(x, approximate=True),
-    "relu": tf.nn.relu,
-    "silu": tf.nn.silu,
-    "swish": tf.nn.silu,
-}
-_FORMER_NAMES = {
-    "embedding_postprocessor/position_embeddings": "position_embedding/embeddings",
-    "embedding_postprocessor/type_embeddings": "type_embeddings/embeddings",
-    "embedding_postprocessor/": "embeddings/",
-    "self_attention/self_attention_output": "self_attention/attention_output",
-    "self_attention_output": "self_attention/attention_output",
-    "predictions/transform/logits": "sentence_prediction/logits",
-}
 
 
 class ForwardPass:
     name = (
         f"hubport's own forward pass of the Model Garden's BERT in TensorFlow {tf.__version__} "
-        "(the checkpoint has no graph)"
+        "(the checkpoint has no graph that hubport runs)"
     )
     fixed_length = None
 
-    def __init__(self, request: Request) -> None:
-        if request["activation"] not in _ACTIVATIONS:
-            raise RefusedError(f"the reference has no activation {request['activation']}")
-        self._request = request
-        self._activation = _ACTIVATIONS[request["activation"]]
-        self._stored = StoredVariables(request["prefix"])
-        self._keys = {_current(name): key for name, key in self._stored.keys}
-        self._dtype = "float32"
-
-    def round_weights(self, dtype: str) -> None:
-        self._dtype = dtype
+    def __init__(self, variables: Variables, config: Config, head: str) -> None:
+        if config.value("norm_first", lambda flag: isinstance(flag, bool)):
+            raise RefusedError("the reference has no layers that normalise first")
+        self._config = config
+        self._head = head
+        self._activation = config.activation()
+        self._weight, self._has = variables.weight, variables.has
+        disclosures.patch("the Model Garden's forward pass is reimplemented")
 
     def __call__(self, ids: Any, mask: Any, types: Any) -> dict[str, Any]:
-        words = self._weight("word_embeddings/embeddings")
-        state = tf.gather(words, ids)
-        state += self._weight("position_embedding/embeddings")[: ids.shape[1]]
-        state += tf.gather(self._weight("type_embeddings/embeddings"), types)
+        words = self._weight(WORDS)
+        state = tf.gather(words, ids) + self._weight(POSITIONS)[: ids.shape[1]]
+        state += tf.gather(self._weight(TYPES), types)
         states = [self._norm("embeddings/layer_norm", state)]
-        while self._key(f"layer_{len(states) - 1}/output/kernel"):
+        while self._has(f"layer_{len(states) - 1}/output/kernel"):
             states.append(self._layer(f"layer_{len(states) - 1}", states[-1], mask))
         outputs = {f"hidden_states.{n}": each for n, each in enumerate(states)}
 
-        task, state = self._request["task"], states[-1]
-        if task == "fill-mask":
+        state = states[-1]
+        if self._head == "masked-lm":
             state = self._activation(self._dense("cls/predictions/transform/dense", state))
             state = self._norm("cls/predictions/transform/LayerNorm", state)
             bias = self._weight("cls/predictions/output_bias/bias")
             outputs["logits"] = tf.matmul(state, words, transpose_b=True) + bias
-        elif task == "question-answering":
-            both = self._dense("sentence_prediction/logits", state)
-            outputs["start_logits"], outputs["end_logits"] = tf.unstack(both, axis=-1)
-        elif task == "text-classification":
-            outputs["logits"] = self._dense("sentence_prediction/logits", self._pooled(state))
-        elif self._key("pooler_transform/kernel"):
+        elif self._head == "linear":
+            outputs.update(self._linear_head(state))
+        elif self._has("pooler_transform/kernel"):
             outputs["pooler_output"] = self._pooled(state)
         return outputs
+
+    def _linear_head(self, state: Any) -> dict[str, Any]:
+        if self._has(f"{SENTENCE_LOGITS}/kernel"):
+            return {"logits": self._dense(SENTENCE_LOGITS, self._pooled(state))}
+        task = disclosures.hint("task")
+        if task == "text-classification":
+            return {"logits": self._dense(ANY_LOGITS, self._pooled(state))}
+        logits = self._dense(ANY_LOGITS, state)
+        if task == "question-answering":
+            return dict(zip(("start_logits", "end_logits"), tf.unstack(logits, axis=-1)))
+        return {"logits": logits}
 
     def _pooled(self, state: Any) -> Any:
         return tf.tanh(self._dense("pooler_transform", state[:, 0]))
@@ -84,7 +73,7 @@ class ForwardPass:
         return self._norm(f"{layer}/output_layer_norm", state + output)
 
     def _attention(self, scope: str, state: Any, mask: Any) -> Any:
-        width, heads = state.shape[-1], self._request["heads"]
+        width, heads = state.shape[-1], self._config.head_count()
 
         def by_head(part: str) -> Any:
             kernel = tf.reshape(self._weight(f"{scope}/{part}/kernel"), (width, heads, -1))
@@ -105,20 +94,5 @@ class ForwardPass:
     def _norm(self, scope: str, state: Any) -> Any:
         mean, variance = tf.nn.moments(state, [-1], keepdims=True)
         beta, gamma = self._weight(f"{scope}/beta"), self._weight(f"{scope}/gamma")
-        epsilon = self._request["epsilon"]
+        epsilon = self._config.epsilon()
         return tf.nn.batch_normalization(state, mean, variance, beta, gamma, epsilon)
-
-    def _weight(self, ending: str) -> Any:
-        if (key := self._key(ending)) is None:
-            raise RefusedError(f"TensorFlow finds no variable {ending} in the checkpoint")
-        return tf.cast(tf.cast(self._stored.read(key), self._dtype), tf.float32)
-
-    def _key(self, ending: str) -> str | None:
-        names = [name for name in self._keys if f"/{name}".endswith(f"/{ending}")]
-        return self._keys[min(names, key=len)] if names else None
-
-
-def _current(name: str) -> str:
-    for former, current in _FORMER_NAMES.items():
-        name = name.replace(former, current)
-    return name

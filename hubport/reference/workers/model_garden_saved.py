@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .saved_models import load_pure
-from .serve import RefusedError, Request
+from .serve import RefusedError
 from .tensorflow_setup import import_tensorflow
 
 tf = import_tensorflow()
@@ -18,12 +18,10 @@ _INPUTS = ("input_word_ids", "input_mask", "input_type_ids")  # a list of them i
 class SavedBert:
     name = f"the SavedModel itself, in TensorFlow {tf.__version__}"
 
-    def __init__(self, request: Request) -> None:
-        self._task = request["task"]
-        self._root = load_pure(request["saved_model"])
-        self._model = (
-            getattr(self._root, "mlm", self._root) if self._task == "fill-mask" else self._root
-        )
+    def __init__(self, folder: str, head: str) -> None:
+        self._head = head
+        self._root = load_pure(folder)
+        self._model = getattr(self._root, "mlm", self._root) if head == "masked-lm" else self._root
         self._specs = self._input_specs()
         lengths = (spec.shape[1] for spec in tf.nest.flatten(self._specs) if spec.shape.rank == 2)
         self.fixed_length: int | None = next(lengths, None)
@@ -47,7 +45,10 @@ class SavedBert:
         else:
             results = self._model.signatures["serving_default"](**inputs)
         if not (outputs := self._named(results)):
-            raise RefusedError(f"the SavedModel returns nothing to compare {self._task} with")
+            raise RefusedError(
+                "the SavedModel returns nothing to compare this task's model with "
+                "(--no-verify converts without running it)"
+            )
         return outputs
 
     def _input_specs(self) -> Any:
@@ -58,14 +59,14 @@ class SavedBert:
         return self._model.signatures["serving_default"].structured_input_signature[1]
 
     def _named(self, results: Any) -> dict[str, Any]:
-        """The outputs of the task, under their names in transformers."""
+        """The outputs of the head, under their names in transformers."""
         named = results if isinstance(results, dict) else {}
         flat = tf.nest.flatten(results)
-        if self._task == "fill-mask":
+        if self._head == "masked-lm":
             return {"logits": named["mlm_logits"]} if "mlm_logits" in named else {}
-        if self._task == "text-classification":
-            return {"logits": flat[0]} if len(flat) == 1 else {}
-        if self._task == "question-answering":
+        if self._head == "linear":  # what it returns shows the kind of head
+            if "logits" in named or len(flat) == 1:
+                return {"logits": named.get("logits", flat[0])}
             ends = flat if not named else flat[::-1]  # a dictionary is flattened by its keys
             return dict(zip(("start_logits", "end_logits"), ends)) if len(flat) == 2 else {}
         if "sequence_output" in named:

@@ -1,48 +1,42 @@
 """The weaker reference: each family's forward pass in TensorFlow, by its variables' names.
 
-It knows only what the variables show. The head count, activation and epsilon are given to it.
+What the variables do not show, such as the activation, it asks of `Config` when it needs it.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, Callable
+from typing import Any
 
-from . import tf1_google_bert
+from . import disclosures, tf1_google_bert
 from . import tf1_heads as heads
 from .serve import RefusedError
+from .tf1_config import Config
 from .tf1_variables import Linear, Variables, tf
 
 _MASKED = -10000.0
 
 
-def _tanh_gelu(x: Any) -> Any:
-    return 0.5 * x * (1 + tf.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
-
-
-_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
-    "gelu": lambda x: 0.5 * x * (1 + tf.math.erf(x / math.sqrt(2))),
-    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), _tanh_gelu),
-    **dict.fromkeys(("swish", "silu"), tf.nn.silu),
-    "relu": tf.nn.relu,
-    "tanh": tf.tanh,
-    "linear": tf.identity,
-}
-
-
 class Forward:
     """Gives the same outputs as `OwnGraph`, at any length."""
 
-    def __init__(self, variables: Variables, family: str, settings: dict[str, Any]) -> None:
+    def __init__(self, variables: Variables, family: str, config: Config, rows: Any) -> None:
+        """`rows` holds, for each id, the row of the stored word embeddings that it looks up."""
         self._variables = variables
         self._family = family
-        self._settings = settings
-        self._activation = _ACTIVATIONS[settings["hidden_act"]]
+        self._config = config
+        self._rows = rows
+        self._activation = config.activation()
         self.name = "Google's BERT code" if family == "bert" else "hubport's own forward pass"
 
     def run(self, inputs: dict[str, Any], layers: list[str]) -> dict[str, Any]:
+        inputs = {**inputs, "input_ids": self._rows[inputs["input_ids"]]}
+        if self._family != "bert":
+            disclosures.patch("the forward pass that stands in for the graph is reimplemented")
+        elif layers:
+            disclosures.patch("the heads on top of Google's BERT code are reimplemented")
         if self._family == "bert":
-            states = tf1_google_bert.run(self._variables, self._settings, self._activation, inputs)
+            states = tf1_google_bert.run(self._variables, self._config, inputs)
         elif self._family == "gpt2":
             states = self._gpt2(inputs["input_ids"])
         else:
@@ -72,7 +66,7 @@ class Forward:
 
     def _albert_schedule(self) -> list[str]:
         groups = self._variables.scopes(r"encoder/transformer/group_\d+")
-        count = self._settings["num_hidden_layers"]
+        count = self._config.depth()
         turns = [groups[layer * len(groups) // count] for layer in range(count)]
         return [s for group in turns for s in self._variables.scopes(rf"{group}/inner_group_\d+")]
 
@@ -90,8 +84,11 @@ class Forward:
 
     def _attention(self, x: Any, penalty: Any, scope: str) -> Any:
         query, key, value = (self._dense(x, f"{scope}/self/{n}") for n in ("query", "key", "value"))
-        # ConvBERT's projections are narrower than the model, and hold that share of its heads.
-        count = max(1, self._settings["num_attention_heads"] * query.shape[-1] // x.shape[-1])
+        if self._family == "convbert":  # as many heads attend as convolve
+            taps = len(self._get(f"{scope}/self/conv_attn_key/depthwise_kernel"))
+            count = len(self._get(f"{scope}/self/conv_attn_kernel/bias")) // taps
+        else:
+            count = self._config.head_count()
         context = _attend(query, key, value, count, penalty)
         if self._family == "convbert":
             context = tf.concat([context, self._convolve(x, query, count, f"{scope}/self")], -1)
@@ -124,7 +121,7 @@ class Forward:
             kernel = tf.reshape(self._get(f"{scope}/w"), [x.shape[-1], -1])
             return x @ kernel + self._get(f"{scope}/b")
 
-        length, count = ids.shape[1], self._settings["num_attention_heads"]
+        length, count = ids.shape[1], self._config.head_count()
         penalty = -1e10 * (1 - tf.linalg.band_part(tf.ones([length, length]), -1, 0))
         x = tf.gather(self._get("wte"), ids) + self._get("wpe")[:length]
         states = []
@@ -145,7 +142,9 @@ class Forward:
             return self._dense(inner, "discriminator_predictions/dense_1")
         if layer in heads.SPAN_ENDS:
             return self._linear(x, self._variables.task_layers()[heads.SPAN_ENDS.index(layer)])
-        if layer == heads.TOKEN_TASK:
+        if layer == heads.SQUAD or (
+            layer == heads.LINEAR and disclosures.hint("task") != "text-classification"
+        ):
             return self._task(x)
         pooled = x[:, :1]
         if self._variables.has("pooler/dense/kernel"):
@@ -184,7 +183,7 @@ class Forward:
 
     def _normalised(self, x: Any) -> Any:
         mean, variance = tf.nn.moments(x, [-1], keepdims=True)
-        return (x - mean) * tf.math.rsqrt(variance + self._settings["layer_norm_eps"])
+        return (x - mean) * tf.math.rsqrt(variance + self._config.epsilon())
 
     def _get(self, name: str) -> Any:
         is_head = name.startswith(("cls/", "generator_predictions/", "discriminator_predictions/"))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 from functools import partial
 from types import ModuleType, SimpleNamespace
-from typing import Any, Callable
+from typing import Any
 
+from . import disclosures
 from .tensorflow_setup import import_tensorflow
+from .tf1_config import Config
 from .tf1_variables import Variables
 
 tf = import_tensorflow().compat.v1
@@ -16,24 +18,22 @@ tf = import_tensorflow().compat.v1
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
-def run(
-    variables: Variables,
-    settings: dict[str, Any],
-    activation: Callable[[Any], Any],
-    inputs: dict[str, Any],
-) -> list[Any]:
+def run(variables: Variables, settings: Config, inputs: dict[str, Any]) -> list[Any]:
     """The embeddings and each layer's output."""
 
     def shape(name: str) -> list[int]:
         return variables.shapes[variables.in_tower(name)]
 
-    modeling = import_modeling(settings["layer_norm_eps"])
+    disclosures.patch(
+        "in Google's BERT code, the activation and tf.contrib's layer norm are stand-ins"
+    )
+    modeling = import_modeling(settings.epsilon())
     config = modeling.BertConfig(
         *shape("embeddings/word_embeddings"),
         num_hidden_layers=len(variables.scopes(r"encoder/layer_\d+")),
-        num_attention_heads=settings["num_attention_heads"],
+        num_attention_heads=settings.head_count(),
         intermediate_size=shape("encoder/layer_0/intermediate/dense/kernel")[1],
-        hidden_act=activation,
+        hidden_act=settings.activation(),
         max_position_embeddings=shape("embeddings/position_embeddings")[0],
         type_vocab_size=shape("embeddings/token_type_embeddings")[0],
     )

@@ -68,13 +68,13 @@ class Part(NamedTuple):
 
 class Graph:
     def __init__(self, meta: str) -> None:
-        saved = tf.compat.v1.MetaGraphDef()
+        """`meta` is a .meta file, or the file with a SavedModel's graphs."""
         try:
-            saved.ParseFromString(Path(meta).read_bytes())
+            saved = _read_meta_graph(Path(meta))
         except Exception as error:  # each protobuf backend has its own
-            raise UnusableGraphError("its .meta file is damaged") from error
+            raise UnusableGraphError(f"{Path(meta).name} is damaged") from error
         self.versions = saved.graph_def.versions
-        self.nodes = _forward_nodes(saved.graph_def.node)
+        self.nodes, self.had_dropout = _forward_nodes(saved.graph_def.node)
         self.consumers: dict[Node, list[Node]] = defaultdict(list)
         for node in self.nodes:
             for edge in node.inputs:
@@ -99,8 +99,27 @@ def ancestors(edges: Iterable[Edge], cuts: Container[Edge] = ()) -> list[Node]:
     return sorted(found, key=lambda node: node.order)
 
 
-def _forward_nodes(definitions: Iterable[Any]) -> list[Node]:
+def _read_meta_graph(path: Path) -> Any:
+    from google.protobuf import text_format
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    if path.suffix == ".meta":
+        return tf.compat.v1.MetaGraphDef.FromString(path.read_bytes())
+    if path.suffix == ".pbtxt":
+        model = text_format.Parse(path.read_bytes(), SavedModel())
+    else:
+        model = SavedModel.FromString(path.read_bytes())
+    # The graph for inference comes before that for training, and one for a TPU is a single call.
+    return min(
+        model.meta_graphs,
+        key=lambda meta: [tag in meta.meta_info_def.tags for tag in ("tpu", "train", "eval")],
+    )
+
+
+def _forward_nodes(definitions: Iterable[Any]) -> tuple[list[Node], bool]:
+    """Also says whether there was any dropout to leave out."""
     nodes: list[Node] = []
+    had_dropout = False
     made: dict[str, Node] = {}
     bypassed: dict[str, Edge] = {}
 
@@ -113,12 +132,14 @@ def _forward_nodes(definitions: Iterable[Any]) -> list[Node]:
         if None in edges:  # it reads a gradient, or a later turn of a loop
             definition.op, edges = "a training step", []
         node = Node(len(nodes), definition, [edge for edge in edges if edge])
-        if source := _handed_on(node) or _before_dropout(node):
+        if source := _handed_on(node):
             bypassed[node.name] = source
+        elif source := _before_dropout(node):
+            bypassed[node.name], had_dropout = source, True
         else:
             made[node.name] = node
             nodes.append(node)
-    return nodes
+    return nodes, had_dropout
 
 
 def _inputs_first(definitions: Iterable[Any]) -> Iterator[Any]:

@@ -11,15 +11,15 @@ from typing import Container, NamedTuple
 from .tf1_graph import Edge, Graph, Node, UnusableGraphError, ancestors, tf
 from .tf1_variables import Variables
 
-_ADDS = ("Add", "AddV2", "BiasAdd")
+ADDS = ("Add", "AddV2", "BiasAdd")
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
-_PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
+PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
 _REARRANGES = ("Reshape", "Transpose", "ExpandDims", "Cast", "ConcatV2")
 
 # The ways back from where an input is used to where it arrives: which operand to follow.
 _RESHAPED = {"Reshape": 0, "ExpandDims": 0, "Cast": 0}
 _TO_IDS = {**_RESHAPED, "OneHot": 0, "DynamicPartition": 0, "FloorDiv": 0}
-_TO_MASK = {**_RESHAPED, "StridedSlice": 0, "Mul": 1, **dict.fromkeys(_PRODUCTS, 1)}
+_TO_MASK = {**_RESHAPED, "StridedSlice": 0, "Mul": 1, **dict.fromkeys(PRODUCTS, 1)}
 _TO_POSITIONS = {**_RESHAPED, "Add": 0, "AddV2": 0}
 
 
@@ -34,7 +34,7 @@ class Landmarks:
     """One tower's inputs and hidden states. Heads are looked for on request."""
 
     def __init__(self, graph: Graph, variables: Variables, family: str) -> None:
-        self._graph = graph
+        self.graph = graph
         self._variables = variables
         self.feeds: dict[str, Feed] = {}
         self.dealt_among = 1
@@ -43,16 +43,16 @@ class Landmarks:
 
     def pooler(self) -> Edge:
         dense = self.after_bias([self._variables.in_tower("pooler/dense/bias")])
-        return Edge(_first(self._graph.consumers[dense.node], ("Tanh",), "pooler"))
+        return Edge(_first(self.graph.consumers[dense.node], ("Tanh",), "pooler"))
 
     def after_bias(self, biases: list[str]) -> Edge:
         """The last of the layers with these `biases`, as applied to this tower's states."""
-        applied = [self._on_states(self._uses(bias, _ADDS))[:1] for bias in biases]
-        return Edge(_last([node for nodes in applied for node in nodes], _ADDS, "head"))
+        applied = [self._on_states(self._uses(bias, ADDS))[:1] for bias in biases]
+        return Edge(_last([node for nodes in applied for node in nodes], ADDS, "head"))
 
     def tied_logits(self) -> Edge:
-        uses = self._uses(self._variables.in_tower("wte"), _PRODUCTS)
-        return Edge(_first(self._on_states(uses), _PRODUCTS, "head"))
+        uses = self._uses(self._variables.in_tower("wte"), PRODUCTS)
+        return Edge(_first(self._on_states(uses), PRODUCTS, "head"))
 
     def positions_for(self, logits: Edge) -> Feed | None:
         """A head that predicts words mostly sees only the masked positions."""
@@ -69,7 +69,7 @@ class Landmarks:
             layers = self._variables.scopes(r"encoder/layer_\d+")
             closing = [f"{layer}/output/LayerNorm/beta" for layer in layers]
         query = self._variables.in_tower(f"{layers[0]}/attention/self/query/kernel")
-        embedded = _first(self._uses(query, _PRODUCTS), _PRODUCTS, "forward pass").inputs[0]
+        embedded = _first(self._uses(query, PRODUCTS), PRODUCTS, "forward pass").inputs[0]
         states = self._chain(embedded, closing)
         self._find_lookup("input_ids", "embeddings/word_embeddings", embedded)
         self._find_lookup("token_type_ids", "embeddings/token_type_embeddings", embedded)
@@ -81,7 +81,7 @@ class Landmarks:
     def _decoder(self) -> list[Edge]:
         """What enters each block's first norm, then what leaves the closing one."""
         norms = [f"{block}/ln_1/b" for block in self._variables.scopes(r"h\d+")] + ["ln_f/b"]
-        first = _first(self._norms(norms[0]), _ADDS, "forward pass")
+        first = _first(self._norms(norms[0]), ADDS, "forward pass")
         *blocks, last = self._chain(Edge(first), norms[1:])
         states = [*map(_before_norm, blocks), last]
         self._find_lookup("input_ids", "wte", states[0])
@@ -104,12 +104,12 @@ class Landmarks:
     def _norms(self, beta: str) -> list[Node]:
         """A norm ends by adding beta, or by adding the difference of beta and the scaled mean."""
         stored = self._variables.in_tower(beta)
-        after = [n for sub in self._uses(stored, ("Sub",)) for n in self._graph.consumers[sub]]
-        return [*self._uses(stored, _ADDS), *(node for node in after if node.op in _ADDS)]
+        after = [n for sub in self._uses(stored, ("Sub",)) for n in self.graph.consumers[sub]]
+        return [*self._uses(stored, ADDS), *(node for node in after if node.op in ADDS)]
 
     def _find_lookup(self, name: str, table: str, embedded: Edge) -> None:
         """The nearest one counts: ELECTRA's discriminator reads what its generator wrote."""
-        kinds = (*_GATHERS, *_PRODUCTS)
+        kinds = (*_GATHERS, *PRODUCTS)
         uses = set(self._uses(self._variables.in_tower(table), kinds))
         lookup = _last([node for node in ancestors([embedded]) if node in uses], kinds, name)
         self.feeds[name] = _arrival(lookup, int(lookup.op in _GATHERS), _TO_IDS)
@@ -121,10 +121,10 @@ class Landmarks:
 
     def _uses(self, stored: str, ops: Container[str]) -> list[Node]:
         """The nodes of these kinds that take the variable, however it is rearranged on the way."""
-        pending = [node for node, part in self._graph.parts.items() if part.variable == stored]
+        pending = [node for node, part in self.graph.parts.items() if part.variable == stored]
         seen: set[Node] = set()
         while pending:
-            consumers = set(self._graph.consumers[pending.pop()]) - seen
+            consumers = set(self.graph.consumers[pending.pop()]) - seen
             seen |= consumers
             pending += [node for node in consumers if node.op in _REARRANGES]
         return sorted((node for node in seen if node.op in ops), key=lambda node: node.order)
@@ -139,15 +139,21 @@ def _arrival(user: Node, operand: int, way_back: dict[str, int]) -> Feed:
     while True:
         edge = user.inputs[operand]
         if edge.node.op != "OneHot" and (edge.shape is None or len(edge.shape) == 2):
-            attributes = user.definition.attr
-            key = next(key for key in ("SrcT", "TI", "Tindices", "T") if key in attributes)
-            feed = Feed(edge, attributes[key].type)
+            feed = Feed(edge, _operand_type(user))
         if edge.node.op not in way_back:
             break
         user, operand = edge.node, way_back[edge.node.op]
     if feed is None:
         raise UnusableGraphError("its graph takes its inputs in an unknown form")
     return feed
+
+
+def _operand_type(user: Node) -> int:
+    attributes = user.definition.attr
+    if user.op == "OneHot" and "TI" not in attributes:  # exports strip attributes at their defaults
+        return int(tf.int64.as_datatype_enum)
+    key = next(key for key in ("SrcT", "TI", "Tindices", "T") if key in attributes)
+    return int(attributes[key].type)
 
 
 def _before_norm(normed: Edge) -> Edge:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from . import tf1_heads as heads
-from .tf1_graph import Edge, Graph, UnusableGraphError
+from .tf1_graph import Edge, UnusableGraphError
+from .tf1_graph_facts import use_of
 from .tf1_landmarks import Landmarks
 from .tf1_pruned import Pruned
 from .tf1_variables import Variables
@@ -19,15 +20,14 @@ MOST_STATE_VALUES = 2**25
 class OwnGraph:
     """Gives `hidden_states.N`, and those of the wanted `layers` that the graph has."""
 
-    def __init__(self, meta: str, variables: Variables, family: str, layers: list[str]) -> None:
-        graph = Graph(meta)
-        found = Landmarks(graph, variables, family)
+    def __init__(
+        self, found: Landmarks, variables: Variables, family: str, layers: list[str]
+    ) -> None:
         fixed: list[int | None] = found.feeds["input_ids"].edge.shape or [None, None]
         self._rows, self.length = fixed
         width = (found.states[-1].shape or [None])[-1]
         if (self._rows or 1) * (self.length or 1) * (width or 1) > MOST_STATE_VALUES:
             raise UnusableGraphError(f"its graph is fixed to a batch of {self._rows}, too large")
-        self._dealt_among = found.dealt_among
         self._feeds = dict(found.feeds)
         self._outputs = {f"hidden_states.{n}": state for n, state in enumerate(found.states)}
         self.missing = []
@@ -36,11 +36,16 @@ class OwnGraph:
                 self._outputs[layer] = _find(layer, found, variables, family)
             except UnusableGraphError:
                 self.missing.append(layer)
+        self.slots: int | None = None
+        """At how many positions of a row it predicts words, if that is fixed."""
         if heads.WORDS in self._outputs and (
             positions := found.positions_for(self._outputs[heads.WORDS])
         ):
             self._feeds["positions"] = positions
-        self._pruned = Pruned(graph, variables, self._feeds, self._outputs)
+            self.slots = (positions.edge.shape or [None])[-1]
+        linear = self._outputs.get(heads.LINEAR)
+        self.use_of_logits = use_of(found.graph, linear) if linear else None
+        self._pruned = Pruned(found.graph, variables, self._feeds, self._outputs)
 
     def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Each output as a table per row of `inputs`, whatever batch size the graph is fixed to."""
@@ -52,14 +57,10 @@ class OwnGraph:
             runs.append(self._run_batch({name: each[rows] for name, each in inputs.items()}))
         return {name: np.concatenate([run[name] for run in runs])[:count] for name in runs[0]}
 
-    def table_rows(self, words: int) -> Any:
-        """For each id, the row of the stored table that the graph looks up."""
-        return np.argsort(np.argsort(np.arange(words) % self._dealt_among, kind="stable"))
-
     def _run_batch(self, inputs: dict[str, Any]) -> dict[str, Any]:
         positions = inputs["positions"]
-        if gathered := self._feeds.get("positions"):
-            slots = (gathered.edge.shape or [None])[-1] or positions.shape[1]
+        if gathered := "positions" in self._feeds:
+            slots = self.slots or positions.shape[1]
             inputs = {**inputs, "positions": positions[:, np.arange(slots) % positions.shape[1]]}
         outputs = {
             name: value.reshape(len(positions), -1, value.shape[-1])
@@ -78,7 +79,7 @@ class OwnGraph:
 def _find(layer: str, found: Landmarks, variables: Variables, family: str) -> Edge:
     if layer == heads.POOLER:
         return found.pooler()
-    if layer in (heads.TEXT_TASK, heads.TOKEN_TASK):
+    if layer in (heads.LINEAR, heads.SQUAD):
         return found.after_bias([linear.bias for linear in variables.task_layers()])
     if layer in heads.SPAN_ENDS:
         return found.after_bias([variables.task_layers()[heads.SPAN_ENDS.index(layer)].bias])

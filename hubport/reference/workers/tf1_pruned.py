@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterable
 
+from . import disclosures
 from .pure_ops import ImpureGraphError, require_pure
 from .tf1_graph import VARIABLE_OPS, Edge, Graph, Node, UnusableGraphError, ancestors, tf
 from .tf1_landmarks import Feed
@@ -30,6 +31,10 @@ class Pruned:
         for node in nodes:
             self._add(pruned, node)
         self._session = _open_session(pruned)
+        if graph.had_dropout:
+            disclosures.patch("dropout is removed from the checkpoint's graph")
+        if any(value.type in _NARROW for node in nodes for value in node.definition.attr.values()):
+            disclosures.patch("the graph's half-precision operations run in float32")
 
     def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
         values = {placeholder: inputs[name] for name, placeholder in self._inputs.items()}

@@ -10,19 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from . import text_batches
+from . import disclosures, text_batches
 from . import tf1_heads as heads
-from .google_tokenizers import load_tokenizer, probes_and_batches
+from .digests import Digest
+from .google_tokenizers import probes_and_batches
 from .recording import Batch, Output, Probe, Recording
 from .serve import Request, serve
 from .text_batches import TokenBatch
+from .tf1_config import LAYERS, Config, electra_config, read_files
 from .tf1_forward import Forward
-from .tf1_graph import UnusableGraphError
+from .tf1_generation import add_generation
+from .tf1_graph import Graph, UnusableGraphError
+from .tf1_graph_facts import layer_settings
+from .tf1_landmarks import Landmarks
 from .tf1_own_graph import OwnGraph
 from .tf1_variables import Variables, tf
 
-WORD_POSITIONS = 4
+WORD_POSITIONS = 12
 """In each row."""
+
+WORDS, POSITIONS, TYPES = "word embeddings", "position embeddings", "token type embeddings"
+_BERT_TABLES = {name: f"embeddings/{name.replace(' ', '_')}" for name in (WORDS, POSITIONS, TYPES)}
+_GPT2_TABLES = {WORDS: "wte", POSITIONS: "wpe"}
 
 
 class Research:
@@ -31,32 +40,76 @@ class Research:
         self._family = request["family"]
         self._variables = Variables(request["prefix"], request["tower"], request["head_scope"])
         self._names = heads.outputs_of(request["head"], self._family, self._variables)
-        self._tokenizer = request["tokenizer"] and load_tokenizer(request["tokenizer"])
-        if self._family == "gpt2":
-            self._words, self._length, self._types = self._rows("wte"), self._rows("wpe"), 0
-        else:
-            self._words, self._length, self._types = (
-                self._rows(f"embeddings/{kind}_embeddings")
-                for kind in ("word", "position", "token_type")
-            )
+        tables = _GPT2_TABLES if self._family == "gpt2" else _BERT_TABLES
+        self._tables = {name: self._variables.in_tower(table) for name, table in tables.items()}
+        sizes = {name: self._variables.shapes[table][0] for name, table in self._tables.items()}
+        self._words, self._length, self._types = sizes[WORDS], sizes[POSITIONS], sizes.get(TYPES, 0)
+        self._config = self._read_config()
+        self._tokenizer = self._config.tokenizer(request)
+        self._graph = self._open_graph()
 
     def round_weights(self, dtype: str) -> None:
         self._variables.round_to = dtype
 
     def record(self) -> Recording:
-        try:
-            return self._record_graph(self._own_graph())
-        except UnusableGraphError as why:
-            return self._record_forward(str(why))
+        recording = self._record_graph(self._graph) if self._graph else self._record_forward()
+        recording.embeddings = self._digests()
+        recording.config = self._config.unseen_in_outputs(self._tokenizer)
+        if self._tokenizer:
+            recording.vocabulary = self._tokenizer.vocabulary(self._length)
+        if heads.LINEAR in self._names and heads.classifies_texts(recording.batches):
+            recording.config["problem_type"] = heads.problem_type(self._use_of_logits)
+        if self._request["head"] == "causal-lm":
+            add_generation(recording, self._forward(), self._length, self._words)
+        return recording
 
-    def _record_forward(self, why: str) -> Recording:
+    def _read_config(self) -> Config:
+        variables, files = self._variables, read_files(self._request["configs"])
+        if self._family == "gpt2":
+            width = variables.shapes[self._tables[WORDS]][1]
+        else:
+            layer = variables.scopes(r"encoder/layer_0|encoder/transformer/group_0/inner_group_0")[
+                0
+            ]
+            width = variables.shapes[variables.in_tower(f"{layer}/attention/output/dense/bias")][0]
+        if self._family in ("electra", "convbert") and "hparams.json" in files:
+            is_generator = self._request["tower"].rpartition("/")[2] == "generator"
+            hparams = files["hparams.json"]
+            files["hparams.json"] = electra_config(hparams, width, is_generator=is_generator)
+        return Config(list(files.values()), self._family, width)
+
+    def _open_graph(self) -> OwnGraph | None:
+        """One that cannot run may still show the settings, and the order of the table's rows."""
+        self._found: Landmarks | None = None
+        try:
+            if self._request["meta"] is None:
+                raise UnusableGraphError("none was saved")
+            self._found = Landmarks(Graph(self._request["meta"]), self._variables, self._family)
+            self._config.shown = self._shown_by(self._found)
+            return OwnGraph(self._found, self._variables, self._family, list(self._names))
+        except UnusableGraphError as why:
+            self._why_no_graph = str(why)
+            return None
+
+    def _shown_by(self, found: Landmarks) -> dict[str, Any]:
+        settings = layer_settings(found.states)
+        if inner := self._variables.scopes(r"encoder/transformer/group_0/inner_group_\d+"):
+            settings[LAYERS] = (len(found.states) - 1) // len(inner)
+        return settings
+
+    @property
+    def _use_of_logits(self) -> str | None:
+        return self._graph.use_of_logits if self._graph else None
+
+    def _record_forward(self) -> Recording:
+        if keys := ", ".join(map(self._config.key, self._config.shown)):
+            disclosures.assume(f"what was read from a graph that could not be run: {keys}")
         forward, layers = self._forward(), list(self._names)
         probes, batches = self._batches(self._length)
         runs = [self._batch(batch, forward.run(self._inputs(batch), layers)) for batch in batches]
         name = f"{forward.name} in TensorFlow {tf.__version__}"
-        return Recording(
-            f"{name}, a weaker reference than the checkpoint's own graph ({why})", probes, runs
-        )
+        weaker = f"a weaker reference than the checkpoint's own graph ({self._why_no_graph})"
+        return Recording(f"{name}, {weaker}", probes, runs)
 
     def _record_graph(self, graph: OwnGraph) -> Recording:
         name = f"the checkpoint's own graph in TensorFlow {tf.__version__}"
@@ -70,18 +123,25 @@ class Research:
             gaps.append(f"the positions past that graph's {graph.length}")
         if gaps:
             forward, inputs = self._forward(), self._inputs(whole[-1])
-            inputs["input_ids"] = graph.table_rows(self._words)[inputs["input_ids"]]
             runs.append(self._batch(whole[-1], forward.run(inputs, graph.missing)))
             name += f", and {forward.name} for {' and for '.join(gaps)}"
         return Recording(name, probes, runs)
 
-    def _own_graph(self) -> OwnGraph:
-        if self._request["meta"] is None:
-            raise UnusableGraphError("none was saved")
-        return OwnGraph(self._request["meta"], self._variables, self._family, list(self._names))
-
     def _forward(self) -> Forward:
-        return Forward(self._variables, self._family, self._request["fallback"])
+        return Forward(self._variables, self._family, self._config, self._word_rows())
+
+    def _word_rows(self) -> Any:
+        """For each id, the row of the stored table that it looks up."""
+        parts = self._found.dealt_among if self._found else disclosures.hint("dealt_among", 1)
+        return np.argsort(np.argsort(np.arange(self._words) % parts, kind="stable"))
+
+    def _digests(self) -> dict[str, Digest]:
+        tables = {name: self._variables.value(stored) for name, stored in self._tables.items()}
+        if np.any((rows := self._word_rows()) != np.arange(self._words)):
+            if heads.WORDS in self._names:  # it multiplies by the table as that is stored
+                tables["output embeddings"] = tables[WORDS]
+            tables[WORDS] = tables[WORDS][rows]
+        return {name: Digest.of(table) for name, table in tables.items()}
 
     def _batches(self, length: int) -> tuple[list[Probe], list[TokenBatch]]:
         if not self._tokenizer:
@@ -115,7 +175,8 @@ class Research:
         if self._types:
             separator = self._tokenizer.separator if self._tokenizer else None
             inputs["token_type_ids"] = text_batches.token_types(batch, separator, self._types)
-        shares = np.linspace(1, 0, WORD_POSITIONS)
+        slots = self._graph and self._graph.slots
+        shares = np.linspace(1, 0, min(slots or WORD_POSITIONS, WORD_POSITIONS))
         inputs["positions"] = np.outer(batch.mask.sum(axis=1) - 1, shares).round().astype(np.int64)
         return inputs
 
@@ -128,7 +189,7 @@ class Research:
             name = self._names.get(key, key)
             if key == heads.WORDS:
                 outputs[name] = _at_positions(value, positions, batch.ids.shape)
-            elif key == heads.TOKEN_TASK and self._request["head"] == "squad":
+            elif key == heads.SQUAD or (key == heads.LINEAR and self._is_spans(value, batch)):
                 outputs["start_logits"] = Output.of(value[..., 0])
                 outputs["end_logits"] = Output.of(value[..., 1])
             elif key in (heads.REPLACED, *heads.SPAN_ENDS):
@@ -139,13 +200,15 @@ class Research:
                 outputs[name] = Output.of(value.reshape(len(value), -1))
         return Batch(inputs, outputs, batch.probes)
 
-    def _rows(self, table: str) -> int:
-        return self._variables.shapes[self._variables.in_tower(table)][0]
+    def _is_spans(self, logits: Any, batch: TokenBatch) -> bool:
+        return logits.shape == (*batch.ids.shape, 2) and heads.finds_spans(self._use_of_logits)
 
 
 def _at_positions(logits: Any, positions: Any, shape: tuple[int, int]) -> Output:
-    rows = positions[:, : logits.shape[1]] + shape[1] * np.arange(shape[0])[:, None]
-    return Output((*shape, logits.shape[-1]), rows.ravel(), logits.reshape(rows.size, -1))
+    """A short text has fewer positions than were asked for, and each counts once."""
+    asked = positions + shape[1] * np.arange(shape[0])[:, None]
+    rows, first = np.unique(asked, return_index=True)
+    return Output((*shape, logits.shape[-1]), rows, logits.reshape(asked.size, -1)[first])
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def dropped_by(summary):
     [
         ("adam", "BertForSequenceClassification", "TFBertForSequenceClassification"),
         ("hub-legacy", "BertModel", "the SavedModel itself"),
-        ("garden-classifier", "BertForSequenceClassification", "hubport's own forward pass"),
+        ("saved-tagger", "BertForTokenClassification", "the SavedModel itself"),
     ],
 )
 def test_each_kind_passes_against_its_reference(made, out, name, architecture, reference):
@@ -37,6 +37,37 @@ def test_each_kind_passes_against_its_reference(made, out, name, architecture, r
     assert manifest["verdict"] == "passed"
     assert manifest["model"]["architecture"] == architecture
     assert reference in manifest["parity"]["reference"]
+
+
+def test_a_tagger_is_what_the_user_says_and_that_is_unproved(made, out):
+    manifest = convert(made / "garden-tagger", out, Recipe(task="token-classification"))
+    doubts = " ".join(manifest.model.unproved)
+
+    assert (manifest.verdict, manifest.model.architecture) == (
+        "passed",
+        "BertForTokenClassification",
+    )
+    assert "hubport's own forward pass" in manifest.parity.reference
+    assert "labels each token" in doubts
+    assert "hidden_act" in doubts
+    assert "num_attention_heads" not in doubts
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        ("saved-classifier", "text-classification"),
+        ("saved-tagger", "token-classification"),
+        ("saved-spans", "question-answering"),
+        ("garden-classifier", "text-classification"),
+    ],
+)
+def test_a_graph_or_a_name_settles_the_kind_of_head(made, name, task):
+    other = "token-classification" if task == "question-answering" else "question-answering"
+
+    assert inspect(made / name).task == task
+    with pytest.raises(SourceError, match=f"--task is one of {task}, feature-extraction"):
+        inspect(made / name, Recipe(task=other))
 
 
 def test_a_planted_fault_is_located(made, out):
@@ -113,7 +144,8 @@ def test_the_task_settles_a_head_with_two_outputs(made):
         ("twins", "several variables are called .*student/.*teacher/"),
         ("stranger", "no place for: crf/transitions"),
         ("hub-pre-norm", "normalise first"),
-        ("garden-two-outputs", "--task question-answering"),
+        ("garden-tagger", r"--task text-classification or --task token-classification\)"),
+        ("garden-two-outputs", "--task token-classification or --task question-answering"),
     ],
 )
 def test_refusals_name_their_cause(made, name, cause):

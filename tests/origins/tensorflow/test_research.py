@@ -113,7 +113,8 @@ def test_the_graph_needs_no_config_file(plan, name, expected):
 
     for key, value in expected.items():
         assert recorded(conversion, key) == (value, "graph")
-    assert [line for line in conversion.unproved if "do_lower_case" not in line] == []
+    needed = {key for key, hint in conversion.hints.items() if hint.is_needed}
+    assert needed <= {"do_lower_case", "problem_type"}
 
 
 def test_without_a_graph_the_rest_is_unproved(plan):
@@ -121,8 +122,10 @@ def test_without_a_graph_the_rest_is_unproved(plan):
 
     assert recorded(conversion, "num_attention_heads") == (4, "checkpoint")
     assert recorded(conversion, "hidden_act") == ("gelu_new", "assumed")
-    for key in ("num_attention_heads", "hidden_act", "layer_norm_eps"):
-        assert any(key in line for line in conversion.unproved)
+    doubts = " ".join(conversion.doubts())
+    assert "hidden_act" in doubts
+    assert "layer_norm_eps" in doubts
+    assert "num_attention_heads" not in doubts  # the reference reads that in the file
     assert conversion.reference.request["meta"] is None
 
 
@@ -237,7 +240,6 @@ def test_part_chooses_among_whole_models(plan):
         ("bert", {}, True),
         ("bert-erf", {}, False),
         ("bert", {"set": {"do_lower_case": False}}, False),
-        ("bert", {"files": {"tokenizer_config.json": {"do_lower_case": False}}}, False),
         ("albert", {}, True),
     ],
 )
@@ -245,9 +247,16 @@ def test_casing_is_written_and_unproved(plan, name, arguments, expected):
     conversion = plan(name, **arguments)
 
     assert json.loads(conversion.files["tokenizer_config.json"])["do_lower_case"] is expected
-    assert conversion.reference.request["tokenizer"]["lower_case"] is expected
-    assert f"do_lower_case={json.dumps(expected)}" in " ".join(conversion.unproved)
+    assert conversion.hints["do_lower_case"].value is expected
+    assert f"do_lower_case={json.dumps(expected)}" in " ".join(conversion.doubts())
     assert "do_lower_case" not in conversion.settings
+
+
+def test_a_stated_casing_is_followed_with_a_warning_if_it_looks_wrong(plan):
+    conversion = plan("bert", files={"tokenizer_config.json": {"do_lower_case": False}})
+
+    assert json.loads(conversion.files["tokenizer_config.json"])["do_lower_case"] is False
+    assert "--set do_lower_case=true" in conversion.warnings[0]
 
 
 def test_casing_must_be_true_or_false(plan):
@@ -255,11 +264,20 @@ def test_casing_must_be_true_or_false(plan):
         plan("bert", set={"do_lower_case": "maybe"})
 
 
-def test_a_short_vocabulary_is_fine(plan):
+def test_a_short_vocabulary_converts_but_is_unproved(plan):
     conversion = plan("bert", files={"vocab.txt": "[UNK]\n[PAD]\n[CLS]\n[SEP]\n"})
 
     assert conversion.settings["pad_token_id"] == 1
     assert any("rows of the embedding have no token" in note for note in conversion.notes)
+    assert any("vocab.txt is the vocabulary" in doubt for doubt in conversion.doubts())
+
+
+def test_a_vocabulary_that_a_pattern_found_is_unproved(plan, forged):
+    tokens = (forged("tf1_research") / "bert/vocab.txt").read_text()
+    conversion = plan("bert", files={"vocab.txt": None, "old_vocab.txt": tokens})
+
+    assert conversion.reference.request["tokenizer"] is None
+    assert "picked by a pattern" in conversion.hints["tokenizer"].doubt
 
 
 def test_a_partitioned_table_is_put_in_the_order_of_its_lookup(plan):

@@ -1,4 +1,4 @@
-"""What only the graph of a Model Garden SavedModel records about its encoder."""
+"""What only the graph of a Model Garden SavedModel records about its encoder and its head."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from itertools import dropwhile, takewhile
 
 from hubport.errors import SourceError
 from hubport.formats.tf_graph import Graph, Node
+from hubport.origins.tensorflow.keras.model_garden_weights import ANY_LOGITS
+from hubport.origins.tensorflow.research.graph import Outcome, Reading
 
 _TANH_GELU_FACTOR = 0.044715
 
@@ -68,6 +70,24 @@ class ForwardPass:
 
     def _inputs(self, node: Node) -> Iterator[Node]:
         return filter(None, map(self.function.producer, node.inputs))
+
+
+def head_reading(model: Graph) -> Reading | None:
+    """Keras's dense layer multiplies a row for each text directly, and more axes by Tensordot."""
+    names = [name for function in model.functions.values() for name in function.nodes]
+    if any(f"{ANY_LOGITS}/Tensordot/" in name for name in names):
+        return "every token"
+    return "pooler" if any(name.endswith(f"{ANY_LOGITS}/MatMul") for name in names) else None
+
+
+def head_outcome(model: Graph) -> Outcome | None:
+    """A span labeler takes its logits apart as soon as it has them."""
+    for function in model.functions.values():
+        nodes = function.nodes.values()
+        after = dropwhile(lambda node: not node.name.endswith(f"{ANY_LOGITS}/BiasAdd"), nodes)
+        if any(node.op == "Unpack" for node in after):
+            return "two halves"
+    return None
 
 
 def _scalar(node: Node) -> float | None:

@@ -1,9 +1,8 @@
 """The config and tokenizer of a Model Garden BERT, which seldom comes with a config file."""
 
 from dataclasses import replace
-from pathlib import Path
 
-from hubport.formats.tf_graph import read_saved_model
+from hubport.formats.tf_graph import Graph
 from hubport.origins.tensorflow.keras.model_garden_graph import ForwardPass
 from hubport.origins.tensorflow.keras.model_garden_weights import (
     POSITIONS,
@@ -14,44 +13,46 @@ from hubport.origins.tensorflow.keras.model_garden_weights import (
 )
 from hubport.origins.tensorflow.research import vocabulary
 from hubport.origins.tensorflow.research.config import ACTIVATION, HEADS, Config
+from hubport.origins.tensorflow.research.graph import Dataflow
 
+_NORM_FIRST = "norm_first"
 _USUAL_EPSILON = 1e-12
 _USUAL_ACTIVATION = "gelu_new"  # the Model Garden's "gelu" is the tanh form
 
 
-def record_encoder(config: Config, weights: Weights, saved_model: Path | None) -> None:
+def record_encoder(
+    config: Config, weights: Weights, traced: Graph | None, dataflow: Dataflow
+) -> None:
+    """`traced` is the graph of a TF2 SavedModel, and `dataflow` that of a TF1 checkpoint."""
     _record_sizes(config, weights)
+    config.draft.settings.record("architecture", pad_token_id=0)
     config.optional("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
 
-    draft, forward = config.draft, None
-    if saved_model:
-        graph = read_saved_model(draft.depend_on(saved_model / "saved_model.pb"))
-        forward = ForwardPass.find(graph)
-    activation = forward.activation() if forward else None
+    draft, forward = config.draft, ForwardPass.find(traced) if traced else None
+    if forward:
+        activation, epsilon = forward.activation(), forward.epsilon()
+    else:
+        activation = dataflow.activation(weights.name("layer_0/intermediate/bias"))
+        epsilon = dataflow.epsilon(weights.name("layer_0/output_layer_norm/gamma"))
     config.activation(activation, usual=_USUAL_ACTIVATION)
-    config.epsilon(forward.epsilon() if forward else None, usual=_USUAL_EPSILON)
-    if forward is None:
-        draft.unproved.append("that each layer normalises last, which no graph shows")
-    elif forward.is_pre_norm():
+    config.epsilon(epsilon, usual=_USUAL_EPSILON)
+    stated = [flag for _, flag in config.stated(_NORM_FIRST)]
+    doubt = f"that each layer normalises last ({_NORM_FIRST}=false), as no graph was run"
+    draft.hint(_NORM_FIRST, False, doubt, is_needed=not (traced or stated))
+    if forward.is_pre_norm() if forward else any(stated):
         draft.refusals.add("the layers normalise first (norm_first), and those of BERT do not")
-    elif activation is None and ACTIVATION not in draft.recipe.set:
+    elif forward and activation is None and ACTIVATION not in draft.recipe.set:
         draft.refusals.add(
             "the graph's activation is none that hubport knows",
             hint=f"name it with --set {ACTIVATION}=NAME",
         )
 
 
-def plan_tokenizer(
-    config: Config, weights: Weights, saved_model: Path | None
-) -> vocabulary.Described | None:
-    """TF Hub's older exports carry their vocabulary as an asset, and their casing as a variable."""
-    companions = config.draft.companions
-    if saved_model:
-        given = [*companions.given, saved_model / "assets"]
-        config.draft.companions = replace(companions, given=given)
+def plan_tokenizer(config: Config, weights: Weights) -> vocabulary.Described | None:
+    """TF Hub's older exports carry their casing as a variable."""
     if (flag := weights.tensors.get(vocabulary.CASING)) and flag.size == 1:
         own = {vocabulary.CASING: bool(flag.read())}
-        config = replace(config, files={"the model's own variable": own, **config.files})
+        config = replace(config, files={vocabulary.CASING_VARIABLE: own, **config.files})
     length = config["max_position_embeddings"]
     return vocabulary.plan_tokenizer(config, vocabulary.wordpiece, max_length=length)
 

@@ -16,7 +16,8 @@ POSITIONS = "position_embedding/embeddings|embedding_postprocessor/position_embe
 TYPES = "type_embeddings/embeddings|embedding_postprocessor/type_embeddings"
 POOLER = "pooler_transform"
 LM_HEAD = "cls/predictions"
-LOGITS = "predictions/transform/logits|sentence_prediction/logits"
+ANY_LOGITS, SENTENCE_LOGITS = "predictions/transform/logits", "sentence_prediction/logits"
+LOGITS = f"{ANY_LOGITS}|{SENTENCE_LOGITS}"
 
 _LAYER = re.compile(r"(?:^|/)layer_(\d+)/self_attention_layer_norm/gamma$")
 

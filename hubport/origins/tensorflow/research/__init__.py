@@ -11,6 +11,7 @@ from hubport.formats.tf_bundle import Bundle
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.research import albert, bert, convbert, electra, gpt2
 from hubport.origins.tensorflow.research.checkpoint import Checkpoint
+from hubport.origins.tensorflow.research.files import include_saved_model
 
 NAMES_SHOWN = 4
 
@@ -30,6 +31,7 @@ FAMILIES: tuple[Family, ...] = (gpt2, albert, convbert, electra, bert)
 
 
 def plan(bundle: Bundle, draft: Draft) -> Conversion:
+    include_saved_model(draft)
     checkpoint = Checkpoint.of(bundle, draft)
     for family in FAMILIES:
         if family.recognises(checkpoint):

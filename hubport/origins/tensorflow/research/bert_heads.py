@@ -10,6 +10,7 @@ from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
 from hubport.origins.tensorflow.research.config import Config
 from hubport.origins.tensorflow.research.heads import Head, output_layer
 from hubport.origins.tensorflow.research.layers import WIDTH, dense, norm, output_table, scoped
+from hubport.origins.tensorflow.research.linear_head import LinearHead
 from hubport.origins.tensorflow.research.model import Encoder, Layout, assemble
 
 PREDICTIONS, SENTENCES, SQUAD = "cls/predictions", "cls/seq_relationship", "cls/squad"
@@ -90,20 +91,25 @@ def _fine_tuned(checkpoint: Checkpoint, draft: Draft, own: Mapping[str, str]) ->
     if len(own) == 1:
         ((weight, bias),) = own.items()
         (count,) = checkpoint.shape(bias, rank=1)
-        if weight.endswith("/kernel"):
-            rules: Rules = dense(weight.removesuffix("/kernel"), "classifier", WIDTH, count)
-        else:
-            rules = output_layer(weight.removesuffix("output_weights"), "classifier", count)
-        of_texts = heads.labelled(heads.CLASSIFIER, draft, count, rules)
-        of_tokens = heads.labelled(heads.TAGGER, draft, count, rules)
-        yield from heads.by_reading(
-            checkpoint, draft, weight, {"pooler": of_texts, "every token": of_tokens}
-        )
+        layer = LinearHead.in_graph(checkpoint.graph, draft, weight, bias, count)
+        rules = _linear(weight, "classifier", count)
+        has_pooler = checkpoint.has(within(checkpoint.tower, "pooler/*"))
+        kinds = (heads.CLASSIFIER, heads.TAGGER) if has_pooler else (heads.TAGGER,)
+        offered = [layer.labelled(kind, rules) for kind in kinds]
+        if not checkpoint.has(f"{SQUAD}/*"):
+            offered.append(Head(heads.SPANS, _linear(weight, "qa_outputs", count)))
+        yield from layer.narrow(offered, pooling="pooler")
     elif own and draft.recipe.task != heads.NO_HEAD.task:
         draft.refusals.add(
             f"the fine-tuned head has several layers, and in transformers one: {', '.join(own)}",
             hint=heads.ENCODER_ALONE,
         )
+
+
+def _linear(weight: str, target: str, outputs: int) -> Rules:
+    if weight.endswith("/kernel"):
+        return dense(weight.removesuffix("/kernel"), target, WIDTH, outputs)
+    return output_layer(weight.removesuffix("output_weights"), target, outputs)
 
 
 def _own_layers(checkpoint: Checkpoint, tower: str) -> dict[str, str]:

@@ -17,9 +17,9 @@ from pathlib import Path
 from hubport.errors import SourceError
 from hubport.formats.tensor import Tensor
 from hubport.formats.tf_bundle import Bundle
-from hubport.formats.tf_graph import Graph, read_meta_graph
 from hubport.mapping.rules import drop
 from hubport.origins.conversion import Draft
+from hubport.origins.tensorflow.research.files import read_graph
 from hubport.origins.tensorflow.research.graph import Dataflow
 
 GENERATOR = "generator"
@@ -57,6 +57,7 @@ class Checkpoint:
     part: str | None
     """What is left of `--part` for the family to choose by."""
     meta: Path | None
+    """The file with its graph: a .meta file, or that of a SavedModel."""
     graph: Dataflow
 
     @classmethod
@@ -77,7 +78,7 @@ class Checkpoint:
                 f"{len(aliased)} variables are read under their usual names, "
                 f"such as {aliased[0]} as {respelled[aliased[0]]}."
             )
-        meta, graph = _read_graph(bundle, draft)
+        meta, graph = read_graph(bundle.prefix, draft)
         part = None if others else draft.recipe.part
         foreign = _scopes_apart(others, scope)
         passed_over = {usual for usual, name in stored.items() if name.startswith(foreign)}
@@ -161,17 +162,3 @@ def _scopes_apart(others: Collection[str], chosen: str) -> tuple[str, ...]:
         scopes = accumulate(f"{level}/" for level in other.split("/"))
         apart += islice((scope for scope in scopes if not f"{chosen}/".startswith(scope)), 1)
     return tuple(apart)
-
-
-def _read_graph(bundle: Bundle, draft: Draft) -> tuple[Path | None, Graph]:
-    path = Path(f"{bundle.prefix}.meta")
-    if not path.is_file():
-        return None, Graph({})
-    try:
-        graph = read_meta_graph(path)
-    except SourceError as fault:
-        raise SourceError(
-            fault.message,
-            hint="download or copy it again, or remove it to convert without the graph",
-        ) from fault
-    return draft.depend_on(path), graph

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hubport.mapping.settings import Origin
 from hubport.origins.conversion import Draft
+from hubport.origins.tensorflow.research.files import is_own
 from hubport.tokenization.text import read_json
 
 Stated = Mapping[str, Any]
@@ -23,6 +25,8 @@ _ACTIVATIONS = ("gelu", *_TANH_GELUS, "relu", "tanh", "linear", "silu", "swish")
 class Config:
     draft: Draft
     files: Mapping[str, Stated]
+    own_files: list[Path]
+    """Those that came with the checkpoint. The reference reads them for itself."""
     other_cause: str
     """Why a file might contradict the checkpoint without being wrong."""
 
@@ -35,11 +39,11 @@ class Config:
         other_cause: str = "the file is another model's: remove it",
     ) -> "Config":
         """`hparams` translates the family's hparams.json."""
-        found = (draft.companions.find(*patterns) for patterns in _FILES)
-        files: dict[str, Stated] = {p.name: read_json(draft.depend_on(p)) for p in found if p}
+        found = [path for patterns in _FILES if (path := draft.companions.find(*patterns))]
+        files: dict[str, Stated] = {path.name: read_json(draft.depend_on(path)) for path in found}
         if "hparams.json" in files:
             files["hparams.json"] = hparams(files["hparams.json"])
-        return cls(draft, files, other_cause)
+        return cls(draft, files, [path for path in found if is_own(path, draft)], other_cause)
 
     def __getitem__(self, key: str) -> Any:
         return self.draft.settings[key]
@@ -47,6 +51,9 @@ class Config:
     def stated(self, key: str) -> Iterator[tuple[str, Any]]:
         """Each file that gives `key` a value, and that value."""
         return ((name, file[key]) for name, file in self.files.items() if file.get(key) is not None)
+
+    def is_own(self, name: str) -> bool:
+        return any(path.name == name for path in self.own_files)
 
     def from_shapes(self, **values: Any) -> None:
         for key, value in values.items():
@@ -61,7 +68,7 @@ class Config:
 
     def count(self, key: str, seen: int | None, *, what: str, dividing: int = 0) -> None:
         """Record a number that no shape shows, and that is never assumed."""
-        if not self._settle(key, seen, what) and key not in self.draft.recipe.set:
+        if not self._settle(key, seen) and key not in self.draft.recipe.set:
             self.draft.refusals.add(
                 f"nothing records {what}: there is no usable graph, and no config file states it",
                 hint=f"put the config file beside the checkpoint, or pass --set {key}=N",
@@ -70,29 +77,43 @@ class Config:
         if type(value := self[key]) is not int or value < 1 or dividing % value:
             fit = f"divide the width, {dividing}" if dividing else "be a positive whole number"
             self.draft.refusals.add(f"{key} is {value!r}, but must {fit}", hint=f"--set {key}=N")
+        self._offer(key, seen, what)
 
     def activation(self, seen: str | None, *, usual: str, key: str = ACTIVATION) -> None:
         """A file's "gelu" may mean either form. Without a graph it means the `usual` one."""
-        if not self._settle(key, seen, "the activation function", vague="gelu"):
+        if not self._settle(key, seen, vague="gelu"):
             self.draft.settings.record("assumed", **{key: usual})
         if self[key] not in _ACTIVATIONS:
             self.draft.refusals.add(
                 f"{key} is {self[key]!r}, which is none of {', '.join(_ACTIVATIONS)}",
                 hint=f"--set {key}=NAME",
             )
+        is_gelu = self[key] in ("gelu", *_TANH_GELUS)
+        is_named = is_gelu and "gelu" in self._own_values(key)
+        what = 'the form of the config\'s "gelu"' if is_named else "the activation function"
+        self._offer(key, seen, what, vague="gelu")
 
     def epsilon(self, seen: float | None, *, usual: float, key: str = EPSILON) -> None:
-        if not self._settle(key, seen, "the epsilon of the layer norms"):
+        if not self._settle(key, seen):
             self.draft.settings.record("assumed", **{key: usual})
         if type(self[key]) is not float:
             self.draft.refusals.add(f"{key} is {self[key]!r}, no fraction", hint=f"--set {key}=X")
+        self._offer(key, seen, "the epsilon of the layer norms")
 
-    def _settle(self, key: str, seen: Any, what: str, *, vague: Any = None) -> bool:
+    def _offer(self, key: str, seen: Any, what: str, *, vague: Any = None) -> None:
+        """The reference takes the value only where it finds none in the graph or in a file."""
+        is_needed = seen is None and all(value == vague for value in self._own_values(key))
+        doubt = f"{what} ({key}={self[key]}), which the reference had to be told"
+        self.draft.hint(key, self[key], doubt, is_needed=is_needed)
+
+    def _own_values(self, key: str) -> list[Any]:
+        return [value for name, value in self.stated(key) if self.is_own(name)]
+
+    def _settle(self, key: str, seen: Any, *, vague: Any = None) -> bool:
         """Record the graph's value, or else a file's. False if neither has one."""
         if seen is not None:
             self._record("graph", key, seen, witness="the graph")
             return True
-        self.draft.unproved.append(f"{what} ({key}), which no graph shows")
         for name, value in self.stated(key):
             if value != vague:
                 self._record("checkpoint", key, value, witness=name)

@@ -12,6 +12,7 @@ from hubport.origins.tensorflow.research import heads
 from hubport.origins.tensorflow.research.config import ACTIVATION, Config
 from hubport.origins.tensorflow.research.heads import Head
 from hubport.origins.tensorflow.research.layers import WIDTH, dense, scoped
+from hubport.origins.tensorflow.research.linear_head import LinearHead
 from hubport.origins.tensorflow.research.towers import TASKS, Tower
 
 
@@ -23,7 +24,7 @@ def fine_tuned(tower: Tower, config: Config) -> tuple[list[Head], Rules]:
     kernels = tower.checkpoint.matching(f"{scope}/*/kernel")
     layers = {name.removeprefix(f"{scope}/").removesuffix("/kernel") for name in kernels}
     if layers == {"dense"}:
-        offered = _classifiers(tower, config, scope)
+        offered = _linear_heads(tower, config, scope)
     elif layers == {"dense", "dense_1"}:
         offered = [Head(heads.SQUAD, scoped(scope, "qa_outputs", _SPANS))]
     else:
@@ -43,24 +44,25 @@ _SPANS = [
 ]
 
 
-def _classifiers(tower: Tower, config: Config, scope: str) -> list[Head]:
-    checkpoint, draft, weight = tower.checkpoint, config.draft, f"{scope}/dense/kernel"
+def _linear_heads(tower: Tower, config: Config, scope: str) -> list[Head]:
+    checkpoint, weight, bias = tower.checkpoint, f"{scope}/dense/kernel", f"{scope}/dense/bias"
     _, count = checkpoint.shape(weight, rank=2)
-    each_token = scoped(scope, "", dense("dense", "classifier", WIDTH, count))
-    of_tokens = heads.labelled(heads.TAGGER, draft, count, each_token)
-    of_texts = _text_classifier(tower, config, scope, count)
-    return heads.by_reading(
-        checkpoint, draft, weight, {"first token": of_texts, "every token": of_tokens}
-    )
+    layer = LinearHead.in_graph(checkpoint.graph, config.draft, weight, bias, count)
+    offered = [
+        _text_classifier(tower, config, scope, layer),
+        layer.labelled(heads.TAGGER, dense(f"{scope}/dense", "classifier", WIDTH, count)),
+        Head(heads.SPANS, dense(f"{scope}/dense", "qa_outputs", WIDTH, count)),
+    ]
+    return layer.narrow(offered, pooling="first token")
 
 
-def _text_classifier(tower: Tower, config: Config, scope: str, count: int) -> Head:
+def _text_classifier(tower: Tower, config: Config, scope: str, layer: LinearHead) -> Head:
     """The original is one linear layer, and transformers has two with GELU between them.
 
     Since gelu(x) - gelu(-x) = x, the first computes the logits and their negatives, and the
     second subtracts them.
     """
-    draft, width = config.draft, config[WIDTH]
+    draft, width, count = config.draft, config[WIDTH], layer.outputs
     dtype = tower.checkpoint.tensors[f"{scope}/dense/kernel"].dtype
 
     def with_negatives(tensor: Tensor) -> Tensor:
@@ -96,5 +98,5 @@ def _text_classifier(tower: Tower, config: Config, scope: str, count: int) -> He
         fill("out_proj.weight", Tensor.of(difference), because=because),
         fill("out_proj.bias", Tensor.of(np.zeros(count, dtype)), because=because),
     )
-    labelled = heads.labelled(heads.CLASSIFIER, draft, count, rules)
+    labelled = layer.labelled(heads.CLASSIFIER, rules)
     return Head(heads.CLASSIFIER, rules, record)

@@ -9,7 +9,6 @@ from hubport.origins.tensorflow.research.config import (
     ACTIVATION,
     EPSILON,
     HEADS,
-    LAYERS,
     Config,
     Stated,
 )
@@ -19,7 +18,6 @@ from hubport.origins.tensorflow.research.model import Encoder, Layout, assemble,
 NAME = "GPT-2"
 KEYS = {
     HEADS: "n_head",
-    LAYERS: "n_layer",
     ACTIVATION: "activation_function",
     EPSILON: "layer_norm_epsilon",
     "max_position_embeddings": "n_positions",
@@ -109,3 +107,7 @@ def _record_sizes(checkpoint: Checkpoint, config: Config) -> None:
     # The tokenizer, if there is one, replaces these. transformers' default may have no row.
     end = rows - 1 if rows == RELEASED_VOCABULARY else None
     config.draft.settings.record("assumed", bos_token_id=end, eos_token_id=end)
+    if (end := config["eos_token_id"]) is not None:
+        doubt = f"that a text ends with the id {end} (eos_token_id), which no vocabulary shows"
+        is_needed = not config.draft.recipe.wants_tokenizer
+        config.draft.hint("eos_token_id", end, doubt, is_needed=is_needed)

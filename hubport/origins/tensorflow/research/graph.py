@@ -12,6 +12,7 @@ from typing import Literal
 from hubport.formats.tf_graph import Graph, Node
 
 Reading = Literal["pooler", "first token", "every token", "mixture of states"]
+Outcome = Literal["softmax", "sigmoid", "squared error", "two halves"]
 
 _VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
 _PRODUCTS = {"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "XlaEinsum"}
@@ -36,6 +37,8 @@ _READINGS: Mapping[str, Reading] = {
     **dict.fromkeys(_SUMS, "every token"),  # the end of the last layer norm
     **dict.fromkeys(("Mean", "Sum", "Max", "ConcatV2"), "mixture of states"),
 }
+_SHAPERS = {*_VIEWS, "Squeeze", "Transpose"}
+_SOFTMAXES = {"Softmax", "LogSoftmax", "ArgMax"}
 
 
 class Dataflow:
@@ -101,6 +104,24 @@ class Dataflow:
         origin = _first(_walk([product] if product else [], source), _READINGS.__contains__)
         return _READINGS[origin.op] if origin else None
 
+    def outcome(self, bias: str) -> Outcome | None:
+        """What becomes of a head's logits, in a loss or on the way to a prediction."""
+        addition = _first(self._readers(self._nodes_of(bias)), {"BiasAdd", *_SUMS}.__contains__)
+        readers = self._readers([addition] if addition else [])
+        operations = {node.op for node in readers}
+        if any(node.attrs.get("num", node.attrs.get("num_split")) == 2 for node in readers):
+            return "two halves"
+        # The sigmoid's cross-entropy is written out, and starts by taking the logits' sign off.
+        if "Sigmoid" in operations or {"GreaterEqual", "Neg"} <= operations:
+            return "sigmoid"
+        if any(
+            op in _SOFTMAXES or op.endswith("SoftmaxCrossEntropyWithLogits") for op in operations
+        ):
+            return "softmax"
+        errors = self._readers([node for node in readers if node.op == "Sub"])
+        is_squared = "SquaredDifference" in operations or any(n.op == "Square" for n in errors)
+        return "squared error" if is_squared else None
+
     def interleaves(self, table: str) -> bool | None:
         """Whether a partitioned table is looked up with id modulo the number of its parts."""
         after = list(self._after(table))
@@ -122,6 +143,15 @@ class Dataflow:
             return () if is_end else self._consumers[node.name]
 
         return _walk(self._nodes_of(variable), onward)
+
+    def _readers(self, nodes: Sequence[Node]) -> list[Node]:
+        """The operations that compute with these, behind any that only pass them on."""
+
+        def onward(node: Node) -> Sequence[Node]:
+            is_passed_on = node in nodes or node.op in _SHAPERS
+            return self._consumers[node.name] if is_passed_on else ()
+
+        return [node for node in _walk(nodes, onward) if node not in nodes]
 
     def _nodes_of(self, variable: str) -> list[Node]:
         return self._parts[self._stored.get(variable, "")]

@@ -86,11 +86,16 @@ def record_functions(
 def row_order(checkpoint: Checkpoint, config: Config, table: str) -> Operation:
     """`embedding_lookup` deals ids out to the parts of a partitioned table in turn."""
     parts = checkpoint.bundle.partitioned.get(checkpoint.stored.get(table, ""), 1)
-    if parts > 1 and checkpoint.graph.interleaves(table) is None:
-        config.draft.unproved.append(
-            "that the partitioned embedding holds its rows in the order of their ids"
+    is_dealt = is_interleaved(checkpoint, table)
+    if parts > 1:
+        order = "by their ids' remainders" if is_dealt else "in the order of their ids"
+        config.draft.hint(
+            "dealt_among",
+            parts if is_dealt else 1,
+            f"that the partitioned embedding holds its rows {order}",
+            is_needed=checkpoint.graph.interleaves(table) is None,
         )
-    return _in_id_order(parts) if is_interleaved(checkpoint, table) else unchanged
+    return _in_id_order(parts) if is_dealt else unchanged
 
 
 def is_interleaved(checkpoint: Checkpoint, table: str) -> bool:

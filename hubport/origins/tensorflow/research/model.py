@@ -8,7 +8,7 @@ from hubport.mapping.rules import Rules, drop, under
 from hubport.origins.conversion import Conversion
 from hubport.origins.tensorflow.research import heads, layers, vocabulary
 from hubport.origins.tensorflow.research.checkpoint import TRAINING_STATE, Checkpoint
-from hubport.origins.tensorflow.research.config import ACTIVATION, EPSILON, HEADS, LAYERS, Config
+from hubport.origins.tensorflow.research.config import Config
 from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
@@ -77,8 +77,8 @@ def assemble(
         "tower": (checkpoint.top + encoder.tower).rstrip("/"),
         "head": head.kind.name,
         "head_scope": checkpoint.top + head.scope if head.scope else None,
-        "fallback": {key: config[layout.key(key)] for key in (HEADS, LAYERS, ACTIVATION, EPSILON)},
         "tokenizer": vocabulary.plan_tokenizer(config, layout.tokenizer, max_length=max_length),
+        "configs": config.own_files,
         "texts": [*([text] for text in probes.TEXTS), *probes.PAIRS],
     }
     other_models = [drop(name, because="another model") for name in checkpoint.other_models]
