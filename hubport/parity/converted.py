@@ -193,8 +193,9 @@ class ConvertedModel:
         if logits.shape[-1] < width or not may_be_wider:
             raise ValueError(f"{name} has {logits.shape[-1]} columns; the original has {width}")
         own, extra = logits[:, :width], logits[:, width:]
-        if self.module.dtype.itemsize < torch.float32.itemsize:
-            return own  # half precision rounds too coarsely for what float32 has shown already
+        # Half precision rounds too coarsely for what follows, and NaN has a check of its own.
+        if self.module.dtype.itemsize < torch.float32.itemsize or np.isnan(own).any():
+            return own
         # Where the class has no bias to bar it with, an alias equals <unk> but for rounding.
         limit = own.max(axis=-1, keepdims=True)
         rounding = RELATIVE_TOLERANCE * max(1.0, float(np.abs(own).max()))

@@ -3,6 +3,8 @@ import pytest
 
 from hubport import Check, Report
 from hubport.parity.outputs import compare_output
+from hubport.reference.workers.recording import Output
+from hubport.reference.workers.text_batches import sample_of
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,36 @@ def test_only_a_few_rows_that_float32_cannot_compute_are_set_aside(differing, un
 
     assert check.passed is passes
     assert ("1 of 100 positions set aside" in check.finding) is passes
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "error", "passes"),
+    [(3, 5, 0.3, True), (3, 6, 0.3, False), (4, 5, 0.3, False), (4, 6, 1e-3, False)],
+)
+def test_an_outlier_widens_only_its_own_tolerance(row, column, error, passes):
+    original = np.random.RandomState(0).normal(size=(40, 32))
+    original[3, 5] = 5e4
+    converted = original.copy()
+    converted[row, column] += error
+
+    assert compare_output("hidden_states.1", [converted], [original]).passed is passes
+
+
+def test_the_share_that_may_be_set_aside_is_of_the_rows_that_were_compared():
+    positions = np.ones((1, 1000), bool)
+    original = Output.sampled(np.zeros((16, 4)), sample_of(positions, 16), positions)
+    converted = np.zeros((16, 4))
+    converted[7] = 1e-3
+
+    assert not compare_output("logits", [converted], [original], lambda: [2 * converted]).passed
+
+
+def test_a_float64_pass_that_overflows_excuses_nothing():
+    original = np.zeros((100, 4))
+    converted = original.copy()
+    converted[7] = 1e-3
+
+    assert not compare_output("logits", [converted], [original], lambda: [original + np.nan]).passed
 
 
 def test_a_little_instability_excuses_no_large_error():

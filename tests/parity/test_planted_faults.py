@@ -1,12 +1,19 @@
 """The check can fail: each fault that conversions are known for is caught, and located."""
 
+import json
 import shutil
 
 import pytest
 
 from hubport import Recipe, convert, verify
+from hubport.pipeline.planning import plan
+from hubport.pipeline.proving import run_original
+from hubport.progress import SILENT
 from tests.tampering import editing_json, editing_weights
 
+pytestmark = pytest.mark.xdist_group("planted faults")
+
+WORDS = "roberta.embeddings.word_embeddings.weight"
 SECOND = "roberta.encoder.layer.1"
 
 
@@ -65,6 +72,16 @@ def changing(name, **values):
     return change
 
 
+def zero_an_unprobed_row(folder):
+    with editing_weights(folder) as tensors:
+        tensors[WORDS][json.loads((folder / "config.json").read_bytes())["vocab_size"] - 1].zero_()
+
+
+def let_an_alias_take_a_share(folder):
+    with editing_weights(folder) as tensors:
+        tensors["lm_head.bias"][-1] = -5
+
+
 @pytest.fixture(scope="module")
 def converted(roberta, tmp_path_factory):
     folder = tmp_path_factory.mktemp("converted")
@@ -72,12 +89,20 @@ def converted(roberta, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def original(roberta):
+    with run_original(plan(roberta / "xlmr", Recipe()), SILENT) as original:
+        yield original
+
+
 def test_the_folder_passes_without_a_fault(roberta, converted):
     report = verify(converted, roberta / "xlmr").report
 
     assert report.verdict == "passed"
-    names = [check.name for check in report.checks]
-    assert names == ["weights", "token ids", "embeddings", "layer 1", "layer 2", "logits"]
+    measured = [check.name for check in report.checks if check.tolerance]
+    assert measured[:4] == ["embeddings", "layer 1", "layer 2", "logits"]
+    assert report.coverage["positions"] == 64
+    assert report.coverage["embedding rows"] == 121 + 66
 
 
 @pytest.mark.parametrize(
@@ -95,12 +120,23 @@ def test_the_folder_passes_without_a_fault(roberta, converted):
         (shift_ids_by_one, "token ids", "the first to differ is '"),
         (lose_the_tokenizer, "token ids", ""),
         (changing("tokenizer_config.json", padding_side="left"), "embeddings", ""),
+        (changing("tokenizer_config.json", model_input_names=["input_ids"]), "layer 1", ""),
+        (zero_an_unprobed_row, "embedding tables", "no copy of the unknown token's"),
+        (let_an_alias_take_a_share, "outputs", "neither barred nor equal"),
+        (changing("config.json", dtype="bfloat16"), "dtype", "--dtype did not ask for"),
+        (changing("config.json", hidden_dropout_prob=0.9), "config", "hidden_dropout_prob is 0.9"),
+        (changing("config.json", eos_token_id=0), "config", "eos_token_id is 0"),
+        (
+            changing("config.json", architectures=["XLMRobertaForTokenClassification"]),
+            "weights",
+            "would fill classifier.bias at random",
+        ),
     ],
 )
-def test_a_fault_fails(roberta, converted, out, plant, first_failure, finding):
+def test_a_fault_fails(original, converted, out, plant, first_failure, finding):
     plant(shutil.copytree(converted, out))
 
-    report = verify(out, roberta / "xlmr").report
+    report = original.judge(out)
 
     assert report.verdict == "failed"
     assert report.first_failure.name == first_failure
@@ -112,6 +148,13 @@ def test_labels_in_the_wrong_order_fail(roberta, out):
     changing("config.json", id2label={"0": "art", "1": "sport", "2": "news"})(out)
 
     assert verify(out, roberta / "classifier").report.first_failure.name == "labels"
+
+
+def test_a_classifier_that_would_train_for_another_problem_fails(roberta, out):
+    convert(roberta / "classifier", out, Recipe(verify=False))
+    changing("config.json", problem_type="multi_label_classification")(out)
+
+    assert "problem_type" in verify(out, roberta / "classifier").report.first_failure.finding
 
 
 def test_the_folders_own_manifest_cannot_switch_the_tokenizer_check_off(roberta, converted, out):
