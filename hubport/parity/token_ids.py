@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from hubport.parity.excuses import excuse
 from hubport.parity.report import Check
 from hubport.parity.target import Aliases
@@ -55,10 +53,7 @@ class TokenComparison:
         return self._canonical(self.tokenizer(*probe.text, verbose=False)["input_ids"])
 
     def _canonical(self, ids: Sequence[int]) -> list[int]:
-        if self.aliases is None:
-            return list(ids)
-        folded = np.where(np.asarray(ids) < self.aliases.first, ids, self.aliases.unk)
-        return [int(each) for each in folded]
+        return _folded(ids, self.aliases)
 
     def _excuse(self, probe: Probe) -> str | None:
         """An exception concerns the segmentation alone: the pieces must still get the same ids."""
@@ -72,7 +67,16 @@ class TokenComparison:
         return excuse(self.tokenizer, text, probe.pieces)
 
 
-def first_difference(ours: list[int], theirs: list[int]) -> int:
+def bare_ids(tokenizer: Any, text: str, aliases: Aliases | None) -> list[int]:
+    """Without the special tokens around the text, and with <unk> for each of its aliases."""
+    return _folded(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"], aliases)
+
+
+def _folded(ids: Sequence[int], aliases: Aliases | None) -> list[int]:
+    return [aliases.unk if aliases and each >= aliases.first else each for each in ids]
+
+
+def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
     agreeing = [one == other for one, other in zip(ours, theirs, strict=False)]
     return [*agreeing, False].index(False)
 

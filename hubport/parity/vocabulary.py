@@ -1,11 +1,120 @@
-"""A loaded tokenizer against the original's whole vocabulary."""
+"""A loaded tokenizer against the original's whole vocabulary.
 
+The probes meet a few thousand entries. Here every entry, score and merge is compared.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from hubport.parity.decoding import compare_decoding
+from hubport.parity.faults import differences, first_fault
 from hubport.parity.findings import Findings
+from hubport.parity.special_tokens import compare_special_tokens
 from hubport.parity.target import Aliases
-from hubport.reference.workers.vocabulary import Vocabulary
+from hubport.parity.token_ids import TEXT_SHOWN, bare_ids
+from hubport.reference.workers.listing import Listing
+from hubport.reference.workers.subword_models import live_merges
+from hubport.reference.workers.transformers_vocabulary import UNLIMITED, Contents, contents_of
+from hubport.reference.workers.vocabulary import Scores, Vocabulary, listed_scores
 
 
 def compare_vocabulary(tokenizer: Any, original: Vocabulary, aliases: Aliases | None) -> Findings:
-    return Findings()
+    findings = Findings(warnings=[original.misfit] if original.misfit else [])
+    contents = contents_of(tokenizer)
+    if original.entries is not None:
+        entries = original.entries.count + (original.aliases.count if original.aliases else 0)
+        merges = original.merges.count if original.merges else 0
+        extent = f"{entries:,} entries" + (f" and {merges:,} merges" if merges else "")
+        faults = _differences(tokenizer, contents, original, original.entries, aliases)
+        findings.checks.append(first_fault("vocabulary", faults, f"{extent} equal"))
+        findings.coverage += Counter({"vocabulary entries": entries, "merges": merges})
+    findings += compare_special_tokens(tokenizer, original, aliases)
+    findings += compare_decoding(tokenizer, contents.tokens, original)
+    if settings := _settings(tokenizer, original):
+        faults = (
+            f"{key} is {ours!r}, and the original's is {theirs!r}"
+            for key, (ours, theirs) in settings.items()
+            if ours != theirs
+        )
+        agreement = f"{len(settings)} values as in the original"
+        findings.checks.append(first_fault("tokenizer config", faults, agreement))
+    return findings
+
+
+def _differences(
+    tokenizer: Any, ours: Contents, original: Vocabulary, entries: Listing, aliases: Aliases | None
+) -> Iterator[str]:
+    """Each comparison takes for granted that those before it found nothing."""
+    size, tokens = entries.count, ours.tokens
+    names = tokens[:size]
+    if original.is_unused is not None:
+        for index in np.flatnonzero(original.is_unused[: len(names)]).tolist():
+            names[index] = _without_unused_mark(names[index], index)
+    yield from differences(names, entries, "id {}".format)
+
+    # A tokenizer that decodes a longer dictionary than it encodes has placeholders for those ids.
+    further = [n for n in range(size, len(tokens)) if tokens[n] != f"(unused {n})"]
+    further.sort(key=lambda index: tokens[index] or "")
+    yield from _alias_differences([tokens[n] for n in further], original, size, aliases)
+    if original.scores is not None:
+        yield from _score_differences(ours, [*range(size), *further], original.scores)
+    if original.merges is not None:
+        merges = ours.merges or []
+        merges = live_merges(merges) if original.has_only_live_merges else merges
+        yield from differences(merges, original.merges, "merge {}".format)
+    for example in original.encodings:
+        if bare_ids(tokenizer, example.text, aliases) != example.ids:
+            yield f"a word of {len(example.text)} characters is cut otherwise than in the original"
+
+
+def _without_unused_mark(token: str | None, index: int) -> str | None:
+    mark = f"(unused {index})"
+    return "" if token == mark else token and token.removesuffix(f" {mark}")
+
+
+def _alias_differences(
+    tokens: Sequence[str | None], original: Vocabulary, size: int, aliases: Aliases | None
+) -> Iterator[str]:
+    if original.aliases is None or not original.aliases.count:
+        if tokens:
+            yield f"{tokens[0]!r:.{TEXT_SHOWN}} has an id past the original's {size:,} entries"
+        return
+    yield from differences(tokens, original.aliases, "in sorted order, alias {} of <unk>".format)
+    if aliases is None or aliases.first != size:
+        yield f"the ids from {size} on do not stand for <unk>"
+
+
+def _score_differences(ours: Contents, ids: Sequence[int], original: Scores) -> Iterator[str]:
+    if ours.scores is None:
+        yield "the original segments by unigram scores, and this tokenizer has none"
+        return
+    scores = np.array(ours.scores, np.float32)[ids]
+
+    def place(at: int) -> str:
+        return f"the score of id {ids[at]} ({ours.tokens[ids[at]]!r:.{TEXT_SHOWN}})"
+
+    yield from differences(listed_scores(scores, original.is_scored), original.values, place)
+    if original.ceiling is not None:
+        for at in np.flatnonzero(~original.is_scored & (scores > original.ceiling)).tolist():
+            yield f"{place(at)} is {scores[at]}, so that text may be cut into it"
+
+
+def _settings(tokenizer: Any, original: Vocabulary) -> dict[str, tuple[Any, Any]]:
+    """Ours and the original's, by name."""
+    settings = {key: (getattr(tokenizer, key), value) for key, value in original.options.items()}
+    if original.max_length is not None:
+        lengths = (tokenizer.model_max_length, original.max_length)
+        ours, theirs = (length if length < UNLIMITED else "unlimited" for length in lengths)
+        settings["model_max_length"] = (ours, theirs)
+    if original.inputs:
+        # `pad` and the data collators take the first name for that of the ids.
+        settings["the first of model_input_names"] = (tokenizer.model_input_names[0], "input_ids")
+        returned = tokenizer("a")
+        settings |= {
+            f"returning {name}": (name in returned, wanted)
+            for name, wanted in original.inputs.items()
+        }
+    return settings

@@ -32,7 +32,7 @@ from hubport.tokenization.steps import (
     split,
 )
 from hubport.tokenization.tokenizer import Pipeline, Tokenizer
-from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing, Vocabulary, examples
+from hubport.tokenization.vocabulary import AS_IN_ROBERTA, UNUSED, Framing, Vocabulary, examples
 
 SPACE = "▁"
 _UNKNOWN, _END = "\U000e0efe", "\U000e0eff"  # unassigned, so that no vocabulary has them
@@ -91,7 +91,7 @@ def pipeline_for(
     else:
         subwords = _bpe(pieces, vocabulary, merges)
     pre_tokenizers = _pre_tokenizers(pieces, vocabulary, runs)
-    return Pipeline(subwords, normalizers, pre_tokenizers, _decoders(pieces))
+    return Pipeline(subwords, normalizers, pre_tokenizers, _decoders(pieces, vocabulary))
 
 
 def _listed_runs(pieces: Pieces, dictionary: Dictionary) -> list[str]:
@@ -230,9 +230,11 @@ def _cuts_through(pieces: Pieces, names: Sequence[str]) -> list[str]:
     return [f"{literal(head)}(?={longest_of(rest)})" for head, rest in tails.items()]
 
 
-def _decoders(pieces: Pieces) -> list[Step]:
+def _decoders(pieces: Pieces, vocabulary: Vocabulary) -> list[Step]:
     has_prefix = pieces.normalizer.add_dummy_prefix and not pieces.space_is_suffix
     steps = [replace(SPACE, " "), {"type": "ByteFallback"}, FUSE]
+    if vocabulary.foreign:  # no text produces them, but a model may
+        steps.insert(0, replace(UNUSED, ""))
     return [*steps, replace(r"\A ", "")] if has_prefix else steps
 
 

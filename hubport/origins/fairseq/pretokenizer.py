@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from hubport.errors import SourceError
 from hubport.origins.conversion import Draft
 from hubport.origins.fairseq.checkpoint import Checkpoint
+from hubport.origins.fairseq.text_hints import TextHint
 from hubport.tokenization.casing import is_lower_cased
 from hubport.tokenization.moses import DASH, Moses
 from hubport.tokenization.moses_decoding import moses_decoders
@@ -25,10 +25,12 @@ _COMMONEST, _COMMON = 20, 300
 
 @dataclass(frozen=True)
 class Pretokenizer:
-    flags: dict[str, Any]
-    """What fairseq is told, to build its own."""
-    normalizers: Sequence[Step]
+    name: str | None
+    """As fairseq calls it. None if text goes to the subword model as it is."""
+    normalizers: Sequence[Step] = ()
     decoders: Sequence[Step] = ()
+    hint: TextHint | None = None
+    """Set unless all of it is as the checkpoint records."""
 
     def around(self, tokenizer: Tokenizer) -> Tokenizer:
         return surrounded(tokenizer, self.normalizers, self.decoders)
@@ -36,25 +38,26 @@ class Pretokenizer:
 
 def find_pretokenizer(
     checkpoint: Checkpoint, draft: Draft, words: Sequence[str] | None, language: str | None
-) -> Pretokenizer | None:
+) -> Pretokenizer:
     """`words` are the dictionary's symbols, or None if they are too finely cut to betray Moses."""
     options = checkpoint.section("tokenizer")
     named = options.get("_name")
     wanted = draft.settings.take_flag("moses")
     given = {key: flag for key in _SWITCHES if (flag := draft.settings.take_flag(key)) is not None}
     if wanted is None and named == "space":
-        return Pretokenizer({"tokenizer": "space"}, [replace(f"{one_of(WHITESPACE)}+", " ")])
+        return Pretokenizer("space", [replace(f"{one_of(WHITESPACE)}+", " ")])
     if wanted is None and named not in (None, "moses"):
         raise SourceError(
             f"hubport cannot convert the tokenizer {named!r}",
             hint="--set moses=false takes text that is cut into words already",
         )
     is_inferred = wanted is None and not named and not given
-    if wanted is False or (is_inferred and not _betrays_moses(words or ())):
-        if is_inferred and words is not None:
-            doubt = "that Moses is not used, as no dictionary symbol shows it (--set moses=true)"
-            draft.unproved.append(doubt)
-        return None
+    if wanted is False:
+        return _without_moses("as the user says")
+    if is_inferred and words is None:
+        return Pretokenizer(None)
+    if is_inferred and not _betrays_moses(words or ()):
+        return _without_moses("as no dictionary symbol shows it (--set moses=true)")
 
     recorded = {key: bool(options.get(key)) for key in _SWITCHES} if named == "moses" else {}
     switches = _switches_shown(words or ()) | recorded | given
@@ -64,15 +67,21 @@ def find_pretokenizer(
         splits_dashes=not switches["moses_no_dash_splits"],
         escapes=not switches["moses_no_escape"],
     )
-    if is_inferred or not known_language or len(recorded | given) < len(_SWITCHES):
-        draft.unproved.append(_assumption(moses, is_inferred=is_inferred))
     draft.notes.append(
         "The tokenizer applies Moses itself: give it raw text. Decoding undoes Moses as fairseq "
         "does, but takes a word of three or more quotation marks for an opening one every time."
     )
     languages = {"source_lang": moses.language, "target_lang": moses.language}
     flags = {"tokenizer": "moses", **languages, **switches}
-    return Pretokenizer(flags, moses.normalizers(), moses_decoders(moses.language))
+    is_recorded = known_language and switches == recorded
+    doubt = _assumption(moses, is_inferred=is_inferred)
+    hint = None if is_recorded else TextHint("moses", flags, doubt)
+    return Pretokenizer("moses", moses.normalizers(), moses_decoders(moses.language), hint)
+
+
+def _without_moses(why: str) -> Pretokenizer:
+    doubt = f"that Moses is not used, {why}"
+    return Pretokenizer(None, hint=TextHint("moses", {"tokenizer": None}, doubt))
 
 
 def note_casing(draft: Draft, words: Sequence[str], language: str | None) -> None:

@@ -4,7 +4,7 @@ import glob
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
@@ -14,6 +14,7 @@ from hubport.origins.companions import HOW_TO_SUPPLY
 from hubport.origins.conversion import Draft
 from hubport.origins.fairseq.checkpoint import Checkpoint, Options
 from hubport.origins.fairseq.pretokenizer import find_pretokenizer, note_casing
+from hubport.origins.fairseq.text_hints import TextHint
 from hubport.origins.text_files import Text
 from hubport.tokenization.codes import Codes
 from hubport.tokenization.dictionary import Dictionary
@@ -36,8 +37,10 @@ _CODES = ("bpecodes", "codes", "code", "*[._-]codes", "*[._-]code")
 class Subwords:
     kind: str
     build: Callable[..., Tokenizer]
-    flags: dict[str, Any] | None
-    """What fairseq is told, to build its own encoder."""
+    files: dict[str, Path] = field(default_factory=dict)
+    """By the flag with which fairseq takes each."""
+    hints: tuple[TextHint, ...] = ()
+    """What fairseq needs besides, to build its own encoders, and the checkpoint does not record."""
 
 
 def find_subwords(
@@ -50,18 +53,20 @@ def find_subwords(
     if keeps_words:
         note_casing(draft, words, language)
     pretokenizer = find_pretokenizer(checkpoint, draft, words if keeps_words else None, language)
-    if pretokenizer is None:
+    if pretokenizer.hint:
+        subwords = replace(subwords, hints=(*subwords.hints, pretokenizer.hint))
+    if pretokenizer.name is None:
         return subwords
     if subwords.kind == "gpt2":
         raise SourceError(
-            f"hubport cannot put {pretokenizer.flags['tokenizer']!r} before a byte-level BPE",
+            f"hubport cannot put {pretokenizer.name!r} before a byte-level BPE",
             hint="--set moses=false takes text that is cut into words already",
         )
 
     def build(dictionary: Dictionary, **options: Any) -> Tokenizer:
         return pretokenizer.around(subwords.build(dictionary, **options))
 
-    return Subwords(subwords.kind, build, (subwords.flags or {}) | pretokenizer.flags)
+    return replace(subwords, build=build)
 
 
 def _subword_model(
@@ -81,8 +86,9 @@ def _subword_model(
                 "the dictionary holds SentencePiece's ids, and fairseq encodes text as its pieces",
                 hint="--tokenizer none converts the weights alone",
             )
-        fits_gpt2 = max(map(int, words)) in TOP_GPT2_IDS and not _sentencepiece_model(draft)
-        return _byte_bpe(draft, may_borrow=named == "gpt2" or (named is None and fits_gpt2))
+        fits_gpt2 = max(map(int, words)) in TOP_GPT2_IDS and not _sentencepiece_model({}, draft)
+        may_borrow = named == "gpt2" or (named is None and fits_gpt2)
+        return _byte_bpe(options, draft, may_borrow=may_borrow)
     marked = (
         k for k, mark in _SUBWORD_MARKS.items() if sum(mark in w for w in words) > len(words) / 20
     )
@@ -90,21 +96,53 @@ def _subword_model(
     may_have_codes = named in _CODE_READERS if named else kind != "SentencePiece"
     if may_have_codes and (subwords := _marked_bpe(options, draft, words, language)):
         return subwords
-    if kind not in ("BPE", *_CODE_READERS) and (model := _sentencepiece_model(draft, language)):
-        flags = {"bpe": "sentencepiece", "sentencepiece_model": draft.depend_on(model)}
-        return Subwords("sentencepiece", partial(sentencepiece_tokenizer, model), flags)
+    may_have_pieces = kind not in ("BPE", *_CODE_READERS)
+    if may_have_pieces and (model := _sentencepiece_model(options, draft, language)):
+        files = {"sentencepiece_model": draft.depend_on(model)}
+        return _found(options, "sentencepiece", partial(sentencepiece_tokenizer, model), files)
     if kind:
         raise SourceError(
             f"the dictionary holds {kind} pieces, but no model that makes them is beside it",
             hint=HOW_TO_SUPPLY,
         )
-    draft.unproved.append("that words are looked up whole, as no subword model was found")
-    return Subwords("whitespace", whitespace_tokenizer, None)
+    doubt = "that words are looked up whole, as no subword model was found"
+    return Subwords(
+        "whitespace", whitespace_tokenizer, {}, (TextHint("bpe", {"bpe": None}, doubt),)
+    )
 
 
-def _sentencepiece_model(draft: Draft, language: str | None = None) -> Path | None:
+def _found(
+    options: Options,
+    kind: str,
+    build: Callable[..., Tokenizer],
+    files: dict[str, Path],
+    **flags: Any,
+) -> Subwords:
+    """Both sides read the same files, so a choice that the checkpoint does not name is unproved."""
+    is_recorded = options.get("_name") == kind and all(
+        _recorded_name(options, flag) == path.name for flag, path in files.items()
+    )
+    if is_recorded:
+        return Subwords(kind, build, files)
+    names = " with ".join(path.name for path in files.values())
+    doubt = f"that training's text was cut by {names}, which the checkpoint does not name"
+    return Subwords(kind, build, files, (TextHint("bpe", {"bpe": kind, **flags}, doubt),))
+
+
+def _recorded_name(options: Options, flag: str) -> str:
+    return PurePath(str(options.get(flag, ""))).name.strip(".")
+
+
+def _recorded_glob(options: Options, flag: str) -> list[str]:
+    return [glob.escape(name)] if (name := _recorded_name(options, flag)) else []
+
+
+def _sentencepiece_model(
+    options: Options, draft: Draft, language: str | None = None
+) -> Path | None:
     own = _for_language(language, "{}[._-]*model", "*[._-]{}[._-]*model", "{}.spm", "*[._-]{}.spm")
-    return draft.companions.find(*own, "sentencepiece.bpe.model", "*.model", "*.spm")
+    recorded = _recorded_glob(options, "sentencepiece_model")
+    return draft.companions.find(*own, *recorded, "sentencepiece.bpe.model", "*.model", "*.spm")
 
 
 def _for_language(language: str | None, *patterns: str) -> list[str]:
@@ -130,8 +168,8 @@ def _marked_bpe(
             hint=HOW_TO_SUPPLY,
         )
     draft.depend_on(path, Text.TABLE)
-    flags = {"bpe": codes.program, "bpe_codes": path, "bpe_separator": separator}
-    return Subwords(codes.program, partial(marked_bpe_tokenizer, codes, separator), flags)
+    build = partial(marked_bpe_tokenizer, codes, separator)
+    return _found(options, codes.program, build, {"bpe_codes": path}, bpe_separator=separator)
 
 
 def _separator(words: Sequence[str]) -> str | None:
@@ -152,8 +190,7 @@ def _codes_file(options: Options, draft: Draft, language: str | None) -> Path | 
             for end in ("code", "codes")
         ),
     )
-    recorded = PurePath(str(options.get("bpe_codes", ""))).name.strip(".")
-    known = [*own, *([glob.escape(recorded)] if recorded else []), *_CODES]
+    known = [*own, *_recorded_glob(options, "bpe_codes"), *_CODES]
     # A file that the user names may have any name.
     given = [glob.escape(path.name) for path in draft.companions.given if _holds_codes(path)]
     if len(given) == 1:
@@ -165,21 +202,23 @@ def _holds_codes(path: Path) -> bool:
     return path.is_file() and bool(re.search(rb"</w>( \d+)?\n", tidy(read_bytes(path))))
 
 
-def _byte_bpe(draft: Draft, *, may_borrow: bool) -> Subwords:
+def _byte_bpe(options: Options, draft: Draft, *, may_borrow: bool) -> Subwords:
     encoder = draft.companions.find("encoder.json", "*vocab.json")
     merges = draft.companions.find("vocab.bpe", "*merges.txt")
-    if not (encoder or merges) and may_borrow:
+    if is_borrowed := may_borrow and not (encoder or merges):
         encoder, merges = published_gpt2_files()
-        draft.unproved.append("that the BPE is GPT-2's own, as its files were not in the source")
     if not (encoder and merges):
         raise SourceError(
             "the dictionary holds the ids of a byte-level BPE, "
             f"but its {'vocab.bpe' if encoder else 'encoder.json'} is not beside it",
             hint=f"{HOW_TO_SUPPLY}; GPT-2's own is --tokenizer openai-community/gpt2",
         )
-    flags = {
-        "bpe": "gpt2",
+    files = {
         "gpt2_encoder_json": draft.depend_on(encoder),
         "gpt2_vocab_bpe": draft.depend_on(merges, Text.MERGES),
     }
-    return Subwords("gpt2", partial(gpt2_tokenizer, encoder, merges), flags)
+    build = partial(gpt2_tokenizer, encoder, merges)
+    if is_borrowed:
+        doubt = "that the BPE is GPT-2's own, as its files were not in the source"
+        return Subwords("gpt2", build, files, (TextHint("bpe", {"bpe": "gpt2"}, doubt),))
+    return _found(options, "gpt2", build, files)

@@ -10,6 +10,7 @@ from hubport.origins.companions import HOW_TO_SUPPLY, Companions
 from hubport.origins.conversion import Draft
 from hubport.origins.fairseq.checkpoint import Checkpoint
 from hubport.origins.fairseq.subwords import Subwords, find_subwords
+from hubport.origins.fairseq.text_hints import TextHint
 from hubport.origins.text_files import Text
 from hubport.parity.target import Aliases
 from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
@@ -30,6 +31,8 @@ class Vocabulary:
     dictionary: Path | None = None
     subwords: Subwords | None = None
     symbols: Dictionary = field(default_factory=Dictionary, repr=False)
+    encoders: dict[str, object] | None = None
+    """Where the reference finds what it needs to build fairseq's own."""
 
     @property
     def bos(self) -> int:
@@ -43,8 +46,7 @@ class Vocabulary:
     @property
     def request(self) -> dict[str, object]:
         """What the reference is told, to tokenize in its own way."""
-        flags = self.subwords and self.subwords.flags
-        return {"rows": self.rows, "dictionary": self.dictionary, "subwords": flags}
+        return {"rows": self.rows, "dictionary": self.dictionary, "subwords": self.encoders}
 
     @property
     def size(self) -> int:
@@ -98,15 +100,19 @@ def read_vocabulary(
     language: str | None = None,
 ) -> tuple[Vocabulary, Tokenizer]:
     stored = Dictionary.read(draft.depend_on(path, Text.TABLE))
-    dictionary = stored.with_symbols(*added)
+    dictionary, hints = stored.with_symbols(*added), []
     if checkpoint.is_bart and len(dictionary) + 1 == rows and MASK not in dictionary:
         dictionary = dictionary.with_symbols(MASK)
-        draft.unproved.append(
+        doubt = (
             f"that the row after the dictionary's last is pretraining's {MASK}: fairseq takes it "
             "for that and cuts it off, and both sides here keep it"
         )
-    elif len(dictionary) == len(stored):  # else the padding could be before or after the added
+        hints.append(TextHint("mask_token", {"added_symbol": MASK}, doubt))
+    # With added symbols, the padding could be before or after them.
+    elif len(dictionary) == len(stored) and 0 < rows - len(stored) == -len(stored) % PADDING_FACTOR:
         dictionary = _padded(dictionary, draft, path, rows)
+        doubt = f"that {path.name} lacks nothing but its padding"
+        hints.append(TextHint("padding_factor", {"padding_factor": PADDING_FACTOR}, doubt))
     if len(dictionary) != rows:
         raise SourceError(
             f"{path.name} makes {len(dictionary)} symbols with the special ones, "
@@ -115,19 +121,22 @@ def read_vocabulary(
         )
     subwords = find_subwords(checkpoint, draft, dictionary, language)
     tokenizer = subwords.build(dictionary, max_length=max_length, framing=framing)
-    return Vocabulary(rows, tokenizer.aliases, path, subwords, dictionary), tokenizer
+    encoders: dict[str, object] = {
+        "checkpoint": checkpoint.path,
+        "language": language,
+        "files": subwords.files,
+        "hints": [hint.offer(draft) for hint in (*hints, *subwords.hints)],
+    }
+    return Vocabulary(rows, tokenizer.aliases, path, subwords, dictionary, encoders), tokenizer
 
 
 def _padded(dictionary: Dictionary, draft: Draft, path: Path, rows: int) -> Dictionary:
     """Some releases leave out the symbols with which fairseq rounds up a dictionary's size."""
-    lacking = -len(dictionary) % PADDING_FACTOR
-    if not lacking or len(dictionary) + lacking != rows:
-        return dictionary
+    lacking = rows - len(dictionary)
     draft.notes.append(
         f"{path.name} is {lacking} short of the embedding's {rows:,} rows. It is padded with "
         f"madeupword symbols, as fairseq pads a dictionary to a multiple of {PADDING_FACTOR}."
     )
-    draft.unproved.append(f"that {path.name} lacks nothing but its padding")
     fillers = (f"madeupword{number:04d}" for number in count())
     return dictionary.with_symbols(*islice((f for f in fillers if f not in dictionary), lacking))
 

@@ -2,28 +2,48 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from . import fairseq_text
+from . import disclosures, fairseq_text
+from .fairseq_fit import misfit
+from .fairseq_inventory import Inventory, inventory_of
+from .fairseq_record import recorded_flags
+from .listing import Listing
 from .recording import Generation
-from .vocabulary import Vocabulary
+from .vocabulary import (
+    USUAL_OPTIONS,
+    Example,
+    Scores,
+    Spellings,
+    Vocabulary,
+    decodings,
+    inputs_of,
+    is_markup,
+    special_tokens,
+)
 
 MASK = "<mask>"
 EXTRA_WORDS = 24
+_FILES = ("sentencepiece_model", "bpe_codes", "gpt2_vocab_bpe")
 
 
 class Symbols:
     def __init__(self, dictionary: Any, request: Mapping[str, Any]) -> None:
-        if len(dictionary) < request["rows"]:  # it was released without its padding
-            dictionary.pad_to_multiple_(8)
         self.dictionary = dictionary
-        self.subwords = fairseq_text.build_subwords(request["subwords"])
+        self._flags = _flags(request["subwords"])
+        if "added_symbol" in self._flags:
+            dictionary.add_symbol(self._flags["added_symbol"])
+        dictionary.pad_to_multiple_(self._flags.get("padding_factor", 1))
+        self.subwords = fairseq_text.build_subwords(self._flags)
         self.words = [
             index
             for index, symbol in enumerate(dictionary.symbols)
-            if index >= dictionary.nspecial and not _is_markup(symbol)
+            if index >= dictionary.nspecial
+            and not (is_markup(symbol) or symbol.startswith("madeupword"))
         ]
         """The ids that stand for text."""
 
@@ -41,6 +61,13 @@ class Symbols:
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.subwords.decode(" ".join(self.dictionary[index] for index in ids)))
 
+    def generation(self, probe: int, limit: int, generated: Sequence[int]) -> Generation:
+        """An untrained model repeats itself, so a sample of the dictionary is decoded as well."""
+        ids, is_word = list(generated[:limit]), set(self.words).__contains__
+        sample = np.random.RandomState(probe).choice(self.words, EXTRA_WORDS).tolist()
+        words = [*filter(is_word, ids), *sample]
+        return Generation(probe, limit, ids, words, self.decode(words))
+
     def vocabulary(
         self, max_length: int, tags: Sequence[str] = (), writes: Symbols | None = None
     ) -> Vocabulary:
@@ -49,14 +76,113 @@ class Symbols:
         The source side of a translation model must pass the target side as `writes`, because the
         folder's tokenizer encodes the one and decodes the other.
         """
-        return Vocabulary(max_length=max_length)
+        dictionary, inventory, roles = self.dictionary, self._inventory, self._roles()
+        special = {dictionary[index]: index for index in roles.values()}
+        special.update({tag: dictionary.index(tag) for tag in tags if tag in dictionary})
+        tokens = self._tokens(special)
+        aliases = sorted(set(inventory.made).difference(inventory.tokens, special))
+        names = [token or symbol for token, symbol in zip(tokens, dictionary.symbols)]
+        vocabulary = Vocabulary(
+            roles,
+            max_length,
+            entries=Listing.of(names),
+            is_unused=np.array([token is None for token in tokens]),
+            aliases=Listing.of(aliases),
+            added=special_tokens(special, self._encode, roles.get("mask_token")),
+            decodings=(writes or self)._decodings(),
+            options=dict(USUAL_OPTIONS),
+            inputs=inputs_of(has_token_types=False),
+            misfit=self._misfit(),
+        )
+        if inventory.scores is not None:
+            scores = [inventory.scores.get(token or "") for token in (*tokens, *aliases)]
+            vocabulary.scores = Scores.of(scores, bars_others=True)
+        if inventory.merges is not None:
+            # The others spell a special token, and such text never reaches the subword model.
+            known = {*tokens, *aliases}
+            vocabulary.merges = Listing.of([m for m in inventory.merges if "".join(m) in known])
+        if writes is not None:
+            vocabulary.spellings = writes._spellings(inventory)
+        return vocabulary
 
-    def generation(self, probe: int, limit: int, generated: Sequence[int]) -> Generation:
-        """An untrained model repeats itself, so a sample of the dictionary is decoded as well."""
-        ids, is_word = list(generated[:limit]), set(self.words).__contains__
-        sample = np.random.RandomState(probe).choice(self.words, EXTRA_WORDS).tolist()
-        words = [*filter(is_word, ids), *sample]
-        return Generation(probe, limit, ids, words, self.decode(words))
+    @cached_property
+    def _inventory(self) -> Inventory:
+        encoder = getattr(self.subwords, "subwords", self.subwords)  # inside Moses, if it is there
+        return inventory_of(encoder, self._flags, self.dictionary.symbols)
+
+    def _roles(self) -> dict[str, int]:
+        """fairseq looks <s> and </s> up by name, so a dictionary that repeats one moves it."""
+        dictionary = self.dictionary
+        bos, eos = dictionary.index("<s>"), dictionary.index("</s>")
+        roles = {"bos_token": bos, "cls_token": bos, "eos_token": eos, "sep_token": eos}
+        roles.update(pad_token=dictionary.pad(), unk_token=dictionary.unk())
+        return {**roles, "mask_token": dictionary.index(MASK)} if MASK in dictionary else roles
+
+    def _tokens(self, special: Mapping[str, int]) -> list[str | None]:
+        """By id, with None where no text produces the symbol, as when a later line repeats it."""
+        ids, symbols = self.dictionary.indices, self.dictionary.symbols
+        tokens = [
+            token
+            if ids[symbol] == index and symbol not in special and token not in special
+            else None
+            for index, (symbol, token) in enumerate(zip(symbols, self._inventory.tokens))
+        ]
+        for token, index in special.items():
+            tokens[index] = token
+        return tokens
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self.ids(self.subwords.encode(text), append_eos=False).tolist())
+
+    @cached_property
+    def _produced_words(self) -> list[int]:
+        tokens, ids, symbols = (
+            self._inventory.tokens,
+            self.dictionary.indices,
+            self.dictionary.symbols,
+        )
+        return [n for n in self.words if tokens[n] is not None and ids[symbols[n]] == n]
+
+    def _decodings(self) -> list[Example]:
+        words = self._produced_words
+        with_unknown = [*words[:1], self.dictionary.unk(), *words[-1:]]
+        examples = decodings(words, self._encode, self.decode)
+        return [*examples, Example(self.decode(with_unknown), with_unknown)]
+
+    def _spellings(self, read: Inventory) -> Spellings:
+        """For a tokenizer that decodes this dictionary, though it encodes with `read`."""
+        inventory, mark = self._inventory, self._flags.get("bpe_separator", "@@")
+        is_word = np.zeros(len(self.dictionary), bool)
+        is_word[self.words] = True
+        texts: list[str | None] = [
+            None if word or symbol.endswith(mark) else inventory.spell(symbol).strip()
+            for word, symbol in zip(is_word.tolist(), self.dictionary.symbols)
+        ]
+        for index in self._produced_words:
+            if self.dictionary[index] != mark:  # on its own it decodes to nothing
+                texts[index] = inventory.spell(inventory.tokens[index] or "")
+        is_spelled = np.array([text is not None for text in texts])
+        return Spellings(Listing.of(texts), is_spelled, is_word, inventory.tokens != read.tokens)
+
+    def _misfit(self) -> str | None:
+        path = next((self._flags[key] for key in _FILES if key in self._flags), None)
+        if path is None:
+            return None
+        tokens, symbols = self._inventory.tokens, self.dictionary.symbols
+        strays = [symbols[index] for index in self.words if tokens[index] is None]
+        learnt = self._inventory.learnt
+        listed = set(tokens) if learnt else ()
+        return misfit(Path(path).name, strays, len(self.words), learnt, listed)
+
+
+def _flags(request: Mapping[str, Any] | None) -> dict[str, Any]:
+    """fairseq's flags for text: the checkpoint's own, and what the converter had to add to them."""
+    if request is None:
+        return {}
+    flags = {**recorded_flags(request["checkpoint"], request["language"]), **request["files"]}
+    for key in request["hints"]:
+        flags.update(disclosures.hint(key))
+    return flags
 
 
 def load_dictionary(path: str | None, rows: int) -> Any:
@@ -69,8 +195,3 @@ def load_dictionary(path: str | None, rows: int) -> Any:
     while len(placeholder) < rows:
         placeholder.add_symbol(str(len(placeholder)))
     return placeholder
-
-
-def _is_markup(symbol: str) -> bool:
-    is_tag = len(symbol) > 2 and symbol[0] + symbol[-1] in ("[]", "__", "<>")
-    return is_tag or symbol.startswith("madeupword")

@@ -10,6 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from . import disclosures
+
 
 def build_subwords(options: dict[str, Any] | None) -> Any:
     """fairseq's own encoders, from the flags that it would be given.
@@ -60,6 +62,7 @@ def _with_stand_in(flags: dict[str, Any]) -> Any:
         subwords = encoders.build_bpe(argparse.Namespace(**flags))
     finally:
         del sys.modules["fastBPE"]
+    disclosures.patch("fastBPE: subword-nmt applies its codes, by the same rules")
     subwords.name = "with subword-nmt in place of fastBPE"
     return subwords
 

@@ -3,15 +3,36 @@
 from __future__ import annotations
 
 import json
+import re
 import unicodedata
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Callable, Mapping, Protocol, Sequence
 
-from . import text_batches
+import numpy as np
+
+from . import disclosures, text_batches
+from .listing import Listing
 from .recording import Probe
-from .vocabulary import Vocabulary
+from .subword_models import (
+    SentencePieces,
+    byte_level_merges,
+    ends_number_with_comma,
+    letters_for_bytes,
+)
+from .vocabulary import (
+    USUAL_OPTIONS,
+    Example,
+    Scores,
+    Vocabulary,
+    decodings,
+    inputs_of,
+    special_tokens,
+)
 
 _SPACE_MARK = "▁"
+_END_OF_TEXT = "<|endoftext|>"
+_BERT_ROLES = {"cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK]"}
+_JOINS_PREVIOUS = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 _GPT2_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
@@ -63,6 +84,7 @@ class WordPiece:
         with Path(vocab).open("rb") as lines:
             self._tokens = [line.decode("utf-8", "ignore").strip() for line in lines]
         self._ids = {token: number for number, token in enumerate(self._tokens)}
+        disclosures.patch("WordPiece: an id is the token's line number, as in Google's release")
         self.pad = self._ids.get("[PAD]", 0)
         self.separator: int | None = self._ids["[SEP]"]
         self.words = [n for n, token in enumerate(self._tokens) if not _is_special(token)]
@@ -75,7 +97,30 @@ class WordPiece:
         return " ".join(self._tokens[each] for each in ids).replace(" ##", "")
 
     def vocabulary(self, max_length: int) -> Vocabulary:
-        return Vocabulary(max_length=max_length)
+        def encode(text: str) -> list[int]:
+            return self.encode(text).ids[1:-1]
+
+        def decode(ids: list[int]) -> str:
+            """Google's code cannot decode. It is the custom to close the gap before punctuation."""
+            words = [self._tokens[ids[0]]]
+            for token in (self._tokens[each] for each in ids[1:]):
+                words.append(
+                    token[2:] if token[:2] == "##" else _JOINS_PREVIOUS.sub("", f" {token}")
+                )
+            return "".join(words)
+
+        is_unused = np.array([not t or self._ids[t] != n for n, t in enumerate(self._tokens)])
+        roles = {role: self._ids[t] for role, t in _BERT_ROLES.items() if t in self._ids}
+        roles.update(unk_token=self._ids["[UNK]"], pad_token=self.pad)
+        words = [n for n in self.words if not is_unused[n] and " " not in self._tokens[n]]
+        vocabulary = _described(self._tokens, roles, max_length, encode, is_unused)
+        vocabulary.decodings = decodings(words, encode, decode)
+        # Google's code gives up on a word that is longer than this.
+        longest = self._google.wordpiece_tokenizer.max_input_chars_per_word
+        letter = next((c for c in "aeiost01" if {c, f"##{c}"} <= self._ids.keys()), "a")
+        limits = (letter * longest, letter * (longest + 1))
+        vocabulary.encodings = [Example(word, encode(word)) for word in limits]
+        return vocabulary
 
 
 class AlbertPieces:
@@ -85,6 +130,7 @@ class AlbertPieces:
         import sentencepiece
 
         self._model = sentencepiece.SentencePieceProcessor(model_file=model)
+        disclosures.patch("ALBERT's tokenizer: the steps around SentencePiece are reimplemented")
         self._lower_case = lower_case
         self.pad = max(self._model.pad_id(), 0)
         self.separator: int | None = self._model.piece_to_id("[SEP]")
@@ -100,7 +146,23 @@ class AlbertPieces:
         return str(self._model.decode(ids))
 
     def vocabulary(self, max_length: int) -> Vocabulary:
-        return Vocabulary(max_length=max_length)
+        def encode(text: str) -> list[int]:
+            return self.encode(text).ids[1:-1]
+
+        model = SentencePieces.of(self._model)
+        model.trained = {p: s for p, s in model.trained.items() if not ends_number_with_comma(p)}
+        ids = {piece: index for index, piece in enumerate(model.pieces)}
+        roles = {role: ids[token] for role, token in _BERT_ROLES.items() if token in ids}
+        roles.update(bos_token=ids["[CLS]"], eos_token=ids["[SEP]"])
+        roles.update(unk_token=self._model.unk_id(), pad_token=ids.get("<pad>", 0))
+        vocabulary = _described(model.pieces, roles, max_length, encode)
+        words = [n for n in self.words if not self._model.is_control(n) and n not in roles.values()]
+        vocabulary.decodings = decodings(words, encode, self.decode)
+        if (scores := model.scores()) is not None:
+            vocabulary.scores = Scores.of(list(map(scores.get, model.pieces)), bars_others=True)
+        if (merges := model.merges()) is not None:
+            vocabulary.merges = Listing.of(merges)
+        return vocabulary
 
     def _cleaned(self, text: str) -> str:
         decomposed = unicodedata.normalize("NFKD", " ".join(text.split()))
@@ -115,7 +177,7 @@ class AlbertPieces:
         """
         pieces: list[str] = []
         for piece in self._model.encode(text, out_type=str):
-            if piece.endswith(",") and piece[-2:-1].isdigit():
+            if ends_number_with_comma(piece):
                 number = piece[:-1].replace(_SPACE_MARK, "")
                 pieces += [*self._model.encode(number, out_type=str), ","]
             else:
@@ -133,9 +195,10 @@ class BytePairs:
         self._tokens = {number: token for token, number in self._ids.items()}
         lines = Path(merges).read_text(encoding="utf-8").split("\n")[1:]  # after the version
         self._ranks = {tuple(line.split()): rank for rank, line in enumerate(lines) if line}
-        self._letters = _letters_for_bytes()
+        disclosures.patch("GPT-2's byte-level BPE is reimplemented")
+        self._letters = letters_for_bytes()
         self._word = regex.compile(_GPT2_WORD)
-        self.pad = self._ids.get("<|endoftext|>", 0)
+        self.pad = self._ids.get(_END_OF_TEXT, 0)
         self.separator: int | None = None
         self.words = [n for n, token in self._tokens.items() if not token.startswith("<|")]
 
@@ -149,7 +212,19 @@ class BytePairs:
         return bytes(map(self._letters.index, letters)).decode("utf-8", "replace")
 
     def vocabulary(self, max_length: int) -> Vocabulary:
-        return Vocabulary(max_length=max_length)
+        def encode(text: str) -> list[int]:
+            return self.encode(text).ids
+
+        # GPT-2 has one special token, and it is the custom to pad with that too.
+        names = ("bos_token", "eos_token", "pad_token", "unk_token")
+        roles = dict.fromkeys(names, self.pad) if _END_OF_TEXT in self._ids else {}
+        tokens = [self._tokens.get(index) for index in range(max(self._tokens) + 1)]
+        merges, made = byte_level_merges(self._ranks, self._ids)
+        vocabulary = _described(tokens, roles, max_length, encode)
+        vocabulary.merges = Listing.of(merges)
+        words = [index for index in self.words if self._tokens[index] in made]
+        vocabulary.decodings = decodings(words, encode, self.decode)
+        return vocabulary
 
     def _merged(self, word: str) -> list[str]:
         symbols = [self._letters[byte] for byte in word.encode("utf-8")]
@@ -165,11 +240,25 @@ class BytePairs:
         return symbols
 
 
-def _letters_for_bytes() -> str:
-    """A visible Latin-1 character stands for itself, and the other bytes count on from U+0100."""
-    spare = iter(range(256, 512))
-    visible = [chr(byte).isprintable() and byte != ord(" ") for byte in range(256)]
-    return "".join(chr(byte if visible[byte] else next(spare)) for byte in range(256))
+def _described(
+    tokens: Sequence[str | None],
+    roles: Mapping[str, int],
+    max_length: int,
+    encode: Callable[[str], list[int]],
+    is_unused: Any = None,
+) -> Vocabulary:
+    """What the three tokenizers have in common."""
+    ids = [index for index in roles.values() if is_unused is None or not is_unused[index]]
+    special = {str(tokens[index]): index for index in ids}
+    return Vocabulary(
+        dict(roles),
+        max_length,
+        entries=Listing.of(tokens),
+        is_unused=is_unused,
+        added=special_tokens(special, encode, roles.get("mask_token")),
+        options=dict(USUAL_OPTIONS),
+        inputs=inputs_of(has_token_types="sep_token" in roles),
+    )
 
 
 def _framed(segments: list[list[str]]) -> list[str]:

@@ -1,10 +1,88 @@
-"""The original tokenizer as a whole: its entries and merges, its special tokens, its decoding."""
+"""The original tokenizer as a whole: its entries and merges, its special tokens, its decoding.
+
+Tokens are spelled as the tokenizers library spells them, so that one comparison serves all origins.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Callable, Mapping, Sequence
 
+import numpy as np
+
+from .listing import Listing
 from .packing import packable
+
+DECODED_DRAWS = 8
+TOKENS_PER_DRAW = 24
+DECODED_TEXTS = (
+    "We don't think it's late, and they're sure: I've said so! Is it? I'm not. Do not ask.",
+    '"A well-known cat," said Dr. Lee (who paid $5, or 10%), "isn\'t \'up-to-date\' [sic]..."',
+    "the dogs' bowls ; a | b & c < d > e { f } ¿qué? l'eau , qu'il „so“ `x` 東京 都 1 , 5",
+)
+"""Decoders mostly differ in the spaces around punctuation, which random tokens seldom meet."""
+
+USUAL_OPTIONS = {
+    "padding_side": "right",
+    "truncation_side": "right",
+    "clean_up_tokenization_spaces": False,
+}
+"""As every original outside transformers pads, truncates and decodes."""
+
+
+@packable
+@dataclass
+class Example:
+    """A text and its ids, without the special tokens that would go around it."""
+
+    text: str
+    ids: list[int]
+
+
+@packable
+@dataclass
+class AddedToken:
+    """A token that is recognised in raw text, before any subword model sees that."""
+
+    id: int
+    is_skipped: bool = True
+    """Whether `skip_special_tokens` drops it."""
+    in_text: Example | None = None
+    """Shows what becomes of the spaces and the words beside it."""
+    flags: dict[str, bool] | None = None
+    """Such as `lstrip`, where the original is a tokenizer of transformers."""
+
+
+@packable
+@dataclass
+class Scores:
+    """Those of a unigram model, for the entries and then the aliases."""
+
+    values: Listing
+    """None stands where a score has no say in segmentation."""
+    is_scored: Any
+    ceiling: float | None = None
+    """The highest that the other scores may be, lest such an entry win against trained pieces."""
+
+    @classmethod
+    def of(cls, scores: Sequence[float | None], *, bars_others: bool) -> Scores:
+        exact = np.array(scores, np.float32)  # None becomes NaN
+        is_scored = ~np.isnan(exact)
+        ceiling = float(exact[is_scored].min()) if bars_others else None
+        return cls(Listing.of(listed_scores(exact, is_scored)), is_scored, ceiling)
+
+
+@packable
+@dataclass
+class Spellings:
+    """What each id stands for in the target's dictionary, for a tokenizer that reads another."""
+
+    texts: Listing
+    """None stands for a stray symbol, which the subword model never makes."""
+    is_spelled: Any
+    is_word: Any
+    """For the others, such as `<s>`, the original has no rule about the spaces around them."""
+    differs_from_entries: bool
 
 
 @packable
@@ -14,7 +92,90 @@ class Vocabulary:
     """The id of each special token, by its role in transformers, such as `pad_token`."""
     max_length: int | None = None
     """The most tokens that the original takes, where it has a limit."""
+    entries: Listing | None = None
+    """The token of each id."""
+    is_unused: Any = None
+    """For each entry, whether no text produces it. Its name may then end in `(unused 7)`."""
+    aliases: Listing | None = None
+    """In sorted order, the pieces that shape segmentation and then become the unknown token."""
+    scores: Scores | None = None
+    merges: Listing | None = None
+    has_only_live_merges: bool = False
+    """Whether the folder may list further merges, as long as no text reaches them."""
+    added: list[AddedToken] = field(default_factory=list)
+    encodings: list[Example] = field(default_factory=list)
+    """Texts at the limits of the subword model, which depend on its vocabulary."""
+    decodings: list[Example] = field(default_factory=list)
+    spellings: Spellings | None = None
+    decoded_by: str | None = None
+    """`slow` or `fast`, where the original is that kind of tokenizer of transformers."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Attributes of the tokenizer in transformers, such as `padding_side`."""
+    inputs: dict[str, bool] = field(default_factory=dict)
+    """Whether the tokenizer returns each of these, such as `attention_mask`."""
+    misfit: str | None = None
+    """A warning that the subword model does not seem to be the dictionary's."""
 
     def thinned(self) -> Vocabulary:
         """As much of it as the evidence file has room for."""
-        return self
+        scores, spellings = self.scores, self.spellings
+        return replace(
+            self,
+            entries=self.entries and self.entries.thinned(),
+            aliases=self.aliases and self.aliases.thinned(),
+            merges=self.merges and self.merges.thinned(),
+            scores=scores and replace(scores, values=scores.values.thinned()),
+            spellings=spellings and replace(spellings, texts=spellings.texts.thinned()),
+        )
+
+
+def listed_scores(scores: Any, is_scored: Any) -> list[float | None]:
+    """In float32, as SentencePiece stores them. Adding zero makes -0.0 and 0.0 one."""
+    listed: list[float | None] = (np.asarray(scores, np.float32) + np.float32(0)).tolist()
+    for index in np.flatnonzero(~is_scored).tolist():
+        listed[index] = None
+    return listed
+
+
+def is_markup(token: str) -> bool:
+    """Whether it looks like `<mask>`, `[CLS]` or `__en__`."""
+    return len(token) > 2 and token[0] + token[-1] in ("[]", "__", "<>")
+
+
+def inputs_of(*, has_token_types: bool) -> dict[str, bool]:
+    return {"input_ids": True, "attention_mask": True, "token_type_ids": has_token_types}
+
+
+def spans_around(token: str) -> list[str]:
+    """Joined by `token`, they put it between spaces, inside a word, and beside its lower case."""
+    return ["a ", " b a", f"b {token.lower()}" if token.isupper() else "b"]
+
+
+def special_tokens(
+    ids: Mapping[str, int], encode: Callable[[str], list[int]], mask: int | None = None
+) -> list[AddedToken]:
+    """For an original that knows no such tokens in text, by the convention of transformers.
+
+    The text on each side is encoded on its own. Only `mask` takes the whitespace before it.
+    """
+    added = []
+    for token, index in ids.items():
+        *before, last = spans = spans_around(token)
+        parts = [[*encode(span.rstrip() if index == mask else span), index] for span in before]
+        expected = [each for part in (*parts, encode(last)) for each in part]
+        added.append(AddedToken(index, in_text=Example(token.join(spans), expected)))
+    return added
+
+
+def decodings(
+    words: Sequence[int],
+    encode: Callable[[str], list[int]],
+    decode: Callable[[list[int]], str],
+) -> list[Example]:
+    """Texts rich in punctuation, and random draws from `words`, the ids that stand for text."""
+    if not words:
+        return []
+    is_word = set(words).__contains__
+    rows = [list(filter(is_word, encode(text))) for text in DECODED_TEXTS]
+    rows += np.random.RandomState(1).choice(words, (DECODED_DRAWS, TOKENS_PER_DRAW)).tolist()
+    return [Example(decode(ids), ids) for ids in rows if ids]

@@ -50,9 +50,24 @@ def find(tmp_path):
     return find
 
 
-@pytest.mark.parametrize("name", ["fastbpe", "words-moses", "named"])
-def test_matches_fairseq(checkpoints, out, name):
-    assert convert(checkpoints / name, out).verdict == "passed"
+def told(subwords):
+    return {flag: value for hint in subwords.hints for flag, value in hint.flags.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "doubts"),
+    [
+        ("fastbpe", ["cut by bpe.codes", "Moses is not used"]),
+        ("words-moses", ["looked up whole", "Moses is used"]),
+        ("named", []),
+    ],
+)
+def test_matches_fairseq_and_lists_what_it_was_told(checkpoints, out, name, doubts):
+    manifest = convert(checkpoints / name, out)
+
+    assert manifest.verdict == "passed"
+    assert all(doubt in line for doubt, line in zip(doubts, manifest.model.unproved, strict=True))
+    assert any("fastBPE" in patch for patch in manifest.parity.patches) == (name == "fastbpe")
 
 
 def test_raw_text_goes_in_and_comes_out_in_transformers_4_and_5(checkpoints, out):
@@ -88,7 +103,7 @@ def test_raw_text_goes_in_and_comes_out_in_transformers_4_and_5(checkpoints, out
 def test_codes_are_found(find, files, options, chosen):
     subwords, draft = find(PIECES, files, **options)
 
-    assert subwords.flags["bpe_codes"].name == chosen
+    assert subwords.files["bpe_codes"].name == chosen
     assert list(draft.sources) == [chosen]
 
 
@@ -96,12 +111,29 @@ def test_a_sentencepiece_model_is_chosen_by_language_and_never_samples(find):
     options = {"_name": "sentencepiece", "sentencepiece_enable_sampling": True}
     subwords, _ = find(["▁a"], ["spm.de.model", "spm.en.model"], language="en", bpe=options)
 
-    assert subwords.flags.keys() == {"bpe", "sentencepiece_model"}
-    assert subwords.flags["sentencepiece_model"].name == "spm.en.model"
+    assert told(subwords) == {"bpe": "sentencepiece"}
+    assert subwords.files["sentencepiece_model"].name == "spm.en.model"
+
+
+NAMED = {"_name": "sentencepiece", "sentencepiece_model": "/elsewhere/own.model"}
+
+
+@pytest.mark.parametrize(
+    ("files", "bpe", "doubted"),
+    [
+        (["other.model", "own.model"], NAMED, None),
+        (["other.model"], NAMED, "other.model"),
+        (["own.model"], {}, "own.model"),
+    ],
+)
+def test_a_subword_file_is_doubted_unless_the_checkpoint_names_it(find, files, bpe, doubted):
+    subwords, _ = find(["▁a"], files, bpe=bpe)
+
+    assert [doubted in hint.doubt for hint in subwords.hints] == ([True] if doubted else [])
 
 
 def test_another_separator_shows_in_the_dictionary(find):
-    assert find(["a##", "b", "ab"], ["code"])[0].flags["bpe_separator"] == "##"
+    assert told(find(["a##", "b", "ab"], ["code"])[0])["bpe_separator"] == "##"
 
 
 @pytest.mark.parametrize(
@@ -111,21 +143,27 @@ def test_another_separator_shows_in_the_dictionary(find):
         (["&quot;", "well-known"], {}, (True, False), "hyphenated words whole"),
         (["@-@", '"', "&quot;"], {}, (False, True), "quotes unescaped"),
         (['"', "&quot;"], {}, None, "Moses is not used"),
-        (["@-@"], {"settings": {"moses": False}}, None, None),
+        (["@-@"], {"settings": {"moses": False}}, None, "Moses is not used, as the user says"),
         (["a"], {"settings": {"moses": True}}, (False, False), "Moses works by its rules for 'de'"),
         (["@-@"], {"settings": {"moses_no_escape": True}}, (False, True), "quotes unescaped"),
-        (["a"], {"tokenizer": {"_name": "moses", "moses_no_escape": True}}, (False, True), None),
+        (["a"], {"tokenizer": {"_name": "moses", "moses_no_escape": True}}, None, None),
+        (
+            ["a"],
+            {"tokenizer": {"_name": "moses"}, "settings": {"moses_no_escape": True}},
+            (False, True),
+            "quotes unescaped",
+        ),
     ],
 )
 def test_moses(find, symbols, options, switches, doubt):
     subwords, draft = find([*symbols, *PIECES], ["code"], language="de", **options)
-    flags = subwords.flags
+    flags, doubts = told(subwords), [hint.doubt for hint in subwords.hints if hint.key == "moses"]
 
     if switches:
         assert (flags["moses_no_dash_splits"], flags["moses_no_escape"]) == switches
         assert (flags["source_lang"], flags["target_lang"]) == ("de", "de")
     assert flags.get("tokenizer") == (switches and "moses")
-    assert [doubt in line for line in draft.unproved] == ([True] if doubt else [])
+    assert [doubt in line for line in doubts] == ([True] if doubt else [])
     assert not draft.settings
 
 
