@@ -65,9 +65,10 @@ def save_model(folder, family, class_name, settings, **saving):
 
 
 def record(folder):
+    from workers import serve
     from workers.keras_pretrained import KerasPretrained
 
-    KerasPretrained(json.loads((folder / "request.json").read_text())).record().save(folder)
+    serve.record(KerasPretrained, json.loads((folder / "request.json").read_text())).save(folder)
 
 
 def attempt(folder, job, *arguments):

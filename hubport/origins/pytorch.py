@@ -8,6 +8,7 @@ from pathlib import Path
 from hubport.mapping.rules import Rule, drop, duplicate, move
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.transformers_classes import (
+    IGNORED,
     OUTPUT_LAYER,
     Skeleton,
     absent_modules,
@@ -16,13 +17,14 @@ from hubport.origins.transformers_classes import (
     skeleton_of,
 )
 from hubport.origins.transformers_files import adopt_companions, adopt_config
-from hubport.origins.transformers_tokenizer import probe_texts
+from hubport.origins.transformers_generation import keep_generation
+from hubport.origins.transformers_reference import reference_request
 from hubport.origins.transformers_weights import modern_name, read_weights
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 
 # Buffers that earlier releases saved, and that today's classes compute.
-_OLD_BUFFERS = ("*position_ids", "*.attn.bias", "*.attn.masked_bias")
+_OLD_BUFFERS = ("*position_ids", "*.attn.bias", "*.attn.masked_bias", "*.rotary_emb.inv_freq")
 _COMPUTED = "a constant that transformers computes"
 _MODULE_WEIGHTS = ("[1-9]_*/*.safetensors", "[1-9]_*/*.bin")
 
@@ -35,19 +37,21 @@ def plan(path: Path, draft: Draft) -> Conversion:
     _account_for_modules(path.parent, draft)
     stored = _stored_names(tensors, skeleton)
     absent = absent_modules(draft, chosen, skeleton, skeleton.shapes.keys() - stored.keys())
+    strangers = _strangers(tensors, skeleton)
     rules = [
         _moves(skeleton, stored, absent),
         [drop(pattern, because=_COMPUTED) for pattern in _OLD_BUFFERS],
-        other_heads(draft, chosen, _strangers(tensors, skeleton), _strangers),
+        other_heads(draft, chosen, strangers, _strangers),
+        [
+            drop(escape(name), because=IGNORED)
+            for name in sorted(strangers)
+            if skeleton.ignores(name)
+        ],
     ]
-    request = {
-        "weights": path,
-        "config": config,
-        "class": chosen.name,
-        "absent_modules": absent,
-        "tokenizer": adopt_companions(draft),
-        "texts": probe_texts(draft),
-    }
+    tokenizer = adopt_companions(draft)
+    if skeleton.generates:
+        keep_generation(draft)
+    request = reference_request(draft, config, chosen, absent, tokenizer) | {"weights": path}
     return draft.finish(
         origin=f"PyTorch {chosen.name}",
         task=chosen.task,
@@ -110,7 +114,9 @@ def _moves(skeleton: Skeleton, stored: dict[str, str], absent: tuple[str, ...]) 
         if original := skeleton.tied.get(key):
             if key in stored and stored[key] != stored[original]:
                 yield duplicate(stored[key], of=stored[original])
-        elif key.partition(".")[0] not in absent:
+        elif key.partition(".")[0] not in absent and (
+            key in stored or key not in skeleton.optional
+        ):
             yield move(stored.get(key, key), key, shape=shape)
     for key in skeleton.computed & stored.keys():
         yield drop(escape(stored[key]), because=_COMPUTED)

@@ -1,6 +1,8 @@
 """Which class of transformers a folder holds, and which tensors that class wants."""
 
 import copy
+import inspect
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from hubport.origins.labels import record_labels
 from hubport.origins.transformers_files import host_transformers, without_weights
 
 OUTPUT_LAYER = "lm_head.weight"
+IGNORED = "a tensor of old checkpoints, which transformers ignores"
 
 # Each Auto class with its pipeline tag. A class that several of them load belongs to the first.
 _TASKS = {
@@ -75,6 +78,15 @@ class Skeleton:
     """Buffers that the class makes itself, and never loads."""
     prefix: str
     """The base model's scope in a class with a head."""
+    ignored: frozenset[str]
+    """Patterns of the tensors that old checkpoints have, and that loading passes over."""
+    optional: frozenset[str]
+    """Tensors that the class sets itself, to the same values each time, if a file lacks them."""
+    arguments: frozenset[str]
+    generates: bool
+
+    def ignores(self, name: str) -> bool:
+        return any(re.search(pattern, name) for pattern in self.ignored)
 
 
 def family_classes(model_type: str) -> list[ModelClass]:
@@ -115,9 +127,17 @@ def choose_class(
             )
     if chosen:
         draft.settings.record("checkpoint", architectures=[chosen.name])
+        if "architectures" in draft.recipe.set:
+            doubt = f"that the model is a {chosen.name}, as the user said"
+            draft.hint("architectures", [chosen.name], doubt)
     else:
         chosen = _best_fit(draft, classes, misfits)
         draft.settings.record("user" if task else "shape", architectures=[chosen.name])
+        if not task:
+            doubt = (
+                f"that the model is a {chosen.name}, which only the names of its tensors suggest"
+            )
+            draft.hint("architectures", [chosen.name], doubt)
     if draft.recipe.labels and chosen.task.endswith(("classification", "segmentation")):
         _rename_labels(draft)
     return chosen
@@ -194,7 +214,22 @@ def _skeleton(model: Any, as_saved: Callable[[Any, dict[str, Any]], dict[str, An
         tieable=renamed(tieable),
         computed=frozenset(as_saved(model, buffers)),
         prefix=model.base_model_prefix,
+        ignored=frozenset(model._keys_to_ignore_on_load_unexpected or ()),
+        optional=frozenset(old_names[name] for name in _set_by_the_class(model) if name in state),
+        arguments=frozenset(inspect.signature(model.forward).parameters),
+        generates=model.can_generate(),
     )
+
+
+def _set_by_the_class(model: Any) -> set[str]:
+    """Marian's sinusoids, or BART's bias of zeros. A missing parameter would be random."""
+    excused = model._keys_to_ignore_on_load_missing or ()
+    buffers = (name for name, _ in model.named_buffers())
+    return {
+        name
+        for name in (*buffers, *(model._keys_to_ignore_on_save or ()))
+        if any(re.search(pattern, name) for pattern in excused)
+    }
 
 
 def _as_version_4_saved(name: str, config: Any) -> list[str]:
@@ -247,3 +282,5 @@ def _rename_labels(draft: Draft) -> None:
     stored = draft.settings.get("id2label") or {}
     count = len(stored) or draft.settings.get("num_labels", 2)  # transformers' default
     record_labels(draft, count, [stored[key] for key in sorted(stored, key=int)])
+    doubt = "the order of the label names, which the user gave"
+    draft.hint("id2label", draft.settings["id2label"], doubt)

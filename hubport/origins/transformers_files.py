@@ -12,6 +12,7 @@ from hubport.origins.text_files import Text, cleaned
 from hubport.origins.transformers_tokenizer import TOKENIZER_CONFIG, keep_ids
 from hubport.tokenization.text import read_bytes, read_json
 
+GENERATION_CONFIG = "generation_config.json"
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 VOCABULARY_FILES = (
     "tokenizer.json",
@@ -65,22 +66,34 @@ def adopt_config(draft: Draft, path: Path) -> Path:
     config = _public_settings(draft, found)
     if not isinstance(config.get("model_type", draft.settings.get("model_type")), str):
         raise SourceError("config.json names no model_type", hint="give --set model_type=NAME")
+    if model_type := draft.recipe.set.get("model_type"):
+        doubt = f"that the model is of the type {model_type}, as the user said"
+        draft.hint(
+            "model_type", model_type, doubt, is_needed=config.get("model_type") != model_type
+        )
     draft.settings.record("checkpoint", **config)
     return found
 
 
 def adopt_companions(draft: Draft) -> Path | None:
     """Carry tokenizer, processor and generation config along. Returns the tokenizer's folder."""
-    home = draft.sources.get("config.json", draft.companions.checkpoint).parent
-    given = [path if path.is_dir() else path.parent for path in draft.companions.given]
-    for name in ("generation_config.json", *PROCESSOR_FILES):
-        if path := next((f / name for f in (*given, home) if (f / name).is_file()), None):
+    for name in (GENERATION_CONFIG, *PROCESSOR_FILES):
+        if path := companion(draft, name):
             draft.files[name] = json_bytes(_public_settings(draft, path))
     vocabulary = draft.recipe.wants_tokenizer and draft.companions.find(*VOCABULARY_FILES)
     if not vocabulary:
         return None
     _adopt_tokenizer(draft, vocabulary.parent)
     return vocabulary.parent
+
+
+def companion(draft: Draft, name: str) -> Path | None:
+    """The file of this name in what `--tokenizer` names, or beside the config."""
+    home = draft.sources.get("config.json", draft.companions.checkpoint).parent
+    given = [path if path.is_dir() else path.parent for path in draft.companions.given]
+    if name == GENERATION_CONFIG:  # a model does not generate as its tokenizer's repo says
+        given = [path.parent for path in draft.companions.given if path.name == name]
+    return next((folder / name for folder in (*given, home) if (folder / name).is_file()), None)
 
 
 @contextmanager

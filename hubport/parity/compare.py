@@ -13,7 +13,7 @@ from hubport.parity.dtypes import compare_own_dtype
 from hubport.parity.embeddings import compare_embeddings
 from hubport.parity.findings import Findings
 from hubport.parity.generation import compare_generation
-from hubport.parity.images import compare_images
+from hubport.parity.images import compare_processor
 from hubport.parity.loss import compare_loss
 from hubport.parity.outputs import Tables, compare_output, in_doubt
 from hubport.parity.reloading import compare_reloaded
@@ -56,8 +56,8 @@ def _stages(recording: Recording, so_far: Findings) -> Iterator[tuple[str, Stage
         yield "token ids", _compare_tokenizer
     if recording.target_probes:
         yield "target ids", _compare_target_tokenizer
-    if recording.images:
-        yield "images", compare_images
+    if recording.images or recording.sounds:
+        yield "processor", compare_processor
     yield "outputs", _compare_speech if recording.speech else _compare_outputs
     yield "embedding tables", _compare_embeddings
     yield "config", _compare_config

@@ -17,6 +17,7 @@ from hubport.formats.tensor import Array
 from hubport.parity import memory
 from hubport.parity.inputs import tokenized_inputs
 from hubport.parity.outputs import RELATIVE_TOLERANCE
+from hubport.parity.processors import with_processed_inputs
 from hubport.parity.report import Check
 from hubport.parity.rounding import nudged, widened
 from hubport.parity.target import TARGET_FOLDER, Aliases, Target
@@ -98,6 +99,7 @@ class ConvertedModel:
 
     def inputs_of(self, batch: Batch, recording: Recording) -> dict[str, Array]:
         """What a user would feed the model for this batch: its texts go through the tokenizer."""
+        batch = with_processed_inputs(batch, recording, self.folder)
         if not (recording.probes and batch.probes):
             return batch.inputs
         tokens = TokenComparison(self.tokenizer, recording.probes, self.target.aliases)

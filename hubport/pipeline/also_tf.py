@@ -11,7 +11,7 @@ from hubport.parity.report import Check
 from hubport.progress import Progress
 from hubport.reference.process import Reference, start_worker
 from hubport.reference.runtimes import TENSORFLOW
-from hubport.reference.workers.recording import Recording
+from hubport.reference.workers.recording import Batch, Recording
 
 
 def add_tensorflow_weights(
@@ -20,7 +20,7 @@ def add_tensorflow_weights(
     """Return the new files' hashes, and the checks of the model that was loaded back from them."""
     with TemporaryDirectory(dir=folder.parent) as name:
         scratch = Path(name)
-        (original or Recording("", [], [])).save(scratch)
+        Recording("", [], _batches(original, folder) if original else []).save(scratch)
         request = {
             "folder": folder,
             "scratch": scratch,
@@ -36,6 +36,12 @@ def add_tensorflow_weights(
         written = [Path(shutil.move(path, folder)) for path in sorted(scratch.glob("tf_model*"))]
     hashes = {path.name: sha256_of(path) for path in written}
     return hashes, _checks(replayed, original) if original else []
+
+
+def _batches(original: Recording, folder: Path) -> list[Batch]:
+    from hubport.parity.processors import with_processed_inputs  # late: it imports transformers
+
+    return [with_processed_inputs(batch, original, folder) for batch in original.batches]
 
 
 def _checks(replayed: Recording, original: Recording) -> list[Check]:

@@ -54,6 +54,7 @@ class Export:
             name: array.astype(np.float32)
             for path in folder.glob("model*.safetensors")
             for name, array in load_file(path).items()
+            if array.dtype.kind not in "iub"  # PyTorch's counters and indices are no weights
         }
         model = self.model_class(self.model_class.config_class.from_pretrained(str(folder)))
         model.build_in_name_scope()

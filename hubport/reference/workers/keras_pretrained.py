@@ -3,66 +3,78 @@
 from __future__ import annotations
 
 import inspect
-import json
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Iterator
 
-from .pretrained_inputs import Inputs, load_tokenizer, record_batches, tokenizer_probes
-from .recording import Recording
+from .pretrained import Pretrained
+from .pretrained_config import Settings
+from .pretrained_inputs import Inputs
+from .pretrained_searches import NOT_IN_TENSORFLOW
 from .serve import RefusedError, Request, serve
 from .tensorflow_setup import import_tensorflow
 
 NAMES_SHOWN = 4
 
+# Most of these classes keep a table as a plain variable, so only its name tells what it is.
+_TABLE = re.compile(r".*(/embeddings|(embed[^/]*|wte|shared)[./]weight)")
+_ONE_HOT_TABLE = re.compile(r".*/rel_pos(_[xy])?_bias/kernel")  # in LayoutLMv3
 
-class KerasPretrained:
+
+def lookup_tables(model: Any) -> Iterator[tuple[str, Any]]:
+    """The tables of a Keras model, as PyTorch lays them out."""
+    is_rotary = getattr(model.config, "position_embedding_type", None) == "rotary"
+    for variable in model.weights:
+        name = variable.name.split(":")[0]
+        if len(variable.shape) != 2 or (is_rotary and "/position_embeddings/" in name):
+            continue  # ESM builds a table of positions also where it does not use one
+        if _TABLE.fullmatch(name):
+            yield name, variable.numpy()
+        elif _ONE_HOT_TABLE.fullmatch(name):
+            yield name, variable.numpy().T
+
+
+class KerasPretrained(Pretrained):
+    class_prefix = "TF"
+    ignored_settings = NOT_IN_TENSORFLOW
+
     def __init__(self, request: Request) -> None:
         self.tf = import_tensorflow()
         import transformers
 
-        self.name, self.absent = f"TF{request['class']}", request["absent_modules"]
-        self.reference = (
-            f"{self.name} of transformers {transformers.__version__} "
+        super().__init__(transformers, request)
+
+    @property
+    def reference(self) -> str:
+        return (
+            f"TF{self.name} of transformers {self.transformers.__version__} "
             f"on TensorFlow {self.tf.__version__}"
         )
-        model_class = getattr(transformers, self.name, None)
-        if model_class is None:
-            raise RefusedError(f"transformers {transformers.__version__} has no class {self.name}")
-        settings = json.loads(Path(request["config"]).read_bytes())
-        self.config = transformers.CONFIG_MAPPING[request["model_type"]].from_dict(settings)
-        self.model = self._load(model_class, request["weights"])
 
-        self.tokenizer, self.probes = None, []
-        if request["tokenizer"] and request["texts"]:
-            self.tokenizer = load_tokenizer(transformers, request["tokenizer"], self.config)
-            self.probes = tokenizer_probes(self.tokenizer, request["texts"])
-
-    def record(self) -> Recording:
-        parameters = list(inspect.signature(self.model.call).parameters)
-        batches = record_batches(
-            self._forward, parameters, self.name, self.config, self.tokenizer, self.probes
-        )
-        return Recording(self.reference, self.probes, batches)
+    @property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.model.call).parameters)
 
     def round_weights(self, dtype: str) -> None:
         for variable in self.model.weights:
             if variable.dtype.is_floating:
                 variable.assign(self.tf.cast(self.tf.cast(variable, dtype), variable.dtype))
 
-    def _forward(self, inputs: Inputs) -> dict[str, Any]:
-        tensors = {name: self.tf.constant(array) for name, array in inputs.items()}
+    def _tables(self) -> Iterator[tuple[str, Any]]:
+        return lookup_tables(self.model)
+
+    def _tensors(self, inputs: Inputs) -> Inputs:
+        return {name: self.tf.constant(array) for name, array in inputs.items()}
+
+    def _call(self, inputs: Inputs, options: Settings) -> Any:
         try:
-            results = self.model(
-                **tensors, output_hidden_states=True, return_dict=True, training=False
-            )
+            return self.model(**self._tensors(inputs), **options, training=False)
         except self.tf.errors.InvalidArgumentError as error:
             cause = " ".join(error.message.partition("Call arguments")[0].split())
             raise RefusedError(
-                f"{self.name} cannot run with this config and tokenizer: {cause}"
+                f"TF{self.name} cannot run with this config and tokenizer: {cause}"
             ) from error
-        unfilled = [f"{module}_output" for module in self.absent]
-        return {name: value for name, value in results.items() if name not in unfilled}
 
     def _load(self, model_class: Any, weights: Request) -> Any:
         if weights["format"] == "h5":
@@ -97,7 +109,7 @@ class KerasPretrained:
         ]
         if missing:
             raise RefusedError(
-                f"{self.name} would fill these at random: {', '.join(missing[:NAMES_SHOWN])}"
+                f"TF{self.name} would fill these at random: {', '.join(missing[:NAMES_SHOWN])}"
             )
         return model
 

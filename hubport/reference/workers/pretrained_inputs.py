@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from .recording import Batch, Output, Probe, as_array
-from .text_batches import sample_of, spread, vocabulary_texts
+from . import disclosures
+from .pretrained_config import part_of
+from .recording import Output, Probe, as_array
+from .text_batches import long_probe, sample_of, spread, vocabulary_texts
 
 Inputs = Dict[str, Any]
 
 ROWS = 4
 SHORT_LENGTH = 40
-LONGEST = 512
-DECODER_LENGTH = 9
+LONGEST = (512, 2048)
+"""The longest text has at least and at most this many tokens, if the model takes them."""
+WEIGHTS_TIMES_TOKENS = 2**36
+"""What decides in between: about a second or two of one core."""
+SHORT_DECODER = 9
+PLAIN_TEXTS = 12
+"""The first probes are ordinary prose."""
 IMAGE_SIZE = 64
 NOISE_PERIOD = 4093
 """Noise repeats, so that a recorded image compresses. A prime is in step with no stride."""
 AUDIO_SAMPLES = 4000
 VALUES_KEPT = 2**21
 """Of each output in each batch: logits over a large vocabulary would dwarf all else."""
+FEWEST_ROWS = 64
 
-_LENGTH_KEYS = (
-    "max_position_embeddings",
-    "max_encoder_position_embeddings",
-    "max_target_positions",
-)
+_EITHER_LENGTH = ("max_position_embeddings", "max_target_positions")
+_LENGTH_KEYS = (*_EITHER_LENGTH, "max_encoder_position_embeddings")
+_DECODER_LENGTH_KEYS = (*_EITHER_LENGTH, "max_decoder_position_embeddings")
 _NOT_RESULTS = ("past_key_values", "mems", "loss", "attentions")
 # Outputs that transformers 5 defines otherwise, or not at all. What follows from them is compared.
 _REDEFINED = {
@@ -43,13 +50,14 @@ def load_tokenizer(transformers: Any, folder: str, config: Any) -> Any:
     is_translated = not Path(folder, "tokenizer.json").exists() and any(
         Path(folder).glob("*.model")
     )
+    disclosures.hint("do_lower_case")  # offered only where both sides fall back on a default
     return transformers.AutoTokenizer.from_pretrained(
         folder, config=config, use_fast=not is_translated, trust_remote_code=False
     )
 
 
-def tokenizer_probes(tokenizer: Any, texts: Sequence[Sequence[str]]) -> list[Probe]:
-    """`texts`, then texts of the vocabulary's own tokens, then one long text."""
+def tokenizer_probes(tokenizer: Any, texts: Sequence[Sequence[str]], longest: int) -> list[Probe]:
+    """`texts`, then texts of the vocabulary's own tokens, then one of at least `longest` tokens."""
 
     def probe(*text: str) -> Probe:
         pieces = [piece for part in text for piece in tokenizer.tokenize(part)]
@@ -58,54 +66,91 @@ def tokenizer_probes(tokenizer: Any, texts: Sequence[Sequence[str]]) -> list[Pro
     ordinary = sorted(set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids))
     mask = tokenizer.special_tokens_map.get("mask_token")
     masked = [[f"The capital of France is {mask}."]] if mask else []
-    long = " ".join(text[0] for text in list(texts[:12]) * 4)
     own = vocabulary_texts(ordinary, tokenizer.decode)
-    return [probe(*text) for text in (*texts, *masked, *own, [long])]
+    probes = [probe(*text) for text in (*texts, *masked, *own)]
+    return [*probes, long_probe(probes[:PLAIN_TEXTS], probe, longest)]
 
 
-def record_batches(
-    forward: Callable[[Inputs], Mapping[str, Any]],
+@dataclass(frozen=True)
+class Lengths:
+    """How many tokens the longest batch has on each side."""
+
+    text: int
+    decoder: int
+    limit: int | None
+    """The most positions that the config states."""
+
+    @classmethod
+    def of(cls, config: Any, weights: int) -> Lengths:
+        """Every position of a small model. A large one of so many `weights` gets 512 of them."""
+        affordable = int(np.clip(WEIGHTS_TIMES_TOKENS // weights, *LONGEST))
+        limit = _limit(part_of(config, "text_config", "encoder"), _LENGTH_KEYS)
+        decoder_limit = _limit(part_of(config, "decoder"), _DECODER_LENGTH_KEYS)
+
+        def usable(limit: int | None) -> int:  # RoBERTa and its kin count positions from 2
+            return limit - 2 if limit else LONGEST[0]
+
+        # A third of 512 is still past the 128 tokens at which T5's last bucket starts.
+        decoder = min(usable(decoder_limit), (affordable if decoder_limit else LONGEST[0]) // 3)
+        return cls(min(affordable, usable(limit)), decoder, limit)
+
+
+def _limit(config: Any, keys: Sequence[str]) -> int | None:
+    limits = (getattr(config, key, None) or 0 for key in keys)
+    return min((int(limit) for limit in limits if limit > 2), default=None)
+
+
+def batch_inputs(
     parameters: Sequence[str],
     class_name: str,
     config: Any,
+    lengths: Lengths,
     tokenizer: Any,
     probes: Sequence[Probe],
-) -> list[Batch]:
-    """Run seeded inputs through `forward`, whose own arguments are named in `parameters`."""
+) -> Iterator[tuple[Inputs, list[int]]]:
+    """Seeded inputs for a model with these `parameters`, and the probes that each was made of."""
     random = np.random.RandomState(0)
     if class_name.endswith("BartForSequenceClassification"):  # it decodes the text that it is given
         parameters = [name for name in parameters if name != "decoder_input_ids"]
     texts: list[tuple[Inputs, list[int]]] = [({}, [])]
     if "input_ids" in parameters:
-        texts = list(_text_batches(_part(config, "text_config", "encoder"), tokenizer, probes))
-    redefined = [glob.format(config=config) for glob in _REDEFINED.get(config.model_type, ())]
-    batches = []
-    for text, numbers in texts:
+        reader = part_of(config, "text_config", "encoder")
+        texts = list(_text_batches(reader, lengths.text, tokenizer, probes))
+    for number, (text, rows) in enumerate(texts, 1):
+        decoded = lengths.decoder if number == len(texts) else min(SHORT_DECODER, lengths.decoder)
         inputs = {name: array for name, array in text.items() if name in parameters}
-        inputs.update(_other_inputs(parameters, config, text, random))
+        inputs.update(_other_inputs(parameters, config, text, decoded, random))
         if class_name.endswith("ForMultipleChoice"):  # the rows become one question's choices
-            inputs, numbers = {name: array[None] for name, array in inputs.items()}, []
-        outputs = {
-            name: _kept(array, inputs.get("attention_mask"), name, "decoder_input_ids" in inputs)
-            for name, array in _flattened(forward(inputs))
-            if not any(fnmatchcase(name, glob) for glob in redefined)
-        }
-        batches.append(Batch(inputs, outputs, numbers))
-    return batches
+            inputs, rows = {name: array[None] for name, array in inputs.items()}, []
+        yield inputs, rows
+
+
+def unpadded_text(config: Any, length: int, rows: int) -> Inputs:
+    """Prompts for a decoder that came without a tokenizer."""
+    ids = np.random.RandomState(0).choice(_ordinary_ids(config), (rows, length))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+
+
+def kept_outputs(results: Mapping[str, Any], inputs: Inputs, config: Any) -> dict[str, Output]:
+    redefined = [glob.format(config=config) for glob in _REDEFINED.get(config.model_type, ())]
+    return {
+        name: _kept(array, inputs.get("attention_mask"), name, "decoder_input_ids" in inputs)
+        for name, array in _flattened(results)
+        if not any(fnmatchcase(name, glob) for glob in redefined)
+    }
 
 
 def _text_batches(
-    config: Any, tokenizer: Any, probes: Sequence[Probe]
+    config: Any, longest: int, tokenizer: Any, probes: Sequence[Probe]
 ) -> Iterator[tuple[Inputs, list[int]]]:
-    """Short rows of varied length, then the longest that the model takes."""
-    longest = _longest(config)
+    """Short rows of varied length, then the longest."""
     # Without a padding token, a classifier finds the end of a text only in a batch of one.
     can_pad = getattr(config, "pad_token_id", None) is not None
     usable = [n for n, p in enumerate(probes) if len(p.ids) > 2 and max(p.ids) < config.vocab_size]
     short = [n for n in usable if len(probes[n].ids) <= min(SHORT_LENGTH, longest)]
     if not short:
-        for length in (min(SHORT_LENGTH, longest) - 1, longest):
-            yield _random_text(config, length, ROWS if can_pad else 1), []
+        for length, count in ((min(SHORT_LENGTH, longest) - 1, ROWS), (longest, 2)):
+            yield _random_text(config, length, count if can_pad else 1), []
         return
     pairs = [n for n in short if len(probes[n].text) == 2]
     groups = [[short[i] for i in spread(len(short), ROWS)] + pairs[:1], [usable[-1]]]
@@ -122,11 +167,10 @@ def _text_batches(
 
 def _random_text(config: Any, length: int, rows: int) -> Inputs:
     random = np.random.RandomState(length)
-    special = [getattr(config, f"{name}_token_id", None) for name in ("pad", "bos", "eos", "mask")]
-    ids = random.choice([i for i in range(config.vocab_size) if i not in special], (rows, length))
+    ids = random.choice(_ordinary_ids(config), (rows, length))
     lengths = np.linspace(length, length // 2, rows).astype(np.int64)
     mask = (np.arange(length) < lengths[:, None]).astype(np.int64)
-    pad, _, end, _ = special
+    pad, end = (getattr(config, f"{name}_token_id", None) for name in ("pad", "eos"))
     if isinstance(end, int) and end < config.vocab_size:  # where BART and CLIP read their summary
         ids[np.arange(rows), lengths - 1] = end
     inputs = {"input_ids": np.where(mask, ids, pad or 0), "attention_mask": mask}
@@ -137,15 +181,16 @@ def _random_text(config: Any, length: int, rows: int) -> Inputs:
     return inputs
 
 
-def _longest(config: Any) -> int:
-    limits = [getattr(config, key, None) or 0 for key in _LENGTH_KEYS]
-    # RoBERTa and its kin count positions from 2.
-    return int(min([LONGEST, *(limit - 2 for limit in limits if limit > 2)]))
+def _ordinary_ids(config: Any) -> list[int]:
+    special = [getattr(config, f"{name}_token_id", None) for name in ("pad", "bos", "eos", "mask")]
+    return [index for index in range(config.vocab_size) if index not in special]
 
 
-def _other_inputs(parameters: Sequence[str], config: Any, text: Inputs, random: Any) -> Inputs:
+def _other_inputs(
+    parameters: Sequence[str], config: Any, text: Inputs, decoded: int, random: Any
+) -> Inputs:
     rows, length = text["input_ids"].shape if text else (2, 0)
-    vision = _part(config, "vision_config", "encoder")
+    vision = part_of(config, "vision_config", "encoder")
 
     def normal(*shape: int) -> Any:
         period = random.normal(size=NOISE_PERIOD).astype(np.float32)
@@ -153,7 +198,7 @@ def _other_inputs(parameters: Sequence[str], config: Any, text: Inputs, random: 
 
     def decoder_ids() -> Any:
         return random.randint(
-            0, _part(config, "decoder", "text_config").vocab_size, (rows, DECODER_LENGTH)
+            0, part_of(config, "decoder", "text_config").vocab_size, (rows, decoded)
         )
 
     def spectrogram() -> Any:
@@ -182,11 +227,6 @@ def _image_size(config: Any) -> Sequence[int]:
     return (size, size) if isinstance(size, int) else size
 
 
-def _part(config: Any, *names: str) -> Any:
-    """The first of these parts that a composite config has, or else the config itself."""
-    return next((getattr(config, name) for name in names if hasattr(config, name)), config)
-
-
 def _flattened(results: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Every float array by its path, the layers in order before the heads."""
     if isinstance(results, Mapping):
@@ -205,4 +245,4 @@ def _kept(array: Any, mask: Any, name: str, has_decoder: bool) -> Output:
     follows_text = not has_decoder or name.startswith("encoder")
     is_masked = mask is not None and follows_text and mask.shape == array.shape[:-1]
     where = mask.astype(bool) if is_masked else np.ones(array.shape[:-1], bool)
-    return Output.of(array, sample_of(where, max(2, VALUES_KEPT // array.shape[-1])))
+    return Output.of(array, sample_of(where, max(FEWEST_ROWS, VALUES_KEPT // array.shape[-1])))

@@ -4,59 +4,70 @@ from __future__ import annotations
 
 import inspect
 import json
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Iterator
 
 import torch
 import transformers
 
 from . import devices, torch_loading
-from .pretrained_inputs import Inputs, load_tokenizer, record_batches, tokenizer_probes
-from .recording import Recording
+from .pretrained import Pretrained
+from .pretrained_config import Settings
+from .pretrained_inputs import Inputs
+from .recording import as_array
 from .serve import RefusedError, Request, serve
 
 NAMES_SHOWN = 4
 
 
-class PytorchPretrained:
+class PytorchPretrained(Pretrained):
     def __init__(self, request: Request) -> None:
-        self.name, self.absent = request["class"], request["absent_modules"]
-        settings = json.loads(Path(request["config"]).read_bytes())
-        model_class = getattr(transformers, self.name)
-        self.config = model_class.config_class.from_dict(settings)
-        self.model = self._load(model_class, Path(request["weights"]))
-        self.tokenizer, self.probes = None, []
-        if request["tokenizer"] and request["texts"]:
-            self.tokenizer = load_tokenizer(transformers, request["tokenizer"], self.config)
-            self.probes = tokenizer_probes(self.tokenizer, request["texts"])
+        self._files = _weight_files(Path(request["weights"]))
+        super().__init__(transformers, request)
 
-    def record(self) -> Recording:
-        parameters = list(inspect.signature(self.model.forward).parameters)
-        batches = record_batches(
-            self._forward, parameters, self.name, self.config, self.tokenizer, self.probes
-        )
-        reference = f"{self.name} of transformers {transformers.__version__} on the source's files"
-        return Recording(reference, self.probes, batches)
+    @property
+    def reference(self) -> str:
+        return f"{self.name} of transformers {transformers.__version__} on the source's files"
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.model.forward).parameters)
 
     def round_weights(self, dtype: str) -> None:
+        """Sinusoids that the files leave out are computed on loading, so nothing rounds them."""
+        state = self.model.state_dict()
+        unsaved = state.keys() & set(self.model._keys_to_ignore_on_save or ())
+        computed = {name: state[name].clone() for name in unsaved and unsaved - self._stored()}
         torch_loading.round_weights(self.model, dtype)
+        self.model.load_state_dict(computed, strict=False)
 
-    def _forward(self, inputs: Inputs) -> dict[str, Any]:
-        tensors = {name: devices.tensor(array, self.model) for name, array in inputs.items()}
-        results = self.model(**tensors, output_hidden_states=True, return_dict=True)
-        unfilled = [f"{module}_output" for module in self.absent]
-        return {name: value for name, value in results.items() if name not in unfilled}
+    def _stored(self) -> set[str]:
+        read = transformers.modeling_utils.load_state_dict
+        with torch_loading.restricting_torch_load():
+            files = (path for path in self._files if path.suffix != ".json")
+            return {name for path in files for name in read(str(path), map_location="meta")}
 
-    def _load(self, model_class: Any, weights: Path) -> Any:
+    def _tables(self) -> Iterator[tuple[str, Any]]:
+        embeddings = (m for m in self.model.modules() if isinstance(m, torch.nn.Embedding))
+        tables = {id(module.weight) for module in embeddings}
+        for name, weight in self.model.named_parameters():
+            if weight.ndim == 2 and (id(weight) in tables or _is_named_as_table(name)):
+                yield name, as_array(weight)
+
+    def _tensors(self, inputs: Inputs) -> Inputs:
+        return {name: devices.tensor(array, self.model) for name, array in inputs.items()}
+
+    def _call(self, inputs: Inputs, options: Settings) -> Any:
+        return self.model(**self._tensors(inputs), **options)
+
+    def _load(self, model_class: Any, weights: Any) -> Any:
         """From a folder of links, so that no other weights or adapter beside them can be chosen."""
-        names = {weights.name}
-        if weights.suffix == ".json":
-            names.update(json.loads(weights.read_bytes())["weight_map"].values())
         with TemporaryDirectory() as folder, torch_loading.restricting_torch_load():
             self.config.save_pretrained(folder)  # a generative class looks for it there
-            for name in names:
-                Path(folder, name).symlink_to(weights.with_name(name))
+            for path in self._files:
+                Path(folder, path.name).symlink_to(path)
             model, loading = model_class.from_pretrained(
                 folder, config=self.config, dtype=torch.float32, output_loading_info=True
             )
@@ -66,6 +77,17 @@ class PytorchPretrained:
                 f"{self.name} would fill these at random: {', '.join(missing[:NAMES_SHOWN])}"
             )
         return model.eval().requires_grad_(False)
+
+
+def _weight_files(weights: Path) -> set[Path]:
+    """`weights` is a file of them, or the index of several."""
+    shards = json.loads(weights.read_bytes())["weight_map"] if weights.suffix == ".json" else {}
+    return {weights, *map(weights.with_name, shards.values())}
+
+
+def _is_named_as_table(name: str) -> bool:
+    """Some classes index a plain parameter, or multiply a linear layer's by one-hot rows."""
+    return bool(re.search(r"(embeddings?|embed_tokens|rel_pos(_[xy])?_bias)(\.weight)?$", name))
 
 
 if __name__ == "__main__":

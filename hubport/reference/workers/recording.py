@@ -12,7 +12,7 @@ import numpy as np
 
 from .digests import Digest
 from .disclosures import Disclosures
-from .images import Images
+from .images import Images, Sounds
 from .losses import Loss
 from .packing import pack, packable, unpack
 from .searches import Search
@@ -156,7 +156,7 @@ class Batch:
 _PLAIN_LISTS = {"probes": Probe, "target_probes": Probe, "generations": Generation}
 _PACKED = (
     *("embeddings", "vocabulary", "target_vocabulary", "config", "generation_config"),
-    *("searches", "losses", "images", "disclosures"),
+    *("searches", "losses", "images", "sounds", "disclosures"),
 )
 
 
@@ -176,6 +176,8 @@ class Recording:
     """Texts as the original tokenizes them for its decoder, where it has one."""
     speech: Speech | None = None
     images: Images | None = None
+    sounds: Sounds | None = None
+    """For a model of transformers, whose own feature extractor is the original."""
     embeddings: dict[str, Digest] = field(default_factory=dict)
     """The tables that the original looks rows up in, each under a name for the report."""
     vocabulary: Vocabulary | None = None

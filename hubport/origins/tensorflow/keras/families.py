@@ -17,19 +17,22 @@ class Family:
     """Why the variables that match a glob have no place in PyTorch."""
     settings: Mapping[str, object] = field(default_factory=dict)
     """What the TensorFlow class does whatever its config says."""
+    generation: Mapping[str, object] = field(default_factory=dict)
+    """What it generates with unless its config says otherwise, where version 5 assumes else."""
     has_own_output_layer: bool = False
     """Whether an untied `lm_head` is a variable. Most classes use the embedding regardless."""
 
 
 _CONVENTIONAL = """
     albert bart bert blenderbot blenderbot-small blip camembert clip convnext convnextv2 ctrl cvt
-    data2vec-vision deberta deberta-v2 deit distilbert dpr electra flaubert funnel gpt2 groupvit
+    data2vec-vision deberta deberta-v2 deit distilbert dpr electra funnel gpt2 groupvit
     layoutlm layoutlmv3 led longformer lxmert marian mbart mobilebert mobilevit mpnet opt pegasus
     regnet rembert resnet roberta roberta-prelayernorm roformer sam segformer speech_to_text
-    swiftformer tapas vit vit_mae whisper xlm xlm-roberta xlnet
+    swiftformer tapas vit vit_mae whisper xlm-roberta xlnet
 """
 _T5 = Family(has_own_output_layer=True)
 _NEVER_TIED = Family(has_own_output_layer=True, settings={"tie_word_embeddings": False})
+_NO_END_TOKEN = Family(generation={"eos_token_id": None})
 _WEIGHT_NORM = Family(
     renames={
         r"weight_g$": "parametrizations.weight.original0",
@@ -46,6 +49,7 @@ FAMILIES = dict.fromkeys(_CONVENTIONAL.split(), Family()) | {
     "convbert": Family(layouts={"*/depthwise_kernel": permute(1, 2, 0)}),
     "encoder-decoder": _COMPOSITE,
     "esm": Family(unused={"*/position_embeddings/*": "unused beside rotary positions"}),
+    "flaubert": _NO_END_TOKEN,
     "gptj": _NEVER_TIED,
     "hubert": _WEIGHT_NORM,
     "mistral": _NEVER_TIED,
@@ -56,6 +60,7 @@ FAMILIES = dict.fromkeys(_CONVENTIONAL.split(), Family()) | {
     "vision-text-dual-encoder": _COMPOSITE,
     "wav2vec2": _WEIGHT_NORM,
     "xglm": _NEVER_TIED,
+    "xlm": _NO_END_TOKEN,
 }
 
 REFUSED = {

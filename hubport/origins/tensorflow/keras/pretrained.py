@@ -13,9 +13,10 @@ from hubport.mapping.plan import NAMES_SHOWN, patterns_of
 from hubport.mapping.rules import Drop, Duplicate, Rule, Rules, drop, duplicate, fill, flatten, move
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.keras.families import Family, family_named
-from hubport.origins.tensorflow.keras.names import find_key, layout
+from hubport.origins.tensorflow.keras.names import find_key, layout, spellings
 from hubport.origins.tensorflow.keras.tokenizer import keep_version_4_inputs
 from hubport.origins.transformers_classes import (
+    IGNORED,
     OUTPUT_LAYER,
     Skeleton,
     absent_modules,
@@ -25,10 +26,12 @@ from hubport.origins.transformers_classes import (
     skeleton_of,
 )
 from hubport.origins.transformers_files import adopt_companions, adopt_config
-from hubport.origins.transformers_tokenizer import probe_texts
+from hubport.origins.transformers_generation import keep_generation
+from hubport.origins.transformers_reference import reference_request
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import TENSORFLOW
+from hubport.reference.workers.pretrained_searches import NOT_IN_TENSORFLOW
 
 _BATCH_COUNTER = "num_batches_tracked"
 
@@ -53,6 +56,11 @@ def plan_keras(
     rules += other_heads(
         draft, chosen, match.strangers, lambda names, other: matched(names, other).strangers
     )
+    rules += [
+        drop(escape(variable), because=IGNORED)
+        for variable in match.strangers
+        if any(map(skeleton.ignores, spellings(variable, family)))
+    ]
     absent = absent_modules(draft, chosen, skeleton, match.missing)
     if missing := [key for key in match.missing if key.partition(".")[0] not in absent]:
         draft.refusals.add(
@@ -62,18 +70,12 @@ def plan_keras(
         )
 
     if tokenizer := adopt_companions(draft):
-        keep_version_4_inputs(draft, tokenizer)
+        keep_version_4_inputs(draft, tokenizer, skeleton)
     elif draft.recipe.wants_tokenizer and "vocab_size" in draft.settings:
         draft.notes.append("No tokenizer came with the checkpoint; --tokenizer names one.")
-    request = {
-        "weights": weights,
-        "config": config,
-        "model_type": model_type,
-        "class": chosen.name,
-        "absent_modules": absent,
-        "tokenizer": tokenizer,
-        "texts": probe_texts(draft),
-    }
+    if skeleton.generates:
+        _warn_of_ignored_settings(draft, keep_generation(draft, family.generation))
+    request = reference_request(draft, config, chosen, absent, tokenizer) | {"weights": weights}
     return draft.finish(
         origin=f"TensorFlow TF{chosen.name}",
         task=chosen.task,
@@ -143,6 +145,15 @@ class _Match:
             is_own = copy == OUTPUT_LAYER and self._family.has_own_output_layer
             if original in found and not (is_own or copy in tied):
                 found.setdefault(copy, found[original])
+
+
+def _warn_of_ignored_settings(draft: Draft, generation: Mapping[str, Any]) -> None:
+    for key, off in NOT_IN_TENSORFLOW.items():
+        if generation.get(key) not in (None, off):
+            draft.warnings.append(
+                f"The source states {key}={generation[key]}, which TensorFlow's generate ignored "
+                f"and PyTorch's obeys. Pass {key}={off} to generate as TensorFlow did."
+            )
 
 
 def _is_left_out(name: str, rules: Collection[Rule]) -> bool:

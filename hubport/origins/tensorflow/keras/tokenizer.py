@@ -1,12 +1,14 @@
 """Having transformers 5 give a Keras model the inputs that version 4 gave it."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from hubport.errors import SourceError
 from hubport.origins.conversion import Draft, json_bytes
+from hubport.origins.transformers_classes import Skeleton
 from hubport.origins.transformers_files import host_transformers
 from hubport.origins.transformers_tokenizer import (
     TOKENIZER_CONFIG,
@@ -15,18 +17,23 @@ from hubport.origins.transformers_tokenizer import (
     probe_texts,
 )
 from hubport.tokenization import albert
-from hubport.tokenization.files import Files
 from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.sentencepiece import normalizers_for, pipeline_for
 from hubport.tokenization.steps import Step, replace
+from hubport.tokenization.text import read_json
 from hubport.tokenization.tokenizer import Template
 from hubport.tokenization.vocabulary import Vocabulary
 
 _TYPES, _CASING = "token_type_ids", "do_lower_case"
+# The tokenizers that returned token types in version 4, and do not in 5.
+_RETURNED_TYPES = """
+    albert bertjapanese bertweet cpm ctrl flaubert funnel herbert phobert pretrained rembert
+    rocbert roformer splinter xlm xlnet
+"""
 _PREPROCESS_LIKE_ALBERT = ("AlbertTokenizer", "XLNetTokenizer")
 
 
-def keep_version_4_inputs(draft: Draft, folder: Path) -> None:
+def keep_version_4_inputs(draft: Draft, folder: Path, skeleton: Skeleton) -> None:
     """Mend the tokenizer files that the draft has adopted from `folder`."""
     if not probe_texts(draft):
         return
@@ -36,10 +43,10 @@ def keep_version_4_inputs(draft: Draft, folder: Path) -> None:
             named = load_named(transformers, draft, files)
     except SourceError:
         return  # adopting the files has refused them already
+    if _TYPES in skeleton.arguments and draft.settings.get("type_vocab_size", 2) > 1:
+        _keep_token_types(draft, named, folder)
     if not hasattr(named, "backend_tokenizer"):
         return  # it is the same Python code as before
-    if draft.settings.get("type_vocab_size", 0) > 1:
-        _keep_token_types(named, files)
     if "tokenizer.json" in files:
         return
     _doubt_casing(draft, named)
@@ -53,18 +60,22 @@ def keep_version_4_inputs(draft: Draft, folder: Path) -> None:
 def _doubt_casing(draft: Draft, named: Any) -> None:
     is_stated = _CASING in json.loads(draft.files[TOKENIZER_CONFIG])
     if not is_stated and getattr(named, _CASING, False):
-        draft.unproved.append(
-            f"that text is lower-cased ({_CASING}=true, the default of {type(named).__name__})"
-        )
+        default = f"the default of {type(named).__name__}"
+        draft.hint(_CASING, True, f"that text is lower-cased ({_CASING}=true, {default})")
 
 
-def _keep_token_types(named: Any, files: Files) -> None:
-    """Some classes, such as ALBERT's, no longer tell the model which text of a pair is which."""
-    config = json.loads(files[TOKENIZER_CONFIG])
-    is_settled = "model_input_names" in config or _TYPES in named.model_input_names
-    if not is_settled and any(named.backend_tokenizer.encode("a", "b").type_ids):
+def _keep_token_types(draft: Draft, named: Any, folder: Path) -> None:
+    """Many classes no longer return token types. XLM and GPT-2 add an embedding even for zeros."""
+    stated = read_json(path) if (path := folder / TOKENIZER_CONFIG).is_file() else {}
+    settings = draft.settings
+    name = (
+        stated.get("tokenizer_class") or settings.get("tokenizer_class") or settings["model_type"]
+    )
+    had_them = re.sub("tokenizer(fast)?$", "", name.lower()) in _RETURNED_TYPES.split()
+    if had_them and "model_input_names" not in stated and _TYPES not in named.model_input_names:
+        config = json.loads(draft.files[TOKENIZER_CONFIG])
         config["model_input_names"] = [*named.model_input_names, _TYPES]
-        files[TOKENIZER_CONFIG] = json_bytes(config)
+        draft.files[TOKENIZER_CONFIG] = json_bytes(config)
 
 
 def _stated_ids(files: Mapping[str, bytes]) -> dict[str, int]:

@@ -1,0 +1,38 @@
+"""What the reference is told about a source in transformers' own layout."""
+
+from pathlib import Path
+from typing import Any
+
+from hubport.origins.conversion import Draft
+from hubport.origins.transformers_classes import ModelClass
+from hubport.origins.transformers_files import GENERATION_CONFIG, PROCESSOR_FILES, companion
+from hubport.origins.transformers_tokenizer import probe_texts
+
+
+def reference_request(
+    draft: Draft, config: Path, chosen: ModelClass, absent: tuple[str, ...], tokenizer: Path | None
+) -> dict[str, Any]:
+    """The source's own files, and the class unless that is only a hint."""
+    files = {
+        "config": config,
+        "generation_config": companion(draft, GENERATION_CONFIG),
+        "processor": next(filter(None, (companion(draft, name) for name in PROCESSOR_FILES)), None),
+    }
+    for key, path in files.items():
+        if path and _is_from_the_user(draft, path):
+            draft.hint(key, path, f"that the {path.name} which --tokenizer names is this model's")
+    return {
+        **{key: None if key in draft.hints else path for key, path in files.items()},
+        "tokenizer": tokenizer,
+        "texts": probe_texts(draft),
+        "class": None if "architectures" in draft.hints else chosen.name,
+        "absent_modules": absent,
+    }
+
+
+def _is_from_the_user(draft: Draft, path: Path) -> bool:
+    companions = draft.companions
+    is_given = any(
+        path.is_relative_to(each if each.is_dir() else each.parent) for each in companions.given
+    )
+    return is_given and path.parent != companions.checkpoint.parent
