@@ -16,6 +16,7 @@ VIT = STACK | {"image_size": 16, "patch_size": 4, "num_channels": 3}
 GPT = VOCABULARY | SPECIAL_IDS | {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 48}
 XLM = VOCABULARY | {"emb_dim": 16, "n_layers": 2, "n_heads": 2, "max_position_embeddings": 48}
 T5 = VOCABULARY | {"d_model": 16, "d_kv": 4, "d_ff": 24, "num_layers": 2, "num_heads": 2}
+T5 |= {"decoder_start_token_id": 0}
 TWO_STACKS = {
     **VOCABULARY,
     **SPECIAL_IDS,
@@ -38,6 +39,7 @@ WAVEFORM = {
 STAGES = {"hidden_sizes": [8, 16], "depths": [1, 2]}
 TWO_TOWERS = {"text_config": BERT | SPECIAL_IDS, "vision_config": VIT, "projection_dim": 12}
 TEXT_DECODER = BERT | {"model_type": "bert", "is_decoder": True, "add_cross_attention": True}
+DECODING = {"decoder_start_token_id": 2, "pad_token_id": 1, "eos_token_id": 3}
 
 # By model type: the PyTorch name of the class, and its settings.
 FAMILIES = {
@@ -87,7 +89,7 @@ FAMILIES = {
     "electra": ("ElectraForPreTraining", BERT | {"embedding_size": 8}),
     "encoder-decoder": (
         "EncoderDecoderModel",
-        {"encoder": BERT | {"model_type": "bert"}, "decoder": TEXT_DECODER},
+        DECODING | {"encoder": BERT | {"model_type": "bert"}, "decoder": TEXT_DECODER},
     ),
     "esm": (
         "EsmForMaskedLM",
@@ -204,7 +206,7 @@ FAMILIES = {
     "tapas": ("TapasForSequenceClassification", BERT),
     "vision-encoder-decoder": (
         "VisionEncoderDecoderModel",
-        {"encoder": VIT | {"model_type": "vit"}, "decoder": TEXT_DECODER},
+        DECODING | {"encoder": VIT | {"model_type": "vit"}, "decoder": TEXT_DECODER},
     ),
     "vision-text-dual-encoder": (
         "VisionTextDualEncoderModel",
@@ -236,4 +238,51 @@ FAMILIES = {
         "XLNetLMHeadModel",
         VOCABULARY | {"d_model": 16, "n_layer": 2, "n_head": 2, "d_inner": 24},
     ),
+}
+
+
+def square(side):
+    return {"height": side, "width": side}
+
+
+def cropped(edge, side):
+    return {"size": {"shortest_edge": edge}, "crop_size": square(side)}
+
+
+CONVNEXT = ("ConvNextImageProcessor", {"size": {"shortest_edge": 32}})
+CLIP = ("CLIPImageProcessor", cropped(16, 16))
+RESIZED = ("ViTImageProcessor", {"size": square(16)})
+
+# By model type: the class of its image processor or feature extractor, and its settings.
+PROCESSORS = {
+    **dict.fromkeys(("convnext", "convnextv2", "regnet", "resnet"), CONVNEXT),
+    **dict.fromkeys(("clip", "groupvit"), CLIP),
+    **dict.fromkeys(("vit", "vit_mae", "vision-encoder-decoder"), RESIZED),
+    **dict.fromkeys(("swin", "swiftformer"), ("ViTImageProcessor", {"size": square(32)})),
+    "blip": ("BlipImageProcessor", {"size": square(16)}),
+    "cvt": ("ConvNextImageProcessor", {"size": {"shortest_edge": 64}}),
+    "data2vec-vision": ("BeitImageProcessor", {"size": square(19), "crop_size": square(16)}),
+    "deit": ("DeiTImageProcessor", {"size": square(19), "crop_size": square(16)}),
+    "hubert": ("Wav2Vec2FeatureExtractor", {"return_attention_mask": True}),
+    "layoutlmv3": ("LayoutLMv3ImageProcessor", {"size": square(32)}),
+    "mobilevit": ("MobileViTImageProcessor", cropped(72, 64)),
+    "sam": ("SamImageProcessor", {"size": {"longest_edge": 16}, "pad_size": square(16)}),
+    "segformer": ("SegformerImageProcessor", {"size": square(64)}),
+    "speech_to_text": ("Speech2TextFeatureExtractor", {"feature_size": 10, "num_mel_bins": 10}),
+    "vision-text-dual-encoder": RESIZED,
+    "wav2vec2": ("Wav2Vec2FeatureExtractor", {}),
+    "whisper": (
+        "WhisperFeatureExtractor",
+        {"feature_size": 10, "chunk_length": 1, "hop_length": 400},
+    ),
+}
+
+# By model type: how it generates, where that is not greedily.
+BEAMS = {"num_beams": 3, "max_length": 12}
+GENERATION = {
+    "bart": BEAMS | {"no_repeat_ngram_size": 2, "length_penalty": 2.0, "early_stopping": True},
+    "gpt2": {"do_sample": True, "top_k": 7, "repetition_penalty": 1.3, "max_length": 40},
+    "marian": {"num_beams": 4, "max_length": 46, "min_length": 30, "bad_words_ids": [[1]]},
+    "mt5": BEAMS,
+    "opt": BEAMS,
 }

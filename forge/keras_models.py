@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from forge.keras_configs import FAMILIES
+from forge.keras_configs import FAMILIES, GENERATION, PROCESSORS
 
 ROOT = Path(__file__).parent.parent
 # Sinusoids that Keras keeps as variables and that nothing ever trains.
@@ -61,7 +61,18 @@ def save_model(folder, family, class_name, settings, **saving):
         if variable.dtype.is_floating and not variable.name.endswith(CONSTANTS):
             values = random_values(variable.name, tuple(variable.shape), random)
             variable.assign(drawn.setdefault(variable.name, values))
+    if family in GENERATION and model.can_generate():
+        model.generation_config.update(**GENERATION[family], _from_model_config=False)
     model.save_pretrained(folder, **saving)
+    save_processor(folder, family)
+
+
+def save_processor(folder, family):
+    import transformers
+
+    if family in PROCESSORS:
+        class_name, settings = PROCESSORS[family]
+        getattr(transformers, class_name)(**settings).save_pretrained(folder)
 
 
 def record(folder):

@@ -45,6 +45,6 @@ def _batches(original: Recording, folder: Path) -> list[Batch]:
 
 
 def _checks(replayed: Recording, original: Recording) -> list[Check]:
-    ours, theirs = replayed.tables(), original.tables()
-    checks = (compare_output(name, ours[name], tables) for name, tables in theirs.items())
+    tables = replayed.tables().items()
+    checks = (compare_output(name, ours, original.outputs(name)) for name, ours in tables)
     return [check.model_copy(update={"name": f"TensorFlow {check.name}"}) for check in checks]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .keras_pretrained import lookup_tables
 from .recording import Batch, Output, Recording
 from .serve import RefusedError, Request, serve
 from .tensorflow_setup import import_tensorflow
@@ -20,6 +21,7 @@ class Export:
         import transformers
 
         folder, self.scratch = Path(request["folder"]), Path(request["scratch"])
+        self.folder = folder
         [name] = json.loads((folder / "config.json").read_bytes())["architectures"]
         self.model_class: Any = getattr(transformers, f"TF{name}", None)
         if self.model_class is None:
@@ -39,28 +41,40 @@ class Export:
             model = self._checked(
                 *self.model_class.from_pretrained(str(self.scratch), output_loading_info=True)
             )
+            self._check_tables(model)
             batches = [self._repeat(model, batch) for batch in batches]
         return Recording(self.model_class.__name__, [], batches)
 
     def round_weights(self, dtype: str) -> None:
         """They were stored rounded."""
 
-    def _from_safetensors(self, folder: Path) -> Any:
-        """What `from_pretrained` would do, if it could read today's safetensors."""
+    def _weights(self) -> dict[str, Any]:
         from safetensors.numpy import load_file
-        from transformers.modeling_tf_pytorch_utils import load_pytorch_state_dict_in_tf2_model
 
-        weights = {
-            name: array.astype(np.float32)
-            for path in folder.glob("model*.safetensors")
+        return {
+            name: array.astype(np.float32, copy=False)
+            for path in self.folder.glob("model*.safetensors")
             for name, array in load_file(path).items()
             if array.dtype.kind not in "iub"  # PyTorch's counters and indices are no weights
         }
+
+    def _check_tables(self, model: Any) -> None:
+        """The batches look up few rows. Parity has compared all of them in the safetensors."""
+        weights = self._weights().values()
+        for name, table in lookup_tables(model):
+            twins = [each for each in weights if each.shape == table.shape]
+            if twins and not any(np.array_equal(table, twin) for twin in twins):
+                raise RefusedError(f"--also tf: {name} does not load back as it was written")
+
+    def _from_safetensors(self, folder: Path) -> Any:
+        """What `from_pretrained` would do, if it could read today's safetensors."""
+        from transformers.modeling_tf_pytorch_utils import load_pytorch_state_dict_in_tf2_model
+
         model = self.model_class(self.model_class.config_class.from_pretrained(str(folder)))
         model.build_in_name_scope()
         return load_pytorch_state_dict_in_tf2_model(
             model,
-            weights,
+            self._weights(),
             allow_missing_keys=True,
             output_loading_info=True,
             tf_to_pt_weight_rename=getattr(model, "tf_to_pt_weight_rename", None),

@@ -65,7 +65,11 @@ class KerasPretrained(Pretrained):
         return lookup_tables(self.model)
 
     def _tensors(self, inputs: Inputs) -> Inputs:
-        return {name: self.tf.constant(array) for name, array in inputs.items()}
+        """Ids are int32, as a tokenizer gives them to TensorFlow. `generate` takes no others."""
+        return {
+            name: self.tf.constant(array, "int32" if array.dtype.kind == "i" else None)
+            for name, array in inputs.items()
+        }
 
     def _call(self, inputs: Inputs, options: Settings) -> Any:
         try:

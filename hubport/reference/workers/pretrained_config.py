@@ -15,8 +15,8 @@ _BOOKKEEPING = re.compile(r"_.*|.*name_or_path|.*_file|(torch_)?dtype|transforme
 _HAS_PATH = re.compile(r'"(~|\.\.?)?/|"[A-Za-z]:\\')
 _LABELS = ("id2label", "label2id")
 _TOKEN_IDS = ("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id")
-# Version 5 keeps these under other names, and the outputs show whether it read them.
-_RENAMED = ("rope_theta", "rope_scaling", "text_config_dict", "vision_config_dict", "num_labels")
+# Version 5 renames these or works them out, and the outputs show whether it did so rightly.
+_DERIVED = ("rope_theta", "rope_scaling", "head_dim", "text_config_dict", "vision_config_dict")
 # Their classes have an output layer of their own, or none, whatever `tie_word_embeddings` says.
 _TIED_BY_WEIGHTS = ("gptj", "mistral", "mt5", "t5", "xglm")
 
@@ -44,14 +44,15 @@ def stated_config(transformers: Any, config: Any, stated: Mapping[str, Any], nam
     generation_keys = _generation_defaults(transformers).keys() - set(_TOKEN_IDS)
 
     def values(loaded: Mapping[str, Any], keys: Mapping[str, Any]) -> Settings:
-        ignored = {*generation_keys, *_RENAMED, "architectures"}
+        ignored = {*generation_keys, *_DERIVED, "architectures"}
         if loaded.get("model_type") in _TIED_BY_WEIGHTS:
             ignored.add("tie_word_embeddings")
         kept = {}
         for key in (key for key in keys if key in loaded and key not in ignored):
             value = loaded[key]
             if isinstance(value, dict) and "model_type" in value and isinstance(keys[key], dict):
-                kept[key] = values(value, keys[key])
+                # A part's type is its class's to say, and version 5 has named some that had none.
+                kept[key] = values(value, {k: v for k, v in keys[key].items() if k != "model_type"})
             elif key in _LABELS or _is_public(key, value):
                 kept[key] = value
         return kept
