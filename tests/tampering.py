@@ -22,8 +22,11 @@ def editing_json(path):
 
 
 def run_snippet(card, folder):
-    """Run the card's Python example in `folder`, and return what it printed."""
-    [snippet] = re.findall(r"```python\n(.*?)```", card, re.DOTALL)
+    """Run the card's first Python example in `folder`, and return what it printed."""
     with chdir(folder), redirect_stdout(StringIO()) as printed:
-        exec(snippet, {})
+        exec(snippets(card)[0], {})
     return printed.getvalue()
+
+
+def snippets(card):
+    return re.findall(r"```python\n(.*?)```", card, re.DOTALL)

@@ -12,6 +12,7 @@ from hubport.mapping.plan import Plan, make_plan
 from hubport.mapping.rules import Rules
 from hubport.mapping.settings import Settings
 from hubport.origins.companions import Companions
+from hubport.origins.fine_tuning import alias_remedies, warnings_for
 from hubport.origins.mirrors import mirrored
 from hubport.origins.text_files import Text, TextFiles
 from hubport.parity.target import Target
@@ -78,7 +79,7 @@ class Draft:
     hints: dict[str, Hint] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     fine_tuning: dict[str, Any] = field(default_factory=dict)
-    """See `Target.fine_tuning`."""
+    """The remedies that training needs, by the keys in `origins/fine_tuning.py`."""
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     texts: TextFiles = field(default_factory=TextFiles)
@@ -125,11 +126,13 @@ class Draft:
         if reference:
             hints = {key: hint.value for key, hint in self.hints.items()}
             reference = replace(reference, request={**reference.request, "hints": hints})
+        remedies = alias_remedies(target) | self.fine_tuning
+        self.warnings += warnings_for(remedies, target)
         target = replace(
             target,
             dtype=self.recipe.dtype,
             overridden=tuple(self.recipe.set),
-            fine_tuning=self.fine_tuning,
+            fine_tuning=remedies,
         )
         return Conversion(
             self.companions.checkpoint,

@@ -1,15 +1,240 @@
 """The loss of `model(**batch, labels=…)` against the original's cross-entropy."""
 
-from hubport.parity.converted import ConvertedModel
+import inspect
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from hubport.formats.tensor import Array
 from hubport.parity.findings import Findings
+from hubport.parity.objectives import BY_AUTO_CLASS, Objectives
+from hubport.parity.outputs import RELATIVE_TOLERANCE, UNSTABLE_REACH
+from hubport.parity.report import Check
+from hubport.parity.rounding import nudged, widened
 from hubport.parity.target import Target
-from hubport.reference.workers.recording import Recording
+from hubport.reference.workers import devices
+from hubport.reference.workers.losses import IGNORED, Loss, cross_entropy
+from hubport.reference.workers.recording import Recording, as_array
+
+if TYPE_CHECKING:  # a bundle's recording comes through here too, and needs no transformers
+    from hubport.parity.converted import ConvertedModel
+
+NUDGED_RUNS = 3
+CAUSE_SHOWN = 120
+OBJECTIVE_KEYS = frozenset({"problem_type", "ctc_loss_reduction"})
+"""A user who sets one of these asks for another loss than the original's."""
 
 
 def with_losses(recording: Recording, target: Target) -> Recording:
-    """Add the losses that follow from the recorded logits, before the evidence thins those."""
+    """Add the loss that follows from the recorded logits, before the evidence thins those."""
+    derive = BY_AUTO_CLASS.get(target.auto_class)
+    if recording.losses or derive is None or OBJECTIVE_KEYS.intersection(target.overridden):
+        return recording
+    for number, batch in enumerate(recording.batches):
+        loss = derive(Objectives(number, batch, recording.config))
+        if loss and math.isfinite(loss.value):
+            return replace(recording, losses=[loss])
     return recording
 
 
-def compare_loss(model: ConvertedModel, recording: Recording) -> Findings:
-    return Findings()
+def compare_loss(model: "ConvertedModel", recording: Recording) -> Findings:
+    findings = Findings()
+    for loss in recording.losses:
+        findings += LossComparison(model, recording, loss).findings()
+    return findings
+
+
+def is_originals_class(module: Any, recording: Recording) -> bool:
+    """Whether the source is in transformers' own layout, so that nobody chose its class."""
+    return f"{type(module).__name__} of transformers" in recording.reference
+
+
+def cause_of(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:CAUSE_SHOWN]
+
+
+def as_tensors(arrays: Mapping[str, Array], module: Any) -> dict[str, torch.Tensor]:
+    """Copies, because FSMT writes to its inputs."""
+    return {
+        name: devices.tensor(a.astype(np.float32 if a.dtype.kind == "f" else a.dtype), module)
+        for name, a in arrays.items()
+    }
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A way to get the right loss out of a class that does not give it."""
+
+    fault: str
+    advice: str
+    compute: Callable[[], float]
+
+
+class LossComparison:
+    def __init__(self, model: "ConvertedModel", recording: Recording, loss: Loss) -> None:
+        self._model, self._module, self._loss = model, model.module, loss
+        self._name = type(model.module).__name__
+        self._is_class_given = is_originals_class(model.module, recording)
+        self._is_teacher_forced = model.target.auto_class not in BY_AUTO_CLASS
+        self._batch = recording.batches[loss.batch]
+        self._inputs = {
+            name: array[loss.rows]
+            for name, array in model.inputs_of(self._batch, recording).items()
+            if not (self._is_teacher_forced and name.startswith("decoder_"))
+        }
+        # An error in the logits moves a loss by at most twice as much.
+        self._tolerance = 2 * RELATIVE_TOLERANCE * max(loss.scale, abs(loss.value))
+
+    def findings(self) -> Findings:
+        if not self._is_class_given:
+            return self._judge(self._as_it_is())
+        if self._loss.labels.keys() - inspect.signature(self._module.forward).parameters:
+            return Findings()  # such as a distilled DeiT, which is only for inference
+        try:
+            value = self._as_it_is()
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            warning = (
+                f"{self._name} gives no loss for the usual labels ({cause_of(error)}). "
+                "To fine-tune it, compute the loss from its logits."
+            )
+            return Findings(warnings=[warning])
+        return self._judge(value)
+
+    def _judge(self, value: float) -> Findings:
+        if self._agrees(value):
+            return self._found(value)
+        measured = f"a loss of {value:.6g} where the original's is {self._loss.value:.6g}"
+        for remedy in self._remedies():
+            if self._agrees(remedied := remedy.compute(), remedy.compute):
+                findings = self._found(remedied, f"with a remedy, as the class {remedy.fault}")
+                findings.warnings.append(
+                    f"With labels=, {self._name} gives {measured}, because it {remedy.fault}. "
+                    f"{remedy.advice}"
+                )
+                return findings
+        if self._agrees(value, self._as_it_is):
+            return self._found(value)
+        if self._is_class_given and not self._is_teacher_forced:
+            # The logits are proved, and the config is the source's: only the formula is left.
+            warning = (
+                f"With labels=, {self._name} gives {measured}, because the class has its own "
+                "definition of the loss or of the labels. Read that before fine-tuning."
+            )
+            return Findings(warnings=[warning])
+        return Findings([Check(name="loss", passed=False, detail=f"labels= gives {measured}")])
+
+    def _agrees(self, value: float, again: Callable[[], float] | None = None) -> bool:
+        """With `again`, a loss may be further off where float32's rounding alone moves it."""
+        error = abs(value - self._loss.value)
+        if error <= self._tolerance or again is None or not math.isfinite(error):
+            return error <= self._tolerance
+        return any(error <= UNSTABLE_REACH * abs(other - value) for other in self._rounded(again))
+
+    def _rounded(self, compute: Callable[[], float]) -> Iterator[float]:
+        """The same loss, with other rounding."""
+        ways: list[Callable[[], AbstractContextManager[None]]] = [
+            partial(nudged, self._module, seed) for seed in range(NUDGED_RUNS)
+        ]
+        takes_ids = all(array.dtype.kind != "f" for array in self._inputs.values())
+        if takes_ids and not self._model.is_offloaded:
+            ways.append(partial(widened, self._module))
+        for way in ways:
+            with way():
+                value = compute()
+            yield value
+
+    def _found(self, value: float, how: str = "") -> Findings:
+        error, detail = abs(value - self._loss.value), f"{value:.6g} {how}".strip()
+        if error > self._tolerance:
+            detail += f" for the original's {self._loss.value:.6g}, and unstable in float32"
+            check = Check(name="loss", passed=True, detail=detail)
+        else:
+            check = Check(
+                name="loss", passed=True, detail=detail, error=error, tolerance=self._tolerance
+            )
+        labels = sum(int((each != IGNORED).sum()) for each in self._loss.labels.values())
+        return Findings([check], coverage=Counter(labels=labels))
+
+    def _remedies(self) -> Iterator[Remedy]:
+        """Each mends only what no folder could, so that none can hide a fault of the folder."""
+        if self._has_unbarred_outputs():
+            yield Remedy(
+                "has no bias to bar the outputs that the original lacks",
+                f"Leave the logits from {self._original_width} up out of the loss.",
+                self._with_outputs_barred,
+            )
+        if self._is_teacher_forced and self._start is not None:
+            yield Remedy(
+                "does not make its decoder's input from the labels as the original does",
+                "Pass decoder_input_ids: the decoder_start_token_id, then all labels but the last.",
+                self._with_decoder_inputs,
+            )
+        if self._is_teacher_forced and self._is_class_given:
+            yield Remedy(
+                "has another loss than the cross-entropy of its logits",
+                "Compute that yourself, as with the Trainer's compute_loss_func.",
+                self._from_logits,
+            )
+
+    def _as_it_is(self) -> float:
+        return float(self._forward().loss)
+
+    def _with_outputs_barred(self) -> float:
+        def bar(_: object, __: object, logits: torch.Tensor) -> None:
+            logits[..., self._original_width :] = -math.inf
+
+        with self._module.get_output_embeddings().register_forward_hook(bar):
+            return self._as_it_is()
+
+    def _with_decoder_inputs(self) -> float:
+        labels = self._loss.labels["labels"]
+        shifted = np.column_stack([np.full(len(labels), self._start), labels[:, :-1]])
+        shifted[labels == IGNORED] = self._module.config.pad_token_id
+        return float(self._forward(decoder_input_ids=shifted).loss)
+
+    def _from_logits(self) -> float:
+        labels, logits = self._loss.labels["labels"], as_array(self._forward().logits)
+        return cross_entropy(logits[labels != IGNORED], labels[labels != IGNORED])
+
+    def _forward(self, **more: Array) -> Any:
+        arrays = {**self._inputs, **self._loss.labels, **more}
+        tensors = as_tensors(arrays, self._module)
+        with torch.no_grad(), _keeping_problem_type(self._module.config):
+            return self._module(**tensors, return_dict=True)
+
+    def _has_unbarred_outputs(self) -> bool:
+        projection = self._module.get_output_embeddings()
+        return (
+            isinstance(projection, torch.nn.Linear)
+            and projection.bias is None
+            and not hasattr(self._module, "final_logits_bias")
+            and "logits" in self._batch.outputs
+            and projection.out_features > self._original_width
+        )
+
+    @property
+    def _original_width(self) -> int:
+        return self._batch.outputs["logits"].shape[-1]
+
+    @property
+    def _start(self) -> int | None:
+        return getattr(self._module.config, "decoder_start_token_id", None)
+
+
+@contextmanager
+def _keeping_problem_type(config: Any) -> Iterator[None]:
+    """A classifier without one infers it from the first labels, and writes it to its config."""
+    before = config.problem_type
+    try:
+        yield
+    finally:
+        config.problem_type = before

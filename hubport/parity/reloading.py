@@ -1,9 +1,159 @@
 """The model after `save_pretrained` and a reload, as every user who fine-tunes it will have it."""
 
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+import transformers
+
+from hubport.formats.tensor import Array
+from hubport.parity import memory
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.findings import Findings
+from hubport.parity.loss import as_tensors, cause_of, is_originals_class
+from hubport.parity.outputs import RELATIVE_TOLERANCE
+from hubport.parity.report import Check
+from hubport.parity.saved_processors import AS_DATA, changed_settings, processor_changes
 from hubport.reference.workers.recording import Recording
+from hubport.scratch import scratch_folder
+
+CHANGES_SHOWN = 3
+FEWEST_TOKENS = 12
+SPARE_DISK = 10**8
+
+
+@dataclass
+class Reloaded:
+    changes: list[str]
+    drift: float
+    """How far the outputs moved, relative to their scale."""
 
 
 def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
-    return Findings()
+    if not is_originals_class(model.module, recording):
+        return _compare(model, recording)
+    try:
+        if (findings := _compare(model, recording)).passed:
+            return findings
+        fault = findings.checks[0].detail
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        fault = cause_of(error)
+    # The class, the config and the weights are the source's own, so the source does the same.
+    warning = (
+        f"transformers does not give this model back as it was after save_pretrained ({fault}). "
+        "Check a fine-tuned copy after reloading it."
+    )
+    return Findings(warnings=[warning])
+
+
+def _compare(model: ConvertedModel, recording: Recording) -> Findings:
+    with scratch_folder("hubport-saved-") as folder:
+        model.module.config.save_pretrained(folder)  # AutoTokenizer reads it
+        if changes := list(processor_changes(model, recording, folder)):
+            return _found(changes)
+        if lack := _lack_of_room(model, folder):
+            warning = (
+                f"Saving and reloading the weights was not checked, because {lack}. "
+                "Convert on a machine with more to check it."
+            )
+            return Findings(warnings=[warning])
+        return _compare_weights(model, recording, folder)
+
+
+def _found(changes: list[str], how: str = "") -> Findings:
+    detail = f"changed: {'; '.join(changes[:CHANGES_SHOWN])}" if changes else f"unchanged {how}"
+    return Findings([Check(name="save and reload", passed=not changes, detail=detail.strip())])
+
+
+def _lack_of_room(model: ConvertedModel, folder: Path) -> str | None:
+    parameters = model.module.num_parameters()
+    needed = memory.needed_for(2 * parameters)  # the copy, and its file if that is in memory too
+    if model.is_offloaded or needed > memory.available():
+        return f"it takes about {needed / 1e9:.1f} GB of free memory"
+    needed = torch.float32.itemsize * parameters + SPARE_DISK
+    if needed > shutil.disk_usage(folder).free:
+        return f"it takes about {needed / 1e9:.1f} GB of free disk space for temporary files"
+    return None
+
+
+def _compare_weights(model: ConvertedModel, recording: Recording, folder: Path) -> Findings:
+    module = model.module
+    inputs = _one_short_row(model.inputs_of(recording.batches[0], recording))
+    as_it_is = _reload(model, inputs, folder)
+    unsaved = sorted(module._keys_to_ignore_on_save or ())
+    if not (as_it_is.changes and unsaved):
+        return _found(as_it_is.changes)
+    with mock.patch.object(module, "_keys_to_ignore_on_save", set()):
+        remedied = _reload(model, inputs, folder)
+    findings = _found(remedied.changes, "with a remedy, as the class leaves out tensors")
+    findings.warnings.append(
+        f"After save_pretrained and a reload, the outputs of {type(module).__name__} are off by "
+        f"{as_it_is.drift:.2g} of their scale, because it does not save {' and '.join(unsaved)}. "
+        "Set model._keys_to_ignore_on_save = set() after loading."
+    )
+    return findings
+
+
+def _reload(model: ConvertedModel, inputs: Mapping[str, Array], folder: Path) -> Reloaded:
+    before = model.module
+    before.save_pretrained(folder)
+    after = getattr(transformers, model.target.auto_class).from_pretrained(
+        folder, use_safetensors=True, **AS_DATA
+    )
+    after.to(before.device)
+    drift = max(map(_distance, _outputs(before, inputs), _outputs(after, inputs)))
+    changes = [
+        *_changed_tensors(before.state_dict(), after.state_dict()),
+        *changed_settings("config", before.config, after.config),
+    ]
+    if before.can_generate():
+        configs = before.generation_config, after.generation_config
+        changes += changed_settings("generation config", *configs)
+    if not drift <= RELATIVE_TOLERANCE:
+        changes.append(f"the outputs, by {drift:.1e} of their scale")
+    return Reloaded(changes, drift)
+
+
+def _changed_tensors(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
+    """A table that the class computes anew may differ in its last digits."""
+    yield from sorted(before.keys() ^ after.keys())
+    compared = set()
+    for name in (name for name in before if name in after):
+        ours, theirs = before[name], after[name]
+        if (storages := (ours.data_ptr(), theirs.data_ptr())) in compared:  # tied on both sides
+            continue
+        compared.add(storages)
+        if not (torch.equal(ours, theirs) or _distance(ours, theirs) <= RELATIVE_TOLERANCE):
+            yield name
+
+
+def _distance(before: torch.Tensor, after: torch.Tensor) -> float:
+    """Relative to the size of each value, or to that of most: a barred logit sets no scale."""
+    if before.shape != after.shape:
+        return float("inf")
+    before, after = before.float().nan_to_num(), after.float().nan_to_num()
+    scale = before.abs().clamp(min=max(1.0, float(before.abs().median())))
+    return float(((before - after).abs() / scale).max())
+
+
+def _outputs(module: Any, inputs: Mapping[str, Array]) -> list[torch.Tensor]:
+    with torch.no_grad():
+        results = module(**as_tensors(inputs, module), return_dict=True)
+    return [value for value in results.values() if torch.is_tensor(value)]
+
+
+def _one_short_row(inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """Both models get the same, so a text may lose its padding, which saves most of the time."""
+    mask = inputs.get("attention_mask")
+    if mask is None or mask.ndim != 2 or any(a.shape != mask.shape for a in inputs.values()):
+        return {name: array[:1] for name, array in inputs.items()}
+    row = mask.sum(axis=1).argmin()
+    length = max(FEWEST_TOKENS, np.flatnonzero(mask[row]).max(initial=0) + 1)
+    return {name: array[[row], :length] for name, array in inputs.items()}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import nn
@@ -42,7 +43,7 @@ def widened(model: Any) -> Iterator[None]:
     ]
     layers = list(_layers(model))
     apart = {id(tensor) for module in (*users, *layers) for tensor in _floats(module)}
-    with ExitStack() as stack:
+    with _float32_limits(), ExitStack() as stack:
         stack.enter_context(_wide(t for t in _floats(model) if id(t) not in apart))
         for module in users:
             if isinstance(module, nn.Linear):
@@ -51,6 +52,22 @@ def widened(model: Any) -> Iterator[None]:
         for layer in layers:
             running = stack.enter_context(ExitStack())
             _widen_while_running(layer, running, stack)
+        yield
+
+
+@contextmanager
+def _float32_limits() -> Iterator[None]:
+    """Have `torch.finfo` answer for float64 as for float32, so that constants stay the same.
+
+    Classes mask with the lowest number of their weights' dtype. Some, such as FSMT, put that into
+    a float32 tensor, where float64's lowest number overflows.
+    """
+    finfo = torch.finfo
+
+    def narrowed(dtype: torch.dtype = torch.float32) -> torch.finfo:
+        return finfo(torch.float32 if dtype == torch.float64 else dtype)
+
+    with mock.patch.object(torch, "finfo", narrowed):
         yield
 
 

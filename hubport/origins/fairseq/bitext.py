@@ -11,6 +11,7 @@ from hubport.origins.fairseq.checkpoint import Checkpoint
 from hubport.origins.fairseq.directions import Direction
 from hubport.origins.fairseq.stack import shares_all
 from hubport.origins.fairseq.vocabulary import Vocabulary, read_vocabulary
+from hubport.origins.fine_tuning import TARGET_TOKENIZER
 from hubport.parity.target import TARGET_FOLDER
 from hubport.tokenization.dictionary import Dictionary
 from hubport.tokenization.text import are_alike
@@ -32,6 +33,8 @@ class Bitext:
     is_joint: bool
     """Whether an id means the same on both sides."""
     has_target_tokenizer: bool = False
+    starts_with_last_label: bool = True
+    """Whether the decoder starts with the symbol that closes a target text."""
 
 
 def plan_bitext(
@@ -78,13 +81,13 @@ def _with_tokenizers(
     draft.notes.extend(encoder.notes)
     if not is_one:
         draft.files.update({f"{TARGET_FOLDER}/{n}": file for n, file in decoder.files.items()})
-        draft.notes.append(
-            "The tokenizer encodes source text and decodes what the model generates. To encode "
-            f'target text, load the one in subfolder="{TARGET_FOLDER}": text_target= would give '
-            "the source's ids."
-        )
+        draft.fine_tuning[TARGET_TOKENIZER] = TARGET_FOLDER
         draft.notes.extend(f"Target: {note}" for note in decoder.notes if note not in encoder.notes)
-    return Bitext(reads, writes, is_joint, has_target_tokenizer=not is_one)
+    return Bitext(reads, writes, is_joint, not is_one, _starts_with_last_label(direction))
+
+
+def _starts_with_last_label(direction: Direction) -> bool:
+    return direction.target.after[-1:] == (direction.start,)
 
 
 def _find_dictionaries(

@@ -55,16 +55,14 @@ def choose_layout(encoder: Stack, decoder: Stack, draft: Draft) -> Layout:
     if encoder.has("layernorm_embedding"):
         return MBART if encoder.is_pre_norm else BART
     is_sinusoidal = encoder.positions == decoder.positions == "sinusoidal"
-    if encoder.is_pre_norm and is_sinusoidal:
+    # M2M100 has no bias to bar the ids with which the smaller of two vocabularies is padded.
+    # They would take part in every softmax, and so change the loss and the scores of beams.
+    if encoder.is_pre_norm and is_sinusoidal and encoder.rows == decoder.rows:
         return M2M100
     if encoder.is_pre_norm:
         # transformers 4 silently gives both sides of a Blenderbot one embedding.
         return BLENDERBOT if shares_all(decoder.checkpoint) else BIGBIRD_PEGASUS
-    # FSMT keeps its positions when it is saved again, but transformers 4 ties its output.
-    if is_sinusoidal and ties_output(decoder.checkpoint):
-        return FSMT
-    draft.notes.append(
-        "Marian's save_pretrained leaves out the position tables, and loading then puts other ones "
-        "in their place. Before saving, set model._keys_to_ignore_on_save = []."
-    )
-    return MARIAN
+    # Only these two are post-norm without a norm on the embeddings, and each needs a remedy to be
+    # fine-tuned. Marian's is needed for any save, so FSMT is the first choice. But it has only
+    # sinusoids, and transformers 4 always ties its output.
+    return FSMT if is_sinusoidal and ties_output(decoder.checkpoint) else MARIAN

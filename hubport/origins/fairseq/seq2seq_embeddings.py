@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from hubport.mapping.operations import append_constant, constant, reshape
 from hubport.mapping.rules import Rule, Rules, drop, duplicate, fill, move
+from hubport.origins import fine_tuning
 from hubport.origins.conversion import Draft
 from hubport.origins.fairseq import layers
 from hubport.origins.fairseq.bitext import Bitext
 from hubport.origins.fairseq.checkpoint import Checkpoint
-from hubport.origins.fairseq.seq2seq_classes import FSMT, MARIAN, Layout
+from hubport.origins.fairseq.seq2seq_classes import FSMT, MARIAN, MBART, Layout
 from hubport.origins.fairseq.stack import shares_all, ties_output
 from hubport.origins.fairseq.vocabulary import ALIAS_BIAS, Vocabulary
 
@@ -60,7 +61,23 @@ class Embeddings:
                 repeats,
                 drop(OUTPUT, because="output layer, unused by the head"),
             ]
+        self._record_remedies(draft)
         return [self._tables(), self._output(), repeats]
+
+    def _record_remedies(self, draft: Draft) -> None:
+        remedies, rows = draft.fine_tuning, self.text.target.rows
+        # From labels, FSMT makes no decoder input, and MBart one that starts with the last label.
+        if self.layout is FSMT or (self.layout is MBART and not self.text.starts_with_last_label):
+            remedies[fine_tuning.DECODER_INPUTS] = True
+        if self.layout is MARIAN:
+            remedies[fine_tuning.SAVE_POSITIONS] = True
+        if self.unbarred:
+            remedies[fine_tuning.BAR_OUTPUTS_FROM] = rows
+        elif self.outputs > rows:
+            draft.notes.append(
+                f"A bias of {ALIAS_BIAS:.0f} bars the outputs from {rows} up, which the original "
+                "lacks. Label smoothing would count them, so train without it or cut them off."
+            )
 
     def _record(self, draft: Draft) -> None:
         settings = draft.settings

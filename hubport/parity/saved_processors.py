@@ -1,0 +1,82 @@
+"""What `save_pretrained` and a reload change in a folder's tokenizers and processors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from hubport.parity.converted import ConvertedModel
+from hubport.parity.target import TARGET_FOLDER
+from hubport.reference.workers.recording import Probe, Recording
+
+AS_DATA = {"trust_remote_code": False, "local_files_only": True}
+TOKENIZER_SETTINGS = (
+    *("model_max_length", "model_input_names", "padding_side", "truncation_side"),
+    "special_tokens_map",
+)
+_BOOKKEEPING = frozenset(
+    {"_name_or_path", "_commit_hash", "_from_model_config", "transformers_version"}
+    | {"processor_class", "_processor_class"}
+)
+
+
+def processor_changes(model: ConvertedModel, recording: Recording, folder: Path) -> Iterator[str]:
+    """Save to `folder` whatever the earlier stages used to prepare inputs, and load it again."""
+    if recording.probes:
+        yield from _tokenizer_changes("tokenizer", model.tokenizer, recording.probes, folder)
+    if recording.target_probes:
+        tokenizer, probes = model.load_target_tokenizer()[0], recording.target_probes
+        yield from _tokenizer_changes("target tokenizer", tokenizer, probes, folder / TARGET_FOLDER)
+    if recording.images:
+        pair = _before_and_after(transformers.AutoImageProcessor, model.folder, folder)
+        yield from changed_settings("image processor", *pair)
+    if recording.speech and recording.speech.spellings:
+        pair = _before_and_after(transformers.AutoProcessor, model.folder, folder)
+        yield from changed_settings("feature extractor", *(p.feature_extractor for p in pair))
+        paths = [spelling.path for spelling in recording.speech.spellings]
+        if pair[0].batch_decode(paths) != pair[1].batch_decode(paths):
+            yield "the tokenizer's decoding"
+    elif recording.speech:
+        pair = _before_and_after(transformers.AutoFeatureExtractor, model.folder, folder)
+        yield from changed_settings("feature extractor", *pair)
+
+
+def changed_settings(name: str, before: Any, after: Any) -> list[str]:
+    return [f"the {name}'s {key}" for key in _changed_keys(before.to_dict(), after.to_dict())]
+
+
+def _changed_keys(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> Iterator[str]:
+    for key in sorted({*before, *after} - _BOOKKEEPING, key=str):
+        ours, theirs = before.get(key), after.get(key)
+        if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
+            yield from (f"{key}.{inner}" for inner in _changed_keys(ours, theirs))
+        elif _listed(ours) != _listed(theirs):
+            yield str(key)
+
+
+def _listed(value: Any) -> Any:
+    """JSON has no tuples."""
+    return [*map(_listed, value)] if isinstance(value, list | tuple) else value
+
+
+def _before_and_after(loader: Any, source: Path, folder: Path) -> tuple[Any, Any]:
+    before = loader.from_pretrained(source, **AS_DATA)
+    before.save_pretrained(folder)
+    return before, loader.from_pretrained(folder, **AS_DATA)
+
+
+def _tokenizer_changes(name: str, before: Any, probes: Sequence[Probe], folder: Path) -> list[str]:
+    before.save_pretrained(folder)
+    after = transformers.AutoTokenizer.from_pretrained(folder, **AS_DATA)
+    behaviours = (_behaviour(tokenizer, probes) for tokenizer in (before, after))
+    return [f"the {name}'s {key}" for key in _changed_keys(*behaviours)]
+
+
+def _behaviour(tokenizer: Any, probes: Sequence[Probe]) -> dict[str, Any]:
+    encoded = [dict(tokenizer(*probe.text, verbose=False)) for probe in probes]
+    return {
+        "ids": encoded,
+        "decoding": [tokenizer.decode(each["input_ids"]) for each in encoded],
+        **{key: getattr(tokenizer, key) for key in TOKENIZER_SETTINGS},
+    }
