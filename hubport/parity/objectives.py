@@ -136,7 +136,8 @@ class Objectives:
     def _by_position(self, output: Output, labels: Array, shift: int) -> Loss | None:
         """Only the labels that a recorded position predicts count, `shift` places after it."""
         _, length, width = output.shape
-        row_of, place = np.divmod(output.rows, length)
+        positions, recorded = np.unique(output.rows, return_index=True)  # some may stand twice
+        row_of, place = np.divmod(positions, length)
         place = place + shift
         counts = np.pad(labels, ((0, 0), (0, shift)), constant_values=IGNORED)[row_of, place] >= 0
         if not counts.any():
@@ -144,7 +145,7 @@ class Objectives:
         rows, sizes = np.unique(row_of[counts], return_counts=True)
         rows = rows[np.argsort(-sizes, kind="stable")[: ROWS if length * width < LARGE_ROW else 1]]
         counts &= np.isin(row_of, rows)
-        where, logits = (row_of[counts], place[counts]), output.values[counts]
+        where, logits = (row_of[counts], place[counts]), output.values[recorded[counts]]
         kept = np.full_like(labels, IGNORED, dtype=np.int64)
         kept[where] = labels[where]
         return self._loss(rows, {"labels": kept[rows]}, cross_entropy(logits, kept[where]), logits)
