@@ -47,9 +47,10 @@ def _warnings(remedies: Mapping[str, Any], target: Target) -> Iterator[str]:
         )
     if remedies.get(DECODER_INPUTS):
         yield (
-            "labels= alone gives a wrong loss, also through DataCollatorForSeq2Seq: the class does "
-            "not feed its decoder as the original was trained. To fine-tune, pass "
-            "decoder_input_ids too: the decoder_start_token_id, then all labels but the last."
+            "labels= alone gives a wrong loss or an error: the class does not feed its decoder as "
+            "the original was trained, and DataCollatorForSeq2Seq does not mend that. To "
+            "fine-tune, pass decoder_input_ids too: the decoder_start_token_id, then all labels "
+            "but the last."
         )
     if subfolder := remedies.get(TARGET_TOKENIZER):
         yield (

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -93,44 +93,39 @@ class LossComparison:
         self._tolerance = 2 * RELATIVE_TOLERANCE * max(loss.scale, abs(loss.value))
 
     def findings(self) -> Findings:
-        if not self._is_class_given:
-            return self._judge(self._as_it_is())
-        if self._loss.labels.keys() - inspect.signature(self._module.forward).parameters:
+        accepted = inspect.signature(self._module.forward).parameters
+        if self._is_class_given and self._loss.labels.keys() - accepted:
             return Findings()  # such as a distilled DeiT, which is only for inference
-        try:
-            value = self._as_it_is()
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            warning = (
-                f"{self._name} gives no loss for the usual labels ({cause_of(error)}). "
-                "To fine-tune it, compute the loss from its logits."
-            )
-            return Findings(warnings=[warning])
-        return self._judge(value)
-
-    def _judge(self, value: float) -> Findings:
+        value, outcome = self._attempt(self._as_it_is)
         if self._agrees(value):
             return self._found(value)
-        measured = f"a loss of {value:.6g} where the original's is {self._loss.value:.6g}"
+        measured = f"With labels=, {self._name} {outcome}"
         for remedy in self._remedies():
-            if self._agrees(remedied := remedy.compute(), remedy.compute):
+            if self._agrees(remedied := self._attempt(remedy.compute)[0], remedy.compute):
                 findings = self._found(remedied, f"with a remedy, as the class {remedy.fault}")
-                findings.warnings.append(
-                    f"With labels=, {self._name} gives {measured}, because it {remedy.fault}. "
-                    f"{remedy.advice}"
-                )
+                findings.warnings.append(f"{measured}. The class {remedy.fault}. {remedy.advice}")
                 return findings
         if self._agrees(value, self._as_it_is):
             return self._found(value)
         if self._is_class_given and not self._is_teacher_forced:
             # The logits are proved, and the config is the source's: only the formula is left.
             warning = (
-                f"With labels=, {self._name} gives {measured}, because the class has its own "
-                "definition of the loss or of the labels. Read that before fine-tuning."
+                f"{measured}. The class has its own definition of the loss, or of the labels: "
+                "read its documentation before fine-tuning."
             )
             return Findings(warnings=[warning])
-        return Findings([Check(name="loss", passed=False, detail=f"labels= gives {measured}")])
+        return Findings([Check(name="loss", passed=False, detail=f"labels= {outcome}")])
+
+    def _attempt(self, compute: Callable[[], float]) -> tuple[float, str]:
+        """The loss, or NaN if there is none, and what happened in words."""
+        expected = f"where the original's logits give a loss of {self._loss.value:.6g}"
+        try:
+            value = compute()
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            return math.nan, f"raises an error ({cause_of(error)}) {expected}"
+        return value, f"gives {value:.6g} {expected}"
 
     def _agrees(self, value: float, again: Callable[[], float] | None = None) -> bool:
         """With `again`, a loss may be further off where float32's rounding alone moves it."""
@@ -208,7 +203,11 @@ class LossComparison:
     def _forward(self, **more: Array) -> Any:
         arrays = {**self._inputs, **self._loss.labels, **more}
         tensors = as_tensors(arrays, self._module)
-        with torch.no_grad(), _keeping_problem_type(self._module.config):
+        with (
+            torch.no_grad(),
+            _keeping_problem_type(self._module.config),
+            _checking_ids(self._module),
+        ):
             return self._module(**tensors, return_dict=True)
 
     def _has_unbarred_outputs(self) -> bool:
@@ -238,3 +237,18 @@ def _keeping_problem_type(config: Any) -> Iterator[None]:
         yield
     finally:
         config.problem_type = before
+
+
+@contextmanager
+def _checking_ids(model: torch.nn.Module) -> Iterator[None]:
+    """FSMT feeds source ids to its decoder. An id beyond a table would disable a GPU for good."""
+
+    def check(table: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+        if inputs and (inputs[0] >= table.num_embeddings).any():
+            raise IndexError("an id is beyond the embedding's last row")
+
+    with ExitStack() as hooks:
+        for module in model.modules():
+            if type(module) is torch.nn.Embedding:
+                hooks.enter_context(module.register_forward_pre_hook(check))
+        yield

@@ -20,7 +20,7 @@ FORGED = {
     "fairseq_roberta": ("untied", "classifier", "pre-norm", "pre-norm-embedding-norm"),
     "fairseq_generative": (
         *("fsmt", "marian", "pre-norm", "pre-norm-learned", "pre-norm-apart", "embedding-norm"),
-        *("mbart", "xglm", "opt-projected"),
+        *("mbart", "m2m100", "xglm", "opt-projected"),
     ),
     "fairseq_speech": ("large", "hubert-ctc"),
     "tf1_research": ("bert", "albert", "electra", "convbert", "gpt2"),

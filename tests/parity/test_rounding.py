@@ -38,3 +38,22 @@ def test_nudging_changes_only_last_digits(model):
         assert 0 < (last_state(model) - before).abs().max() < 2e-6
 
     assert torch.equal(last_state(model), before)
+
+
+def test_widening_does_not_overflow_a_mask_that_is_made_in_float32():
+    torch.manual_seed(0)
+    sizes = {
+        f"{side}_{key}": size
+        for side in ("encoder", "decoder")
+        for key, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 16}.items()
+    }
+    config = transformers.FSMTConfig(src_vocab_size=9, tgt_vocab_size=10, d_model=16, **sizes)
+    model = transformers.FSMTForConditionalGeneration(config).eval().requires_grad_(False)
+    before = model(IDS, decoder_input_ids=IDS, use_cache=False).logits
+
+    with widened(model):
+        wide = model(IDS, decoder_input_ids=IDS, use_cache=False).logits
+
+    assert wide.dtype == torch.float64
+    assert (wide - before).abs().max() < 1e-6
+    assert torch.finfo(torch.float64).bits == 64
