@@ -6,10 +6,13 @@ from argparse import Namespace
 
 import pytest
 import torch
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
 from hubport import Recipe, convert, inspect, verify
 from hubport.errors import SourceError
+from hubport.parity.converted import ConvertedModel
+from hubport.parity.evidence import Evidence
+from hubport.parity.generation import Replay
 from tests.tampering import editing_json, editing_weights, run_snippet
 
 pytestmark = pytest.mark.xdist_group("generative")
@@ -74,6 +77,7 @@ def test_it_passes_as_its_class_and_the_cards_example_runs(converted, name):
     assert (manifest["verdict"], manifest["model"]["architecture"]) == ("passed", CLASSES[name])
     checks = {check["name"] for check in manifest["parity"]["checks"]}
     assert ("generation" in checks) == (name != "bart-classifier")
+    assert ("beam search" in checks) == (manifest["model"]["auto_class"] == "AutoModelForSeq2SeqLM")
     assert run_snippet((folder / "README.md").read_text(), folder)
     assert not any(b"secret-project" in path.read_bytes() for path in folder.rglob("*.*"))
 
@@ -117,6 +121,19 @@ def lose_the_bar(folder):
         tensors["final_logits_bias"].abs_()
 
 
+def zeroing(table, row):
+    def zero(folder):
+        with editing_weights(folder) as tensors:
+            tensors[next(name for name in tensors if name.endswith(f"{table}.weight"))][row] = 0
+
+    return zero
+
+
+def generating_with(**values):
+    return changing("generation_config.json", **values)
+
+
+SETTINGS = "generation config"
 CROSS = swapping("1.encoder_attn.q_proj.weight", "1.encoder_attn.k_proj.weight")
 SELF = swapping("1.self_attn.q_proj.weight", "1.self_attn.k_proj.weight")
 
@@ -131,14 +148,27 @@ SELF = swapping("1.self_attn.q_proj.weight", "1.self_attn.k_proj.weight")
         ("marian", changing("config.json", scale_embedding=False), "encoder embeddings"),
         ("embedding-norm", lose_the_bar, "outputs"),
         ("bart", changing("config.json", activation_function="gelu_new"), "encoder layer 1"),
-        ("bart", changing("generation_config.json", forced_bos_token_id=None), "generation"),
-        ("bart", changing("generation_config.json", no_repeat_ngram_size=2), "generation"),
+        ("bart", generating_with(forced_bos_token_id=None), SETTINGS),
+        ("bart", generating_with(no_repeat_ngram_size=2), "generation"),
         ("bart-classifier", CROSS, "decoder layer 2"),
-        ("mbart", changing("generation_config.json", decoder_start_token_id=2), "generation"),
+        ("mbart", generating_with(decoder_start_token_id=2), SETTINGS),
         ("mbart", label_with_the_source, "target ids"),
-        ("m2m100", changing("generation_config.json", forced_bos_token_id=5), "generation"),
+        ("m2m100", generating_with(forced_bos_token_id=5), SETTINGS),
         ("xglm", SELF, "layer 2"),
-        ("xglm", changing("generation_config.json", repetition_penalty=5.0), "generation"),
+        ("xglm", generating_with(repetition_penalty=5.0), "generation"),
+        ("fsmt", generating_with(max_length=5), SETTINGS),
+        ("fsmt", generating_with(min_length=0), SETTINGS),
+        ("fsmt", generating_with(early_stopping=False), SETTINGS),
+        ("fsmt", generating_with(length_penalty=2.0), "generation"),
+        ("fsmt", generating_with(max_new_tokens=50), "generation"),
+        ("fsmt", generating_with(suppress_tokens=[1, 3]), "generation"),
+        ("fsmt", changing("config.json", decoder_layerdrop=0.5), "config"),
+        ("fsmt", changing("config.json", source_lang="de"), "config"),
+        ("bart-classifier", zeroing("shared", 3), "embedding tables"),
+        ("bart-classifier", changing("config.json", problem_type="regression"), "labels"),
+        ("m2m100", generating_with(suppress_tokens=[1]), "generation"),
+        ("xglm", generating_with(do_sample=True), "generation"),
+        ("xglm", changing("config.json", bos_token_id=0), "config"),
         ("opt", changing("config.json", num_attention_heads=4), "layer 1"),
     ],
 )
@@ -189,11 +219,64 @@ def test_marian_survives_saving_as_its_note_says(converted, tmp_path):
     assert all(torch.equal(tensor, again[name]) for name, tensor in model.state_dict().items())
 
 
+def with_early_endings(source, folder):
+    """An untrained model never stops. This one finds </s> about as likely as its best words."""
+    shutil.copytree(source, folder)
+    state = torch.load(folder / CHECKPOINT, weights_only=False)
+    weights = state["model"]
+    bias = weights["decoder.layers.1.final_layer_norm.bias"]
+    weights["decoder.output_projection.weight"][2] = 2.5 * bias / bias.square().sum()
+    torch.save(state, folder / CHECKPOINT)
+    return folder
+
+
+def test_beam_search_stops_as_fairseqs_does_where_sentences_end(made, tmp_path, out):
+    convert(with_early_endings(made / "marian", tmp_path / "source"), out)
+    evidence = Evidence.read(next(out.glob("*.npz")))
+    model, recording = ConvertedModel(out, evidence.target), evidence.recording
+    beams = Replay(model, recording, recording.searches[-1])
+    assert beams.compare().passed
+
+    model.module.generation_config.early_stopping = False
+
+    assert not beams.compare().passed
+
+
+def test_a_beam_search_that_differs_by_construction_is_measured_and_warned_of(converted):
+    tagged, plain = (verify(converted(name)).report for name in ("m2m100", "fsmt"))
+
+    assert tagged.verdict == "passed"
+    assert "scores the forced first token as certain" in " ".join(tagged.warnings)
+    assert "Beam search" not in " ".join(plain.warnings)
+
+
+def test_an_edited_generation_config_can_be_saved(converted, tmp_path):
+    settings = GenerationConfig.from_pretrained(converted("fsmt"))
+    settings.max_length = 30
+
+    settings.save_pretrained(tmp_path)
+
+    assert GenerationConfig.from_pretrained(tmp_path).early_stopping is True
+
+
+def test_the_old_name_of_the_activation_dropout_is_carried_over(made, tmp_path, out):
+    source = with_options(made / "xglm", tmp_path / "source", relu_dropout=0.25)
+
+    manifest = convert(source, out)
+
+    assert (manifest.verdict, manifest.model.config["activation_dropout"].value) == ("passed", 0.25)
+
+
 def test_another_direction_is_chosen_with_set(made, out):
     recipe = Recipe(set={"source_lang": "de", "target_lang": "fr"})
 
-    assert convert(made / "m2m100", out, recipe).verdict == "passed"
+    manifest = convert(made / "m2m100", out, recipe)
 
+    assert manifest.verdict == "passed"
+    assert [doubt.split(",")[0] for doubt in manifest.model.unproved] == [
+        "that source_lang is de",
+        "that target_lang is fr",
+    ]
     tokenizer = AutoTokenizer.from_pretrained(out)
     forced = json.loads((out / "generation_config.json").read_text())["forced_bos_token_id"]
     assert tokenizer.convert_ids_to_tokens([tokenizer("a").input_ids[0], forced]) == [
@@ -222,6 +305,8 @@ def test_options_pass_too(made, out, name, options):
         ("lstm", {}, ["lstm", "recurrent"]),
         ("convolutional", {}, ["fconv", "convolutional"]),
         ("m2m100", {"set": {"target_lang": "sw"}}, ["no language sw"]),
+        ("fsmt-joint", {"set": {"source_lang": "de", "target_lang": "en"}}, ["from de into en"]),
+        ("mbart", {"set": {"langs": "en,de,fr"}}, ["contradicts the checkpoint"]),
         ("fsmt", {"task": "fill-mask"}, ["cannot become a fill-mask"]),
         ("opt-projected", {"dtype": "float16"}, ["scaled embedding"]),
     ],

@@ -103,7 +103,7 @@ def test_only_the_user_can_put_another_file_in_place_of_the_language_list(altere
         inspect(source)
 
     named = [str(source / "sentencepiece.bpe.model"), str(other)]
-    model = convert(source, out, Recipe(tokenizer=named, verify=False)).model
+    model = convert(source, out, Recipe(tokenizer=named)).model
 
     assert last_special_tokens(out, 3) == ["__fr__", "__en__", "__de__"]
     assert says(model.unproved, "supported_langs.txt")
@@ -172,11 +172,8 @@ def test_a_multilingual_language_model_starts_with_a_tag(altered, out):
 
     manifest = convert(source, out, Recipe(set={"source_lang": "fr"}))
 
-    assert (manifest.verdict, tokens(out), manifest.model.unproved) == (
-        "passed",
-        ["<fr>", "..."],
-        [],
-    )
+    assert (manifest.verdict, tokens(out)) == ("passed", ["<fr>", "..."])
+    assert [says([item], "source_lang is fr") for item in manifest.model.unproved] == [True]
     assert last_special_tokens(out, 3) == ["<de>", "<en>", "<fr>"]
 
 
