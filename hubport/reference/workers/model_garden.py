@@ -14,7 +14,7 @@ from .model_garden_variables import POSITIONS, TYPES, WORDS, Variables
 from .recording import Batch, Output, Probe, Recording
 from .serve import Request, serve
 from .tf1_config import CASING, HEADS, Config, read_files
-from .tf1_heads import classifies_texts
+from .tf1_heads import classifies_texts, finds_spans
 
 LOGIT_POSITIONS = 48
 """In each batch, for logits over the vocabulary."""
@@ -83,6 +83,10 @@ class Bert:
         types = text_batches.token_types(batch, separator, self._types)
         inputs = {"input_ids": batch.ids, "attention_mask": batch.mask, "token_type_ids": types}
         results = self._model(batch.ids, batch.mask, types)
+        is_pair = "logits" in results and results["logits"].shape == (*batch.ids.shape, 2)
+        if is_pair and finds_spans(use=None):
+            both = results.pop("logits")
+            results.update(start_logits=both[..., 0], end_logits=both[..., 1])
         outputs = {
             name: self._kept(name, each.numpy(), batch.mask) for name, each in results.items()
         }

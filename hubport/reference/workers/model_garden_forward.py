@@ -46,21 +46,16 @@ class ForwardPass:
             bias = self._weight("cls/predictions/output_bias/bias")
             outputs["logits"] = tf.matmul(state, words, transpose_b=True) + bias
         elif self._head == "linear":
-            outputs.update(self._linear_head(state))
+            outputs["logits"] = self._linear_head(state)
         elif self._has("pooler_transform/kernel"):
             outputs["pooler_output"] = self._pooled(state)
         return outputs
 
-    def _linear_head(self, state: Any) -> dict[str, Any]:
+    def _linear_head(self, state: Any) -> Any:
         if self._has(f"{SENTENCE_LOGITS}/kernel"):
-            return {"logits": self._dense(SENTENCE_LOGITS, self._pooled(state))}
-        task = disclosures.hint("task")
-        if task == "text-classification":
-            return {"logits": self._dense(ANY_LOGITS, self._pooled(state))}
-        logits = self._dense(ANY_LOGITS, state)
-        if task == "question-answering":
-            return dict(zip(("start_logits", "end_logits"), tf.unstack(logits, axis=-1)))
-        return {"logits": logits}
+            return self._dense(SENTENCE_LOGITS, self._pooled(state))
+        is_pooled = disclosures.hint("task") == "text-classification"
+        return self._dense(ANY_LOGITS, self._pooled(state) if is_pooled else state)
 
     def _pooled(self, state: Any) -> Any:
         return tf.tanh(self._dense("pooler_transform", state[:, 0]))

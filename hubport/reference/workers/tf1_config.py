@@ -124,7 +124,7 @@ def _special_ids(tokenizer: Tokenizer | None, is_gpt2: bool) -> dict[str, Any]:
     if is_gpt2:  # one token both opens and closes a text
         if tokenizer and tokenizer.decode([tokenizer.pad]) == "<|endoftext|>":
             return dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), tokenizer.pad)
-        return {"eos_token_id": disclosures.hint("eos_token_id")}
+        return {key: disclosures.hint(key) for key in ("bos_token_id", "eos_token_id")}
     if isinstance(tokenizer, AlbertPieces):
         first, last = tokenizer.encode("").ids
         return {"pad_token_id": tokenizer.pad, "bos_token_id": first, "eos_token_id": last}

@@ -41,7 +41,10 @@ class Pruned:
         for name, part in self._parts.items():
             values[name] = self._variables.value(part.variable)[part.where]
         feeds = {f"{name}:0": value for name, value in values.items()}
-        return dict(self._session.run(self._outputs, feeds))
+        try:
+            return dict(self._session.run(self._outputs, feeds))
+        except tf.errors.InvalidArgumentError as error:  # it may fix sizes that it does not declare
+            raise UnusableGraphError("its graph fails on the probes") from error
 
     def _check(self, nodes: list[Node]) -> None:
         try:

@@ -52,7 +52,7 @@ class Research:
         self._variables.round_to = dtype
 
     def record(self) -> Recording:
-        recording = self._record_graph(self._graph) if self._graph else self._record_forward()
+        recording = self._record_outputs()
         recording.embeddings = self._digests()
         recording.config = self._config.unseen_in_outputs(self._tokenizer)
         if self._tokenizer:
@@ -100,6 +100,14 @@ class Research:
     @property
     def _use_of_logits(self) -> str | None:
         return self._graph.use_of_logits if self._graph else None
+
+    def _record_outputs(self) -> Recording:
+        try:
+            if self._graph:
+                return self._record_graph(self._graph)
+        except UnusableGraphError as why:
+            self._graph, self._why_no_graph = None, str(why)
+        return self._record_forward()
 
     def _record_forward(self) -> Recording:
         if keys := ", ".join(map(self._config.key, self._config.shown)):

@@ -107,7 +107,7 @@ def _record_sizes(checkpoint: Checkpoint, config: Config) -> None:
     # The tokenizer, if there is one, replaces these. transformers' default may have no row.
     end = rows - 1 if rows == RELEASED_VOCABULARY else None
     config.draft.settings.record("assumed", bos_token_id=end, eos_token_id=end)
-    if (end := config["eos_token_id"]) is not None:
-        doubt = f"that a text ends with the id {end} (eos_token_id), which no vocabulary shows"
-        is_needed = not config.draft.recipe.wants_tokenizer
-        config.draft.hint("eos_token_id", end, doubt, is_needed=is_needed)
+    for key, role in (("bos_token_id", "starts"), ("eos_token_id", "ends")):
+        if (token := config[key]) is not None:
+            doubt = f"that a text {role} with the id {token} ({key}), which no vocabulary shows"
+            config.draft.hint(key, token, doubt, is_needed=not config.draft.recipe.wants_tokenizer)
