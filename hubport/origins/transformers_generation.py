@@ -51,6 +51,7 @@ def keep_generation(draft: Draft, implied: Mapping[str, Any] = {}) -> Generation
     else:
         as_read = {key: value for key, value in stated.items() if key in defaults}
         settings = legacy | as_read
+    draft.settings.known.update(defaults)
     for key in draft.recipe.set.keys() & defaults.keys():
         settings[key] = value = draft.recipe.set[key]
         draft.hint(key, value, f"generating with {key} = {value!r}, which the user set")

@@ -1,5 +1,6 @@
 """From what the user typed to a planned conversion."""
 
+import json
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -45,6 +46,7 @@ def plan_in_place(
     output = plan(source, recipe, progress)
     has_own_config = output.conversion.sources.get("config.json") == source.path / "config.json"
     is_changed = recipe.set or recipe.labels or recipe.tokenizer or output.conversion.misread
+    is_changed = is_changed or _generates_otherwise(output)
     if not has_own_config or is_changed or _has_another_head(output) or _loads_otherwise(output):
         return output
     paths = (path for pattern in VOCABULARY_FILES for path in source.path.glob(pattern))
@@ -59,6 +61,16 @@ def _loads_otherwise(output: Output) -> bool:
     )
     loaded = config.get("dtype") or config.get("torch_dtype") or stored
     return loaded not in ("float32", output.recipe.dtype)
+
+
+def _generates_otherwise(output: Output) -> bool:
+    """Whether transformers 5 would misread the repo's generation settings, or fail to save them."""
+    name, conversion = "generation_config.json", output.conversion
+    if name not in conversion.files:
+        return False
+    own = read_json(conversion.sources[name]) if name in conversion.sources else {}
+    written = json.loads(conversion.files[name])
+    return any(own.get(key) != written.get(key) for key in own | written if not key.startswith("_"))
 
 
 def _has_another_head(output: Output) -> bool:

@@ -10,6 +10,7 @@ import transformers
 from safetensors.torch import load_file
 from transformers import BertConfig, BertForPreTraining, BertTokenizer
 
+from forge.keras_configs import FAMILIES
 from hubport import (
     Delivery,
     ParityError,
@@ -20,6 +21,7 @@ from hubport import (
     convert,
     inspect,
     publish,
+    verify,
 )
 from tests.tampering import editing_json, editing_weights, run_snippet
 
@@ -167,13 +169,43 @@ def test_an_untied_t5_keeps_its_output_layer(tmp_path, out):
     t5(transformers.T5Config(**sizes)).save_pretrained(source := tmp_path / "in")
     with editing_weights(source) as tensors:
         tensors["lm_head.weight"] = torch.randn(40, 16)
+        # The first releases of T5 hold this table, which nothing reads.
+        unread = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
+        tensors[unread] = torch.randn(32, 8)
     with editing_json(source / "config.json") as config:
         config["tie_word_embeddings"] = False
 
     assert convert(source, out).verdict == "passed"
 
+    del tensors[unread]
     loaded = t5.from_pretrained(out).state_dict()
     assert all(torch.equal(loaded[name], tensor) for name, tensor in tensors.items())
+
+
+def test_sinusoids_that_transformers_never_saves_may_be_absent(tmp_path, out):
+    sizes = FAMILIES["marian"][1] | {"decoder_vocab_size": 150}
+    transformers.MarianMTModel(transformers.MarianConfig(**sizes)).save_pretrained(tmp_path / "in")
+
+    manifest = convert(tmp_path / "in", out, Recipe(dtype="bfloat16"))
+
+    assert manifest.verdict == "passed"
+    assert "greedy search" in [check.name for check in manifest.parity.checks]
+
+
+def test_a_resnet_reaches_tensorflow_from_pixels_with_small_evidence(tmp_path, out):
+    config = transformers.ResNetConfig(**FAMILIES["resnet"][1])
+    transformers.ResNetForImageClassification(config).save_pretrained(source := tmp_path / "in")
+    processor = {"feature_extractor_type": "ConvNextFeatureExtractor", "size": 384}
+    (source / "preprocessor_config.json").write_text(json.dumps(processor))
+    with editing_json(source / "config.json") as config:
+        del config["architectures"]
+
+    manifest = convert(source, out, Recipe(also=["tf"]))
+
+    assert {"pixel values", "TensorFlow logits"} <= {each.name for each in manifest.parity.checks}
+    assert "ResNetForImageClassification" in " ".join(manifest.model.unproved)
+    assert (out / "hubport-evidence.npz").stat().st_size < 2_000_000
+    assert verify(out).report.verdict == "passed"
 
 
 def test_converting_again_never_improves_a_verdict(example, tmp_path, out, hub):

@@ -162,6 +162,8 @@ class Pretrained(ABC):
         """Given labels alone, the original makes its decoder's input by its own shift."""
         if not (self.config.is_encoder_decoder and "labels" in self.parameters):
             return
+        if disclosures.hint("decoder_start_token_id") is not None:
+            return  # the user wants the labels shifted otherwise
         rows = list(range(len(next(iter(batch.inputs.values())))))[: len(LABEL_LENGTHS)]
         decoder = part_of(self.config, "decoder")
         labels = unpadded_text(decoder, max(LABEL_LENGTHS), len(rows))["input_ids"]

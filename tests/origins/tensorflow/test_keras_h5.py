@@ -4,7 +4,7 @@ import shutil
 import h5py
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
-from transformers import AutoTokenizer
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import hubport
 from benchmarks.keras_sweep import judge, sweep
@@ -12,6 +12,7 @@ from forge.keras_dozen import BART_CLASSIFIER, DOZEN
 from hubport.errors import SourceError
 from hubport.parity.target import Target
 from hubport.recipe import Recipe
+from hubport.reference.workers.recording import Recording
 from tests.tampering import editing_json, editing_weights, run_snippet
 from tests.tokenization.support import ENGLISH, train
 
@@ -44,6 +45,23 @@ def with_pieces(source, folder, **options):
     return folder
 
 
+def with_legacy_generation(source, folder):
+    """Its generation_config.json was made from config.json, which was edited afterwards."""
+    shutil.copytree(source, folder)
+    derived = {"_from_model_config": True, "pad_token_id": 1}
+    (folder / "generation_config.json").write_text(json.dumps(derived))
+    with editing_json(folder / "config.json") as config:
+        config.update(num_beams=3, max_length=14, no_repeat_ngram_size=2, temperature=0.7)
+    return folder
+
+
+def with_general_tokenizer(source, folder):
+    """In transformers 4 this class returns token types, for which GPT-2 adds an embedding."""
+    with editing_json(with_tokenizer(source, folder) / "tokenizer_config.json") as config:
+        config["tokenizer_class"] = "PreTrainedTokenizerFast"
+    return folder
+
+
 @pytest.fixture
 def bert(dozen, tmp_path):
     return with_tokenizer(dozen / "bert", tmp_path / "bert")
@@ -61,22 +79,112 @@ def swept(dozen, tmp_path_factory):
         "albert pieces": albert,
         "t5 pieces": t5,
         "bart classifier": with_tokenizer(dozen / BART_CLASSIFIER, work / "in-bart"),
+        "legacy generation": with_legacy_generation(dozen / "bart", work / "in-legacy"),
+        "token types": with_general_tokenizer(dozen / "gpt2", work / "in-general"),
     }
     return work, sweep({name: dozen / name for name in DOZEN} | with_tokenizers, work)
 
 
-def test_families_match_tensorflow_and_a_planted_fault_does_not(swept):
+@pytest.fixture
+def copy_of(swept, tmp_path):
+    """A swept conversion with its recording, to plant a fault in."""
+    work, _ = swept
+    return lambda name: shutil.copytree(work / name, tmp_path / name)
+
+
+def first_failure(folder):
+    [name] = json.loads((folder / "converted/config.json").read_bytes())["architectures"]
+    result = judge(folder, Target(name))
+    return result.detail if result.verdict == "failed" else "none"
+
+
+def test_families_match_tensorflow_and_a_planted_fault_does_not(swept, copy_of):
     work, results = swept
     assert {name: r.detail for name, r in results.items() if r.verdict != "passed"} == {}
     # The named class would split off the full stop.
     assert AutoTokenizer.from_pretrained(work / "spaces/converted").tokenize("it.") == ["[UNK]"]
 
-    with editing_weights(work / "bert/converted") as tensors:
+    with editing_weights((folder := copy_of("bert")) / "converted") as tensors:
         name = "bert.encoder.layer.1.attention.self.query.weight"
         tensors[name] = tensors[name].T.contiguous()
-    result = judge(work / "bert", Target("AutoModelForPreTraining"))
+    result = judge(folder, Target("AutoModelForPreTraining"))
 
     assert (result.verdict, result.detail.partition(":")[0]) == ("failed", "layer 2")
+
+
+def test_a_model_that_generates_or_has_a_processor_is_compared_through_it(swept):
+    work, results = swept
+    recordings = {name: Recording.load(work / name) for name in results}
+
+    def having(part):
+        return {name for name, recording in recordings.items() if getattr(recording, part)}
+
+    assert having("searches") >= {"bart", "encoder-decoder", "gpt2", "t5 pieces", "token types"}
+    assert having("losses") >= {"bart", "encoder-decoder", "mt5", "whisper"}
+    assert (having("images"), having("sounds")) == ({"resnet", "vit"}, {"wav2vec2", "whisper"})
+    doubts = {name: each.disclosures.assumptions for name, each in recordings.items()}
+    assert {name for name in doubts if doubts[name]} == {"whisper"}, doubts
+
+
+@pytest.mark.parametrize(
+    ("family", "table"),
+    [
+        ("gpt2", "transformer.wpe.weight"),
+        ("bart", "model.decoder.embed_positions.weight"),
+        ("mt5", "decoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight"),
+    ],
+)
+def test_the_last_position_or_bucket_counts(copy_of, family, table):
+    with editing_weights((folder := copy_of(family)) / "converted") as tensors:
+        tensors[table][-1] = 0
+
+    assert first_failure(folder).startswith(("embedding tables", "decoder layer 1"))
+
+
+@pytest.mark.parametrize(
+    ("family", "file", "change", "check"),
+    [
+        ("bert", "config", {"hidden_dropout_prob": 0.5}, "config"),
+        ("bert", "config", {"problem_type": "regression"}, "labels"),
+        ("gpt2", "generation_config", {"do_sample": False}, "generation config"),
+        ("mt5", "generation_config", {"min_new_tokens": 2}, "generation config"),
+        ("bart", "generation_config", {"decoder_start_token_id": 5}, "generation config"),
+        ("vit", "preprocessor_config", {"image_mean": [0.5, 0.5, 0.49]}, "pixel values"),
+        ("vit", "preprocessor_config", {"resample": 3}, "pixel values"),
+        ("resnet", "preprocessor_config", {"crop_pct": 0.8}, "pixel values"),
+        ("resnet", "preprocessor_config", {"size": {"shortest_edge": 40}}, "pixel values"),
+        ("wav2vec2", "preprocessor_config", {"do_normalize": False}, "input values"),
+        ("wav2vec2", "preprocessor_config", {"sampling_rate": 8000}, "processor"),
+        ("whisper", "preprocessor_config", {"n_fft": 512}, "input features"),
+    ],
+)
+def test_a_wrong_setting_fails(copy_of, family, file, change, check):
+    with editing_json((folder := copy_of(family)) / f"converted/{file}.json") as settings:
+        settings.update(change)
+
+    assert first_failure(folder).startswith(check)
+
+
+def test_generation_settings_in_config_json_reach_transformers_5(swept, tmp_path):
+    work, _ = swept
+    model = AutoModelForSeq2SeqLM.from_pretrained(work / "legacy generation/converted")
+    model.save_pretrained(tmp_path)  # which an idle temperature would stop
+
+    assert (model.generation_config.num_beams, model.generation_config.max_length) == (3, 14)
+    assert "temperature=0.7" in " ".join(hubport.inspect(work / "in-legacy").warnings)
+
+
+def test_what_the_user_tells_the_original_is_unproved(dozen, tmp_path):
+    source = shutil.copytree(dozen / "gpt2", tmp_path / "in")
+    assert hubport.inspect(source).unproved == []
+
+    (tmp_path / "base").mkdir()
+    shutil.move(source / "config.json", tmp_path / "base")
+    recipe = Recipe(set={"num_beams": 2}, tokenizer=[str(tmp_path / "base")])
+    beams, config = hubport.inspect(source, recipe).unproved
+
+    assert "num_beams = 2" in beams
+    assert "the config.json which --tokenizer names" in config
 
 
 def test_alberts_tokenizer_still_tells_the_texts_of_a_pair_apart(swept):
