@@ -5,10 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
-from unittest import mock
+from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -22,30 +22,25 @@ from hubport.errors import SourceError, UsageError
 from hubport.origins.recognise import plan_conversion
 from hubport.parity import probes
 from hubport.parity.colbert import compare_colbert
+from hubport.parity.target import Target
 from hubport.pipeline.planning import plan
-from hubport.pipeline.proving import run_original
+from hubport.pipeline.proving import ParityError, run_original
 from hubport.progress import SILENT
-from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Output
-from tests.conftest import ROOT
+from tests.origins.colbert_libraries import (
+    COLBERT_AI,
+    PYLATE,
+    assert_embeds_alike,
+    assert_library_embeds_alike,
+    needs_pylate,
+)
 from tests.tampering import editing_json, editing_weights, run_snippet
 
 BACKBONES = ("bert", "electra", "roberta", "xlm-roberta", "deberta", "deberta-v2")
+TARGET = Target("MultiVectorEncoder", library="sentence-transformers")
 UNVERIFIED = Recipe(verify=False)
 ST_CONFIG = "config_sentence_transformers.json"
-PYLATE_PYTHON = os.environ.get("HUBPORT_TEST_PYLATE_PYTHON")
-PYLATE_SCRIPT = """
-import json, pathlib, sys, numpy
-from pylate.models import ColBERT
-texts, out, *folders = map(pathlib.Path, sys.argv[1:])
-vectors = {}
-for folder in folders:
-    model = ColBERT(str(folder), device="cpu")
-    for side, each in zip(("query", "document"), json.loads(texts.read_bytes()).values()):
-        for n, rows in enumerate(model.encode(each, is_query=side == "query")):
-            vectors[f"{folder.name}/{side}.{n}"] = rows
-numpy.savez(out, **vectors)
-"""
+METADATA = "artifact.metadata"
 
 
 @pytest.fixture(scope="module")
@@ -88,30 +83,6 @@ def dnn(originals, tmp_path):
     return dnn
 
 
-def assert_as_colbert_gave(vectors, originals, name):
-    for key, expected in np.load(originals / f"{name}.npz").items():
-        np.testing.assert_allclose(vectors[f"{name}/{key}"], expected, rtol=0, atol=1e-5)
-
-
-def assert_embeds_alike(folder, originals, name):
-    model = MultiVectorEncoder(str(folder), device="cpu")
-    texts = json.loads((originals / "texts.json").read_bytes())
-    sides = {
-        "query": model.encode_query(texts["queries"]),
-        "document": model.encode_document(texts["documents"]),
-    }
-    vectors = {f"{name}/{s}.{n}": v for s, each in sides.items() for n, v in enumerate(each)}
-    assert_as_colbert_gave(vectors, originals, name)
-
-
-def assert_library_embeds_alike(command, originals, converted, out):
-    arguments = [originals / "texts.json", out, *(converted / name for name in BACKBONES)]
-    run = subprocess.run([*command, *arguments], cwd=ROOT, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-3000:]
-    for name in BACKBONES:
-        assert_as_colbert_gave(np.load(out), originals, name)
-
-
 def assert_nothing_leaks(folder):
     for file in filter(os.path.isfile, folder.rglob("*")):
         for private in (b"clinic", b"secret-sweep", b"/home", b"bases/", b"colbert_models"):
@@ -127,41 +98,18 @@ def test_sentence_transformers_and_auto_model_load_it(originals, converted, name
     assert set(loading["unexpected_keys"]) == {"linear.weight"}
 
 
-def test_colbert_ai_loads_it(originals, converted, tmp_path):
-    command = [sys.executable, "-m", "forge.colbert_kit"]
-    assert_library_embeds_alike(command, originals, converted, tmp_path / "vectors.npz")
-
-
-@pytest.mark.skipif(not PYLATE_PYTHON, reason="HUBPORT_TEST_PYLATE_PYTHON names no Python")
-def test_pylate_loads_it(originals, converted, tmp_path):
-    command = [PYLATE_PYTHON, "-c", PYLATE_SCRIPT]
-    assert_library_embeds_alike(command, originals, converted, tmp_path / "vectors.npz")
+@pytest.mark.parametrize(
+    "library", [COLBERT_AI, pytest.param(PYLATE, marks=needs_pylate)], ids=["colbert-ai", "PyLate"]
+)
+def test_other_libraries_load_it(originals, converted, tmp_path, library):
+    assert_library_embeds_alike(library, originals, [converted / n for n in BACKBONES], tmp_path)
 
 
 @pytest.mark.parametrize("name", ["bert", "electra", "roberta", "xlm-roberta", "deberta-v2"])
 def test_parity_passes(converted, recording_of, name):
     report = compare_colbert(converted / name, lambda: recording_of(name))
     assert report.verdict == "passed", report.first_failure
-
-
-def test_only_the_longest_texts_wait_for_the_original(converted, recording_of):
-    recording = recording_of("bert")
-    encode = MultiVectorEncoder.encode
-    with mock.patch.object(MultiVectorEncoder, "encode", autospec=True, side_effect=encode) as spy:
-
-        def original():
-            spy.reset_mock()
-            return recording
-
-        compare_colbert(converted / "bert", original, Device("cpu"))
-
-    assert spy.call_count == 2  # one query and one document
-
-
-def test_a_recording_is_judged_on_its_own_texts(converted, recording_of, monkeypatch):
-    recording = recording_of("bert")
-    monkeypatch.setattr("hubport.parity.colbert.TEXTS", probes.TEXTS[::-1])
-    assert compare_colbert(converted / "bert", lambda: recording).verdict == "passed"
+    assert {"texts", "positions", "embedding rows", "vocabulary entries"} <= report.coverage.keys()
 
 
 def test_a_thinned_recording_is_enough(converted, recording_of, monkeypatch):
@@ -183,14 +131,84 @@ def test_a_thinned_recording_is_enough(converted, recording_of, monkeypatch):
         (ST_CONFIG, {"document_length": 180}, "document ids"),
         (ST_CONFIG, {"attend_to_expansion_tokens": True}, "query ids"),
         ("config.json", {"hidden_act": "gelu_new"}, "query embeddings"),
-        ("artifact.metadata", {"doc_maxlen": 180}, "colbert-ai's files"),
-        ("artifact.metadata", {"query_token_id": "[unused2]"}, "colbert-ai's files"),
+        (METADATA, {"doc_maxlen": 180}, "colbert-ai's files"),
+        (METADATA, {"query_token_id": "[unused2]"}, "colbert-ai's files"),
+        (METADATA, {"similarity": "l2"}, "colbert-ai's files"),
+        (METADATA, {"interaction": "flipr"}, "colbert-ai's files"),
+        (METADATA, {"pool_factor": 2}, "colbert-ai's files"),
+        (ST_CONFIG, {"similarity_fn_name": "cosine"}, "PyLate's files"),
+        (ST_CONFIG, {"query_prefix": "[unused0] "}, "PyLate's files"),
+        ("sentence_bert_config.json", {"max_seq_length": 64}, "PyLate's files"),
+        ("tokenizer_config.json", {"model_max_length": 64}, "tokenizer config"),
+        ("config.json", {"similarity": "l2"}, "config"),
+        ("config.json", {"hidden_dropout_prob": 0.5}, "config"),
+        ("config.json", {"dtype": "float16"}, "dtype"),
     ],
 )
 def test_a_wrong_setting_fails(converted, recording_of, out, file, fault, caught_by):
     with editing_json(shutil.copytree(converted / "bert", out) / file) as settings:
         settings.update(fault)
-    assert compare_colbert(out, lambda: recording_of("bert")).first_failure.name == caught_by
+    report = compare_colbert(out, lambda: recording_of("bert"), target=TARGET)
+    assert report.first_failure.name == caught_by
+
+
+@pytest.mark.parametrize(
+    ("tensor", "caught_by"),
+    [
+        ("embeddings.position_embeddings.weight", "embedding tables"),
+        ("embeddings.token_type_embeddings.weight", "embedding tables"),
+        ("pooler.dense.bias", "pooler output"),
+    ],
+)
+def test_a_row_that_no_text_reaches_is_compared(converted, recording_of, out, tensor, caught_by):
+    with editing_weights(shutil.copytree(converted / "bert", out)) as tensors:
+        tensors[f"bert.{tensor}"][-1] = 0
+    recording = recording_of("bert")
+    assert compare_colbert(out, lambda: recording).first_failure.name == caught_by
+    assert compare_colbert(out, lambda: replace(recording, format_version=1)).verdict == "passed"
+
+
+def test_overflow_in_the_dtype_that_was_asked_for_fails(source, out):
+    with editing_weights(source) as tensors:
+        tensors["bert.encoder.layer.0.intermediate.dense.weight"] *= 1e3
+        tensors["bert.encoder.layer.0.output.dense.weight"] *= 1e3
+    with pytest.raises(ParityError, match="as float16, the embeddings hold NaN"):
+        hubport.convert(source, out, Recipe(dtype="float16"))
+
+
+def test_what_saving_loses_fails(converted, recording_of, monkeypatch):
+    save = MultiVectorEncoder.save_pretrained
+
+    def save_without_prompts(model, path, **options):
+        save(model, path, **options)
+        with editing_json(Path(path, ST_CONFIG)) as config:
+            del config["prompts"]
+
+    monkeypatch.setattr(MultiVectorEncoder, "save_pretrained", save_without_prompts)
+    report = compare_colbert(converted / "bert", lambda: recording_of("bert"))
+    assert report.first_failure.name == "save and reload"
+
+
+def test_the_reference_keeps_the_checkpoints_own_config(source, out):
+    with pytest.raises(ParityError, match="query embeddings") as failure:
+        hubport.convert(source, out, Recipe(set={"num_attention_heads": 4}))
+    assert any("num_attention_heads = 4" in each for each in failure.value.model.unproved)
+
+
+def test_roberta_takes_the_placeholder_of_older_releases(originals, out):
+    assert any(
+        "older colbert-ai" in each for each in hubport.inspect(originals / "roberta").warnings
+    )
+    recipe = Recipe(set={"marker_placeholder": True})
+    assert hubport.convert(originals / "roberta", out, recipe).verdict == "passed"
+    model = MultiVectorEncoder(str(out), device="cpu")
+    tokens = model.tokenizer.tokenize(model.prompts["query"] + "the")
+    assert tokens == ["[Q]", "Ġthe"]
+
+
+@pytest.mark.parametrize("name", ["bert", "electra"])
+def test_wordpiece_needs_no_warning(originals, name):
+    assert not hubport.inspect(originals / name).warnings
 
 
 @pytest.mark.parametrize(
@@ -210,6 +228,8 @@ def test_a_dnn_passes_with_v1_defaults_and_narrower_weights(originals, out):
     assert hubport.verify(out).report.verdict == "passed"
     assert manifest.parity.rounding_drift > 0
     assert manifest.model.config["query_maxlen"].origin == "user"
+    assert "query_maxlen = 20, which the user set: the original has 24" in manifest.model.unproved
+    assert any("config and tokenizer of the base" in each for each in manifest.model.unproved)
     assert {"doc_maxlen": 180, "mask_punctuation": False}.items() <= manifest.model.assumed.items()
     assert {"triples", "optimizer_state_dict"} <= set(manifest.model.left_out)
     assert_nothing_leaks(out)
@@ -255,7 +275,7 @@ def test_a_converted_folder_converts_to_the_same_files(converted, out):
 def test_the_base_model_is_fetched_and_unproved(originals, dnn, arguments, repo):
     fetch = {repo: originals / "v1-base"}.__getitem__
     conversion = plan_conversion(dnn(arguments), Recipe(), fetch=fetch)
-    assert any(repo in entry for entry in conversion.unproved)
+    assert any(repo in entry for entry in conversion.doubts())
     assert conversion.settings.recorded["num_attention_heads"].origin == "assumed"
 
 
@@ -273,7 +293,7 @@ def test_a_missing_tokenizer_is_the_one_that_training_loaded(
     with editing_json(source / "config.json") as config:
         config["_name_or_path"] = loaded_from
     fetch = {repo: originals / "bert"}.__getitem__
-    assert any(repo in entry for entry in plan_conversion(source, Recipe(), fetch=fetch).unproved)
+    assert any(repo in entry for entry in plan_conversion(source, Recipe(), fetch=fetch).doubts())
 
     with editing_json(source / "config.json") as config:
         config["vocab_size"] *= 4

@@ -1,4 +1,4 @@
-"""ColBERT: v1 `.dnn` files and v2 folders, as one folder that every library reads alike."""
+"""ColBERT: `.dnn` files and folders of each of its trainers, as one folder for every library."""
 
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from hubport.origins.colbert.checkpoint import (
     wrote,
 )
 from hubport.origins.colbert.options import adopt_options
-from hubport.origins.colbert.tokenizer import adopt_tokenizer
+from hubport.origins.colbert.tokenizer import adopt_tokenizer, as_trained, read_tokenizer
+from hubport.origins.colbert.trainers import trainer_of
 from hubport.origins.conversion import Conversion, Draft
 from hubport.parity import probes
 from hubport.parity.target import Target
@@ -41,10 +42,15 @@ def _plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     _check_flags(draft)
     base = find_base_files(checkpoint, draft)
     backbone = adopt_backbone(base, draft)
-    adopt_options(checkpoint, backbone, draft)
+    tokenizer = None
     with draft.refusals.collecting():
-        tokenizer = adopt_tokenizer(base, backbone, draft)
-        layout.add_settings(tokenizer, draft)
+        tokenizer = read_tokenizer(base, backbone, draft)
+    trainer = trainer_of(checkpoint, tokenizer.backend if tokenizer else None)
+    adopt_options(checkpoint, trainer, backbone, draft)
+    if tokenizer:
+        with draft.refusals.collecting():
+            tokenizer = as_trained(tokenizer, base, checkpoint, trainer, draft)
+            layout.add_settings(adopt_tokenizer(tokenizer, base, backbone, draft), draft)
 
     rules = list(flatten(backbone_rules(backbone, draft.settings, checkpoint.tensors)))
     if PROJECTION in checkpoint.tensors:
@@ -58,7 +64,7 @@ def _plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         )
     absent = ("pooler",) if lacks_pooler(backbone, checkpoint.tensors) else ()
     return draft.finish(
-        origin=f"ColBERT v{checkpoint.version}",
+        origin=trainer.name,
         task=TASK,
         tensors=checkpoint.tensors,
         rules=rules,
@@ -70,9 +76,9 @@ def _plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
                 "version": checkpoint.version,
                 "weights": checkpoint.path,
                 "metadata": checkpoint.metadata_file,
-                "config": base.config,
-                "tokenizer": base.tokenizer,
-                "overrides": draft.recipe.set,
+                "config": base.config if base.has_own_config else None,
+                "tokenizer": base.tokenizer if base.has_own_tokenizer else None,
+                "overridden": list(draft.recipe.set),
                 "texts": probes.TEXTS,
             },
         ),

@@ -8,7 +8,7 @@ from hubport.errors import SourceError
 from hubport.mapping.rules import Rule, Rules, Shape, drop, linear, move, norm, repeat, under
 from hubport.origins.colbert.base_model import BaseFiles
 from hubport.origins.colbert.checkpoint import ARCHITECTURE, leave_out
-from hubport.origins.colbert.defaults import DEFAULTS
+from hubport.origins.colbert.trainers import PUBLISHED
 from hubport.origins.conversion import Draft
 from hubport.tokenization.text import read_json
 
@@ -82,7 +82,7 @@ _PUBLIC = {
     *("position_buckets", "position_embedding_type", "share_att_key", "talking_head"),
     *("conv_act", "conv_groups", "conv_kernel_size"),
 }
-_WRITTEN_ANEW = {"architectures", "dtype", "torch_dtype", "dim", *DEFAULTS[2]}
+_WRITTEN_ANEW = {"architectures", "dtype", "torch_dtype", *PUBLISHED}
 
 
 def adopt_backbone(base: BaseFiles, draft: Draft) -> Backbone:
@@ -107,6 +107,12 @@ def adopt_backbone(base: BaseFiles, draft: Draft) -> Backbone:
             "shape", **{k: public[k] for k in _SIZES - {*draft.recipe.set} if k in public}
         )
     settings.record("architecture", architectures=[ARCHITECTURE])
+    for key in sorted(_PUBLIC.intersection(draft.recipe.set)):
+        # The reference keeps what the checkpoint's own config says, unless the tensors refute it.
+        is_needed = key in _SIZES or key not in public or not base.has_own_config
+        value = draft.recipe.set[key]
+        if value != public.get(key):
+            draft.hint(key, value, f"{key} = {value!r}, which the user set", is_needed=is_needed)
 
     if absent := [key for key in _REQUIRED if type(settings.get(key)) is not int]:
         raise SourceError(

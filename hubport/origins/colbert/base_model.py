@@ -24,6 +24,7 @@ class BaseFiles:
     tokenizer: Path
     """A folder."""
     has_own_config: bool
+    has_own_tokenizer: bool
     is_tokenizer_fetched: bool
 
 
@@ -44,11 +45,15 @@ def find_base_files(checkpoint: Checkpoint, draft: Draft) -> BaseFiles:
         if not (config and vocabulary):
             raise SourceError(f"{repo} lacks the {absent}", hint="name a folder with --tokenizer")
         base = f"the base model {repo}"
+    has_own_config, has_own_tokenizer = config.parent == own, vocabulary.parent == own
     if borrowed:
-        draft.unproved.append(f"that it was trained with the {borrowed} of {base}")
+        files = {"config": config, "tokenizer": vocabulary.parent}
+        draft.hint("base_model", files, f"that it was trained with the {borrowed} of {base}")
     elif draft.companions.given:
         draft.notes.append("--tokenizer was not used: the checkpoint has its own files.")
-    return BaseFiles(config, vocabulary.parent, config.parent == own, is_tokenizer_fetched)
+    return BaseFiles(
+        config, vocabulary.parent, has_own_config, has_own_tokenizer, is_tokenizer_fetched
+    )
 
 
 def hub_name(name: object) -> str | None:

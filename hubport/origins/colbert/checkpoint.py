@@ -18,7 +18,6 @@ METADATA = "artifact.metadata"
 PROJECTION = "linear.weight"
 
 _WEIGHTS, _ARGUMENTS = "model_state_dict", "arguments"
-_DEFAULT_BASE = "bert-base-uncased"
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,11 @@ class Checkpoint:
     base_names: tuple[object, ...]
     """What it calls the model that it started from: Hub names, or paths on another machine."""
     metadata_file: Path | None = None
+
+    def rows_under(self, scope: str) -> int | None:
+        """How many tokens the encoder has embeddings for, if it is stored under `scope`."""
+        table = self.tensors.get(f"{scope}.embeddings.word_embeddings.weight")
+        return table.shape[0] if table and table.shape else None
 
 
 def wrote(saved: object) -> TypeGuard[dict[Any, Any]]:
@@ -57,8 +61,12 @@ def read_dnn(path: Path, saved: dict[Any, Any], draft: Draft) -> Checkpoint:
     if not isinstance(arguments, dict):
         raise SourceError(f"the {_ARGUMENTS} of {path.name} are no mapping")
     leave_out(draft, saved, but={_WEIGHTS, _ARGUMENTS})
-    base = arguments.get("model") or arguments.get("model_name") or _DEFAULT_BASE
-    return Checkpoint(1, path, _renamed(saved[_WEIGHTS]), arguments, (base,))
+    tensors = _renamed(saved[_WEIGHTS])
+    named = (arguments.get(key) for key in ("model", "model_name", "base_model"))
+    # v1's code has its base written in, and so has ColBERT-X's.
+    is_roberta = any(name.startswith("roberta.") for name in tensors)
+    base = next(filter(None, named), "xlm-roberta-large" if is_roberta else "bert-base-uncased")
+    return Checkpoint(1, path, tensors, arguments, (base,))
 
 
 def read_folder(weights: Path, draft: Draft) -> Checkpoint:

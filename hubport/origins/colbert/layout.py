@@ -13,8 +13,8 @@ from hubport.errors import SourceError
 from hubport.formats.tensor import Tensor, dtype_named
 from hubport.mapping.operations import cast
 from hubport.origins.colbert.checkpoint import METADATA, PROJECTION
-from hubport.origins.colbert.defaults import DEFAULTS
 from hubport.origins.colbert.tokenizer import Tokens
+from hubport.origins.colbert.trainers import PUBLISHED
 from hubport.origins.conversion import Draft, json_bytes
 
 _DENSE = "1_Dense"
@@ -26,11 +26,17 @@ _MODULES = [
 
 def add_settings(tokens: Tokens, draft: Draft) -> None:
     settings = draft.settings
-    draft.files[METADATA] = json_bytes({key: settings[key] for key in ("dim", *DEFAULTS[2])})
+    draft.files[METADATA] = json_bytes({key: settings[key] for key in PUBLISHED if key in settings})
     draft.files["modules.json"] = f"{json.dumps(_MODULES, indent=2)}\n".encode()
     draft.files["sentence_bert_config.json"] = json_bytes(
         {"max_seq_length": settings["doc_maxlen"], "do_lower_case": False}
     )
+    # PyLate applies a prompt unasked only if it is the default one, and then to both sides.
+    # sentence-transformers puts the marker before the two that are named after a side.
+    prompts = {
+        "prompts": dict.fromkeys(("query", "document"), tokens.prompt),
+        "default_prompt_name": "document",
+    }
     draft.files["config_sentence_transformers.json"] = json_bytes(
         {
             "model_type": "ColBERT",
@@ -42,6 +48,7 @@ def add_settings(tokens: Tokens, draft: Draft) -> None:
             "do_query_expansion": True,
             "attend_to_expansion_tokens": settings["attend_to_mask_tokens"],
             "skiplist_words": tokens.skipped,
+            **(prompts if tokens.prompt else {}),
         }
     )
 

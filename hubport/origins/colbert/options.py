@@ -1,36 +1,68 @@
-"""ColBERT's own settings: its version's defaults, then what it stored, then `--set`."""
+"""ColBERT's own settings: its trainer's defaults, then what it stored, then `--set`."""
 
+from typing import Any
+
+from hubport.mapping.settings import Origin
 from hubport.origins.colbert.backbones import Backbone, has_absolute_positions
 from hubport.origins.colbert.checkpoint import PROJECTION, Checkpoint, leave_out
-from hubport.origins.colbert.defaults import DEFAULTS, V1_OPTIONS
+from hubport.origins.colbert.trainers import OPTIONS, PLACEHOLDER, PUBLISHED, Trainer
 from hubport.origins.conversion import Draft
 
 _SHORTEST = 4
 """The opening token, the marker, one token of text and the closing token."""
 _CHOICES = {"similarity": ("cosine", "l2"), "interaction": ("colbert",)}
+_PUBLIC_BASES = ("xlm-roberta-base", "xlm-roberta-large")
 
 
-def adopt_options(checkpoint: Checkpoint, backbone: Backbone, draft: Draft) -> None:
-    settings, defaults = draft.settings, DEFAULTS[checkpoint.version]
-    leave_out(draft, checkpoint.stored, but={"dim", *defaults})
-    for key, default in defaults.items():
-        is_fixed = checkpoint.version == 1 and key not in V1_OPTIONS
-        settings.record("architecture" if is_fixed else "assumed", **{key: default})
-        stored = checkpoint.stored.get(key)
-        if type(stored) is type(default):
-            settings.record("checkpoint", **{key: stored})
-        elif stored is not None and key not in draft.recipe.set:
-            draft.refusals.add(
-                f"{key} is stored as {type(stored).__name__}, not {type(default).__name__}",
-                hint=f"give --set {key}=VALUE",
-            )
-    if assumed := [key for key in defaults if settings.recorded[key].origin == "assumed"]:
-        draft.unproved.append(
-            f"{', '.join(assumed)}: not stored, so ColBERT v{checkpoint.version}'s defaults"
-        )
+def adopt_options(
+    checkpoint: Checkpoint, trainer: Trainer, backbone: Backbone, draft: Draft
+) -> None:
+    settings = draft.settings
+    for key, default in trainer.defaults.items():
+        stored = None if key in trainer.ignores else checkpoint.stored.get(key)
+        _adopt(key, "assumed" if key in trainer.flags else "architecture", default, stored, draft)
+    if assumed := {k: settings[k] for k in OPTIONS if settings.recorded[k].origin == "assumed"}:
+        doubt = f"{', '.join(assumed)}: not stored, so {trainer.name}'s defaults"
+        draft.hint("defaults", assumed, doubt)
+    _adopt_placeholder(checkpoint, trainer, draft)
     _adopt_dim(checkpoint, draft)
+    published = settings.keys() & PUBLISHED.difference(trainer.ignores)
+    leave_out(draft, checkpoint.stored, but=published)
     _check_choices(draft)
     _check_lengths(backbone, draft)
+
+
+def _adopt(key: str, origin: Origin, default: Any, stored: Any, draft: Draft) -> None:
+    """The user may override any option on purpose. The reference then runs with that value too."""
+    draft.settings.record(origin, **{key: default})
+    is_stored = type(stored) is type(default)
+    if is_stored:
+        draft.settings.record("checkpoint", **{key: stored})
+    if key in draft.recipe.set:
+        value, own = draft.recipe.set[key], stored if is_stored else default
+        doubt = f"{key} = {value!r}, which the user set"
+        if not is_stored and origin == "assumed":
+            draft.hint(key, value, doubt)
+        elif value != own:
+            draft.hint(key, value, f"{doubt}: the original has {own!r}")
+    elif stored is not None and not is_stored:
+        draft.refusals.add(
+            f"{key} is stored as {type(stored).__name__}, not {type(default).__name__}",
+            hint=f"give --set {key}=VALUE",
+        )
+
+
+def _adopt_placeholder(checkpoint: Checkpoint, trainer: Trainer, draft: Draft) -> None:
+    """It stays unrecorded where nobody knows it."""
+    stored = checkpoint.stored.get(PLACEHOLDER)
+    if trainer.uses_placeholder:
+        _adopt(PLACEHOLDER, "architecture", True, stored, draft)
+    elif stored is not None or PLACEHOLDER in draft.recipe.set:
+        _adopt(PLACEHOLDER, "assumed", False, stored, draft)
+    # PLAID-X picks the encoder's class by this name, and without one builds a BERT at random.
+    base = checkpoint.stored.get("model_name") or checkpoint.stored.get("base_model")
+    if draft.settings.get(PLACEHOLDER) and base in _PUBLIC_BASES:
+        draft.settings.record("checkpoint", model_name=base)
 
 
 def _adopt_dim(checkpoint: Checkpoint, draft: Draft) -> None:

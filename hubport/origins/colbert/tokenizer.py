@@ -2,7 +2,7 @@
 
 import json
 import string
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,14 @@ from tokenizers import AddedToken
 from hubport.errors import SourceError
 from hubport.origins.colbert.backbones import Backbone
 from hubport.origins.colbert.base_model import BaseFiles
-from hubport.origins.colbert.checkpoint import leave_out
-from hubport.origins.colbert.vocabularies import tokenizer_from_vocabulary
+from hubport.origins.colbert.checkpoint import Checkpoint, leave_out
+from hubport.origins.colbert.placeholder import adopt_prompt
+from hubport.origins.colbert.trainers import COLBERT_X, MARKERS, Trainer
+from hubport.origins.colbert.vocabularies import (
+    XLM_ROBERTA_PIECES,
+    like_sentencepiece,
+    tokenizer_from_vocabulary,
+)
 from hubport.origins.conversion import Draft, json_bytes
 from hubport.origins.text_files import Text, cleaned
 from hubport.origins.transformers_tokenizer import TOKENIZER_CONFIG, as_version_4_reads
@@ -40,11 +46,22 @@ class Tokens:
     query_marker: str
     document_marker: str
     skipped: list[str]
+    prompt: str
+    """What stands between the marker and the text."""
 
 
-def adopt_tokenizer(base: BaseFiles, backbone: Backbone, draft: Draft) -> Tokens:
+@dataclass(frozen=True)
+class BaseTokenizer:
+    """The tokenizer as its files describe it, before a trainer has changed it."""
+
+    backend: Any
+    config: dict[str, Any]
+    roles: dict[str, str]
+
+
+def read_tokenizer(base: BaseFiles, backbone: Backbone, draft: Draft) -> BaseTokenizer:
     folder = base.tokenizer
-    config = _read_config(folder, draft)
+    config = _read_config(base, draft)
     stated = {role: _content(config[role]) for role in _ROLES if config.get(role)}
     roles = {**backbone.special_tokens, **stated}
     if (written := folder / "tokenizer.json").is_file():
@@ -53,6 +70,30 @@ def adopt_tokenizer(base: BaseFiles, backbone: Backbone, draft: Draft) -> Tokens
         tokenizer = tokenizer_from_vocabulary(folder, config, roles, draft)
     _add_tokens(tokenizer, folder, config, roles, draft)
     _check_casing(tokenizer, config, draft)
+    return BaseTokenizer(tokenizer, config, roles)
+
+
+def as_trained(
+    read: BaseTokenizer, base: BaseFiles, checkpoint: Checkpoint, trainer: Trainer, draft: Draft
+) -> BaseTokenizer:
+    """The tokenizer that `trainer` makes of these files."""
+    if trainer is COLBERT_X and (pieces := base.tokenizer / XLM_ROBERTA_PIECES).is_file():
+        read = replace(read, backend=like_sentencepiece(draft.depend_on(pieces), read.roles))
+        _add_tokens(read.backend, base.tokenizer, read.config, read.roles, draft)
+    if trainer.adds_markers:
+        # ColBERT-X adds its own two, whichever tokens the user then picks as markers.
+        options = trainer.defaults if trainer is COLBERT_X else draft.settings
+        markers = (options[key] for key in MARKERS)
+        read.backend.add_tokens([m for m in markers if read.backend.token_to_id(m) is None])
+        if not base.has_own_config and (rows := checkpoint.rows_under("roberta")):
+            draft.settings.record("shape", vocab_size=rows)
+    return read
+
+
+def adopt_tokenizer(
+    read: BaseTokenizer, base: BaseFiles, backbone: Backbone, draft: Draft
+) -> Tokens:
+    tokenizer, config, roles = read.backend, read.config, read.roles
     size, rows = max(tokenizer.get_vocab().values()) + 1, draft.settings["vocab_size"]
     if size > rows or (base.is_tokenizer_fetched and size < _FILLED_SHARE * rows):
         raise SourceError(
@@ -64,7 +105,9 @@ def adopt_tokenizer(base: BaseFiles, backbone: Backbone, draft: Draft) -> Tokens
         _marker("query_token_id", tokenizer, roles["unk_token"], draft),
         _marker("doc_token_id", tokenizer, roles["unk_token"], draft),
         _punctuation(tokenizer) if draft.settings["mask_punctuation"] else [],
+        adopt_prompt(tokenizer, draft),
     )
+    _check_whitespace(tokenizer, draft)
     positions = draft.settings["max_position_embeddings"] - backbone.reserved_positions
     draft.files["tokenizer.json"] = _serialised(tokenizer, tokens)
     draft.files[TOKENIZER_CONFIG] = json_bytes(
@@ -79,7 +122,8 @@ def adopt_tokenizer(base: BaseFiles, backbone: Backbone, draft: Draft) -> Tokens
     return tokens
 
 
-def _read_config(folder: Path, draft: Draft) -> dict[str, Any]:
+def _read_config(base: BaseFiles, draft: Draft) -> dict[str, Any]:
+    folder = base.tokenizer
     config = _optional_json(folder / TOKENIZER_CONFIG, draft)
     special = _optional_json(folder / "special_tokens_map.json", draft)
     # transformers 4 lets the map overrule only a config that is too old to list its tokens.
@@ -88,6 +132,9 @@ def _read_config(folder: Path, draft: Draft) -> dict[str, Any]:
         raise SourceError(f"{TOKENIZER_CONFIG} asks for remote code, which hubport never runs")
     leave_out(draft, config, but={*_ROLES, *_PUBLIC, *_ABSORBED})
     if (lower_case := draft.settings.take_flag("do_lower_case")) is not None:
+        is_stated = base.has_own_tokenizer and "do_lower_case" in config
+        doubt = f"do_lower_case = {lower_case}, which the user set"
+        draft.hint("do_lower_case", lower_case, doubt, is_needed=not is_stated)
         config["do_lower_case"] = lower_case
     return config
 
@@ -116,7 +163,17 @@ def _check_casing(tokenizer: Any, config: dict[str, Any], draft: Draft) -> None:
     is_unstated = "do_lower_case" not in config and config.get("tokenizer_class") != AS_WRITTEN
     if is_unstated and getattr(tokenizer.normalizer, "lowercase", False):
         doubt = "" if is_lower_cased(tokenizer.get_vocab()) else ", though the vocabulary is cased"
-        draft.unproved.append(f"that text is lower-cased{doubt} (--set do_lower_case=false if not)")
+        doubt = f"that text is lower-cased{doubt} (--set do_lower_case=false if not)"
+        draft.hint("do_lower_case", True, doubt)
+
+
+def _check_whitespace(tokenizer: Any, draft: Draft) -> None:
+    if tokenizer.encode(" a ").ids != tokenizer.encode("a").ids:
+        draft.warnings.append(
+            "PyLate strips each text, and this tokenizer has tokens for whitespace, so it gives "
+            "other embeddings for a text that starts or ends with some. Strip texts yourself "
+            "wherever embeddings from PyLate meet those from another library."
+        )
 
 
 def _marker(key: str, tokenizer: Any, unknown: str, draft: Draft) -> str:
@@ -127,8 +184,10 @@ def _marker(key: str, tokenizer: Any, unknown: str, draft: Draft) -> str:
                 f"texts with {marker!r} inside a word: sentence-transformers cuts that marker out"
             )
         return marker
-    draft.notes.append(
-        f"The marker {marker} is not in the vocabulary: ColBERT reads it as {unknown}."
+    draft.warnings.append(
+        f"The marker {marker} is not in the vocabulary, so the model gets {unknown} in its place, "
+        "as in colbert-ai. If the code that trained it had a token for the marker, the embeddings "
+        f"are wrong: name that token with --set {key}=TOKEN, and see that the tokenizer has it."
     )
     return unknown
 

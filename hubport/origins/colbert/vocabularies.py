@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from hubport.tokenization.text import decoded, read_json, read_text
 
 Config = Mapping[str, Any]
 
+XLM_ROBERTA_PIECES = "sentencepiece.bpe.model"
+
 _FAIRSEQ_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
 # Other classes, such as BertJapaneseTokenizer, cut text in their own way before the same file.
 _CLASSES = {
     "vocab.txt": "Bert|DistilBert|Electra",
     "vocab.json": "Roberta|Deberta",
-    "sentencepiece.bpe.model": "XLMRoberta",
+    XLM_ROBERTA_PIECES: "XLMRoberta",
     "spm.model": "DebertaV2",
 }
 
@@ -53,6 +56,30 @@ def tokenizer_from_vocabulary(
         special_tokens=[(token, ids[token]) for token in (opening, closing)],
     )
     return tokenizer
+
+
+def like_sentencepiece(path: Path, roles: Mapping[str, str]) -> Any:
+    """XLM-R's slow tokenizer, which is SentencePiece itself.
+
+    The fast one of transformers normalises combining marks otherwise, and so gives other ids for
+    decomposed Vietnamese, Korean or Japanese.
+    """
+    from hubport.tokenization.pieces import Pieces
+    from hubport.tokenization.sentencepiece import normalizers_for, pipeline_for
+    from hubport.tokenization.tokenizer import Template, tokenizer_files
+    from hubport.tokenization.vocabulary import Vocabulary
+
+    pieces = Pieces.read(path)
+    tokens = [*_FAIRSEQ_SPECIALS, *pieces.tokens[3:], "<mask>"]
+    ids = {token: tokens.index(token) for token in (*_FAIRSEQ_SPECIALS, "<mask>")}
+    single = ("<s>", "$A", "</s>")
+    template = Template(single, (*single, "</s>", "$B", "</s>"), roles, ids)
+    vocabulary = Vocabulary(tokens, template, aliases=0, foreign=())
+    pipeline = pipeline_for(pieces, vocabulary, normalizers_for(path, pieces), pieces.merges())
+    # That pipeline drops pieces that are whitespace, as fairseq does. SentencePiece keeps them.
+    kept = [step for step in pipeline.pre_tokenizers if step.get("behavior") != "Removed"]
+    files = tokenizer_files(replace(pipeline, pre_tokenizers=kept), template, max_length=0)
+    return Tokenizer.from_buffer(files["tokenizer.json"])
 
 
 def _misfit(name: str, absent: Sequence[str], tokens: Iterable[str]) -> SourceError:
@@ -128,6 +155,6 @@ def _unigram(pieces: list[tuple[str, float]], unknown: int, steps: list[Any]) ->
 _BUILDERS = {
     "vocab.txt": _wordpiece,
     "vocab.json": _byte_bpe,
-    "sentencepiece.bpe.model": _xlm_roberta,
+    XLM_ROBERTA_PIECES: _xlm_roberta,
     "spm.model": _deberta,
 }

@@ -5,6 +5,7 @@ A batch holds queries or documents, and the names of its inputs and outputs say 
 
 from __future__ import annotations
 
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -14,23 +15,34 @@ import torch
 from . import devices, torch_loading
 from .colbert_loading import load_original
 from .colbert_texts import short_texts, too_long
-from .recording import Batch, Output, Probe, Recording
+from .colbert_trainers import PLACEHOLDER
+from .digests import Digest
+from .recording import Batch, Output, Probe, Recording, as_array
 from .serve import Request, serve
+from .transformers_vocabulary import vocabulary_of
+
+POOLED_QUERIES = 2
+TIE = 1e-3
+"""How close two segmentations' scores must be for float32 to confuse them in a long text."""
+_STATED = (
+    *("model_type", "vocab_size", "max_position_embeddings", "type_vocab_size"),
+    *("num_attention_heads", "hidden_act", "layer_norm_eps", "initializer_range"),
+    *("hidden_dropout_prob", "attention_probs_dropout_prob"),
+    *("bos_token_id", "eos_token_id", "pad_token_id"),
+)
 
 
 class ColbertEncoder:
     def __init__(self, request: Request) -> None:
-        self.model = load_original(request)
-        self.is_v1 = request["version"] == 1
+        self.loaded = load_original(request)
+        self.model = self.loaded.checkpoint
         self.texts = request["texts"]
         config = self.model.colbert_config
-        longest = too_long(self.texts, max(config.query_maxlen, config.doc_maxlen))
-        self.queries = [*short_texts(self.texts, "query"), longest]
-        self.documents = [*short_texts(self.texts, "document"), longest]
+        longest = too_long(self._untied(self.texts), max(config.query_maxlen, config.doc_maxlen))
+        self.queries = [*self._untied(short_texts(self.texts, "query")), longest]
+        self.documents = [*self._untied(short_texts(self.texts, "document")), longest]
 
     def record(self) -> Recording:
-        from colbert.modeling.colbert import colbert_score
-
         probes: list[Probe] = []
         tokenized = [self._tokenize(side, self.texts, probes) for side in ("query", "document")]
         queries = self._tokenize("query", self.queries, probes)
@@ -42,15 +54,79 @@ class ColbertEncoder:
         queries.outputs["query_embeddings"] = Output.of(query_vectors)
         documents.outputs["document_embeddings"] = Output.of(document_vectors, where=scored)
 
-        config, mask = self.model.colbert_config, torch.from_numpy(scored)
-        scores = [
-            colbert_score(query[None], document_vectors, mask, config) for query in query_vectors
-        ]
-        maxsim = Batch({}, {"MaxSim": Output.of(torch.stack(scores))})
-        return Recording(self._name(), probes, [*tokenized, queries, documents, maxsim])
+        skiplist = [each for each in self.model.skiplist if isinstance(each, int)]
+        scores = self._score(query_vectors, document_vectors, torch.from_numpy(scored))
+        scoring = Batch({"skiplist": np.array(skiplist, np.int32)}, scores)
+        limit = self._max_length()
+        return Recording(
+            self._name(),
+            probes,
+            [*tokenized, queries, documents, scoring, *self._pool(queries)],
+            embeddings=self._tables(),
+            vocabulary=replace(vocabulary_of(self.model.raw_tokenizer, limit), max_length=limit),
+            config={**self._backbone_config(), **self.loaded.options},
+        )
 
     def round_weights(self, dtype: str) -> None:
         torch_loading.round_weights(self.model, dtype)
+
+    def _score(self, queries: Any, documents: Any, scored: Any) -> dict[str, Output]:
+        """Search scores by MaxSim whatever the `similarity`, which only training follows."""
+        from colbert.modeling.colbert import ColBERT, colbert_score
+
+        config = self.model.colbert_config
+        maxsim = [colbert_score(query[None], documents, scored, config) for query in queries]
+        scores = {"MaxSim": Output.of(torch.stack(maxsim))}
+        if config.similarity == "l2":
+            # One at a time: that score takes no mask, and would count padding as a token.
+            alone = (vectors[kept][None] for vectors, kept in zip(documents, scored))
+            l2 = [ColBERT.score(self.model, queries, document, None) for document in alone]
+            scores["L2 score"] = Output.of(torch.stack(l2, dim=1))
+        return scores
+
+    def _pool(self, queries: Batch) -> list[Batch]:
+        """ColBERT never uses the pooler, but whoever loads the backbone alone gets it."""
+        if not self.loaded.has_pooler:
+            return []
+        ids = queries.inputs["query_ids"][:POOLED_QUERIES].astype(np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        with torch.no_grad():
+            outputs = self.model.bert(
+                **{k: devices.tensor(a, self.model) for k, a in inputs.items()}
+            )
+        return [Batch(inputs, {"pooler_output": Output.of(outputs.pooler_output)})]
+
+    def _tables(self) -> dict[str, Digest]:
+        return {
+            name.split(".")[-1].replace("_", " "): Digest.of(as_array(module.weight))
+            for name, module in self.model.bert.named_modules()
+            if isinstance(module, torch.nn.Embedding)
+        }
+
+    def _backbone_config(self) -> dict[str, Any]:
+        stated = {key: getattr(self.model.bert.config, key, None) for key in _STATED}
+        return {key: value for key, value in stated.items() if value is not None}
+
+    def _max_length(self) -> int:
+        """RoBERTa counts positions from after its padding index."""
+        table = getattr(self.model.bert.embeddings, "position_embeddings", None)
+        padding = getattr(table, "padding_idx", None)
+        reserved = 0 if padding is None else padding + 1
+        positions = self.model.bert.config.max_position_embeddings - reserved
+        return int(max(positions, self.model.colbert_config.doc_maxlen))
+
+    def _untied(self, texts: list[str]) -> list[str]:
+        """Without those that have two best segmentations: a fast tokenizer may pick either."""
+        tokenizer = self.model.raw_tokenizer
+        if tokenizer.is_fast:
+            return texts
+
+        def is_tied(text: str) -> bool:
+            best = tokenizer.sp_model.nbest_encode_as_ids(text, 2)
+            scores = [sum(map(tokenizer.sp_model.get_score, ids)) for ids in best]
+            return len(scores) == 2 and abs(scores[0] - scores[1]) < TIE
+
+        return [text for text in texts if not is_tied(text)]
 
     def _embed_documents(self, attended: Any) -> torch.Tensor:
         """In two padded batches by length, and the longest alone: padding costs as text does."""
@@ -70,14 +146,23 @@ class ColbertEncoder:
         scored = torch.tensor(checkpoint.mask(ids, skiplist))
         first = len(probes)
         for text, row, used in zip(texts, ids, attended.bool() | scored):
-            probes.append(Probe([text], row[used].tolist()))
+            probes.append(Probe([text], row[used].tolist(), self._pieces(text)))
         inputs = {"ids": ids.int(), "attended": attended.bool(), "scored": scored}
         arrays = {f"{side}_{name}": tensor.numpy() for name, tensor in inputs.items()}
         return Batch(arrays, {}, list(range(first, len(probes))))
 
+    def _pieces(self, text: str) -> list[str] | None:
+        """Those after the marker, from a tokenizer that may break a tie in its own way."""
+        tokenizer = self.model.raw_tokenizer
+        if tokenizer.is_fast:
+            return None
+        if self.loaded.options[PLACEHOLDER]:
+            return list(tokenizer.tokenize(f". {text}")[1:])
+        return list(tokenizer.tokenize(text))
+
     def _name(self) -> str:
-        name = f"colbert-ai {version('colbert-ai')}"
-        return f"{name} with v1's defaults, in place of the v1 code" if self.is_v1 else name
+        name, trainer = f"colbert-ai {version('colbert-ai')}", self.loaded.trainer.name
+        return f"{name} in place of {trainer}'s code" if trainer else name
 
 
 if __name__ == "__main__":

@@ -11,18 +11,26 @@ import json
 import re
 import shutil
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file, save_file
 
+from . import disclosures
 from .colbert_setup import import_colbert, load_checkpoint
+from .colbert_trainers import OPTIONS, PLACEHOLDER, Trainer, prepare_text_as, trainer_of
 from .serve import RefusedError, Request
 from .torch_loading import load_restricted, plain
 
 NAMES_SHOWN = 4
 _PROJECTION = "linear.weight"
-_V1_DEFAULTS = {"query_maxlen": 32, "doc_maxlen": 180, "mask_punctuation": False}
+_PUBLIC_BASES = ("xlm-roberta-base", "xlm-roberta-large")
+# A config that is wrong in one of these does not load, so that it has no behaviour to keep.
+_SIZES = (
+    *("vocab_size", "hidden_size", "intermediate_size"),
+    *("num_hidden_layers", "embedding_size", "type_vocab_size"),
+)
 _TOKENIZER_FILES = (
     *("tokenizer.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "sentencepiece.bpe.model", "spm.model"),
@@ -30,48 +38,96 @@ _TOKENIZER_FILES = (
 _POINTS_ELSEWHERE = re.compile(r"auto_map|.*name_or_path|.*_files?|_?attn_implementation.*")
 
 
-def load_original(request: Request) -> Any:
-    config_class = import_colbert().infra.ColBERTConfig
-    config = config_class()
+@dataclass(frozen=True)
+class Loaded:
+    checkpoint: Any
+    """colbert-ai's `Checkpoint`."""
+    trainer: Trainer
+    options: dict[str, Any]
+    """Those that it runs with, by their keys in artifact.metadata."""
+    has_pooler: bool
+
+
+def load_original(request: Request) -> Loaded:
+    colbert = import_colbert()
+    state, stored = _read_checkpoint(request)
+    folder = Path("checkpoint").absolute()
+    folder.mkdir()
+    _stage_tokenizer(folder, request)
+    _stage_config(folder, request, state)
+    _stage_weights(folder, state)
+
+    trainer = trainer_of(request["version"], stored, state, folder)
+    options = {"dim": len(state[_PROJECTION]), **_options(stored, trainer, request["overridden"])}
+    config = colbert.infra.ColBERTConfig(**{key: options[key] for key in ("dim", *OPTIONS)})
+    checkpoint = load_checkpoint(str(folder), config)
+    prepare_text_as(trainer, checkpoint, has_placeholder=options.get(PLACEHOLDER, False))
+
+    missing = [name for name in checkpoint.model.state_dict() if name not in state]
+    used = [name for name in missing if ".pooler." not in name]
+    if used:
+        raise RefusedError(f"colbert-ai would fill at random: {', '.join(used[:NAMES_SHOWN])}")
+    return Loaded(checkpoint, trainer, options, any(".pooler." in name for name in state))
+
+
+def _read_checkpoint(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its tensors, and the options of its training run."""
     if request["version"] == 1:
         saved = load_restricted(request["weights"])
         state, arguments = saved["model_state_dict"], plain(saved.get("arguments")) or {}
         stored = vars(arguments) if isinstance(arguments, argparse.Namespace) else arguments
-        config.configure(**_V1_DEFAULTS)
-        config.configure(**_options_among(stored, config))
     else:
         state = _read_weights(Path(request["weights"]))
-        if request["metadata"]:
-            config, _ = config_class.from_path(request["metadata"])
-    state = {_current_name(name): tensor for name, tensor in state.items()}
-    config.configure(**_options_among(request["overrides"], config))
-    config.configure(model_name=None, dim=len(state[_PROJECTION]))
-
-    folder = Path("checkpoint").absolute()
-    _stage(folder, request, state)
-    checkpoint = load_checkpoint(str(folder), config)
-    used = (name for name in checkpoint.model.state_dict() if ".pooler." not in name)
-    missing = [name for name in used if name not in state]
-    if missing:
-        raise RefusedError(f"colbert-ai would fill at random: {', '.join(missing[:NAMES_SHOWN])}")
-    return checkpoint
+        stored = _read_json(Path(request["metadata"])) if request["metadata"] else {}
+        if isinstance(stored.get("config"), dict):  # as an index stores it
+            stored = stored["config"]
+    return {_current_name(name): tensor for name, tensor in state.items()}, stored
 
 
-def _options_among(values: dict[str, Any], config: Any) -> dict[str, Any]:
-    fields = config.__dataclass_fields__
-    return {key: value for key, value in values.items() if key in fields and value is not None}
+def _options(stored: dict[str, Any], trainer: Trainer, overridden: list[str]) -> dict[str, Any]:
+    """The checkpoint's own, except for those that the user changes on purpose."""
+    read = (key for key in (*OPTIONS, PLACEHOLDER) if key not in trainer.ignores)
+    options = {**trainer.fixes, **{key: stored[key] for key in read if stored.get(key) is not None}}
+    for key in (key for key in overridden if key in (*OPTIONS, PLACEHOLDER)):
+        options[key] = disclosures.hint(key, options.get(key))
+    for key in (key for key in OPTIONS if key not in options):
+        options[key] = disclosures.hint("defaults")[key]
+    # Any other name may be private, and a recording is published.
+    base = stored.get("model_name") or stored.get("base_model")
+    if options.get(PLACEHOLDER) and base in _PUBLIC_BASES:
+        options["model_name"] = base
+    return options
 
 
-def _stage(folder: Path, request: Request, state: dict[str, Any]) -> None:
-    """A v2 folder that holds data only."""
-    folder.mkdir()
-    tokenizer, overrides = Path(request["tokenizer"]), request["overrides"]
+def _stage_tokenizer(folder: Path, request: Request) -> None:
+    source = Path(request["tokenizer"] or disclosures.hint("base_model")["tokenizer"])
     for name in _TOKENIZER_FILES:
-        if (tokenizer / name).is_file():
-            shutil.copyfile(tokenizer / name, folder / name)
-    casing = {key: value for key, value in overrides.items() if key == "do_lower_case"}
-    _copy_settings(tokenizer / "tokenizer_config.json", folder / "tokenizer_config.json", casing)
-    _copy_settings(Path(request["config"]), folder / "config.json", overrides)
+        if (source / name).is_file():
+            shutil.copyfile(source / name, folder / name)
+    config = _read_json(source / "tokenizer_config.json")
+    if not request["tokenizer"] or "do_lower_case" not in config:
+        lower_case = disclosures.hint("do_lower_case")
+        if lower_case is not None:
+            config["do_lower_case"] = lower_case
+    _write_settings(folder / "tokenizer_config.json", config)
+
+
+def _stage_config(folder: Path, request: Request, state: dict[str, Any]) -> None:
+    is_own = bool(request["config"])
+    config = _read_json(Path(request["config"] or disclosures.hint("base_model")["config"]))
+    for key in request["overridden"]:
+        is_open = not is_own or config.get(key) is None or key in _SIZES
+        if is_open and key not in (*OPTIONS, PLACEHOLDER, "do_lower_case"):
+            value = disclosures.hint(key)
+            if value is not None:
+                config[key] = value
+    if not is_own:  # training may have grown the base model's embedding
+        table = next(each for name, each in state.items() if ".word_embeddings." in name)
+        config["vocab_size"] = len(table)
+    _write_settings(folder / "config.json", config)
+
+
+def _stage_weights(folder: Path, state: dict[str, Any]) -> None:
     # safetensors takes no two tensors of one storage, and copying all of them takes seconds.
     users = Counter(map(_storage_of, state.values()))
     weights = {
@@ -87,8 +143,11 @@ def _storage_of(tensor: Any) -> int:
     return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
 
-def _copy_settings(source: Path, target: Path, overrides: dict[str, Any]) -> None:
-    settings = {**(json.loads(source.read_bytes()) if source.is_file() else {}), **overrides}
+def _read_json(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+
+
+def _write_settings(target: Path, settings: dict[str, Any]) -> None:
     safe = {key: value for key, value in settings.items() if not _POINTS_ELSEWHERE.fullmatch(key)}
     target.write_text(json.dumps(safe), encoding="utf-8")
 
