@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -130,12 +131,14 @@ def _changed_tensors(before: Mapping[str, Any], after: Mapping[str, Any]) -> Ite
         if (storages := (ours.data_ptr(), theirs.data_ptr())) in compared:  # tied on both sides
             continue
         compared.add(storages)
-        if not (torch.equal(ours, theirs) or _distance(ours, theirs) <= RELATIVE_TOLERANCE):
+        if not _distance(ours, theirs) <= RELATIVE_TOLERANCE:
             yield name
 
 
 def _distance(before: torch.Tensor, after: torch.Tensor) -> float:
     """Relative to the size of each value, or to that of most: a barred logit sets no scale."""
+    if torch.equal(before, after):
+        return 0.0
     if before.shape != after.shape:
         return float("inf")
     before, after = before.float().nan_to_num(), after.float().nan_to_num()
@@ -144,7 +147,12 @@ def _distance(before: torch.Tensor, after: torch.Tensor) -> float:
 
 
 def _outputs(module: Any, inputs: Mapping[str, Array]) -> list[torch.Tensor]:
-    with torch.no_grad():
+    """A vocabulary's projection, which would take most of the time, sees only the last position."""
+    with torch.no_grad(), ExitStack() as hooks:
+        if isinstance(projection := module.get_output_embeddings(), torch.nn.Linear):
+            hooks.enter_context(
+                projection.register_forward_pre_hook(lambda _, x: x[0][..., -1:, :])
+            )
         results = module(**as_tensors(inputs, module), return_dict=True)
     return [value for value in results.values() if torch.is_tensor(value)]
 

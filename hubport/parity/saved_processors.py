@@ -1,16 +1,21 @@
 """What `save_pretrained` and a reload change in a folder's tokenizers and processors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import tokenizers
 import transformers
 
 from hubport.parity.converted import ConvertedModel
+from hubport.parity.processors import load_processor
 from hubport.parity.target import TARGET_FOLDER
 from hubport.reference.workers.recording import Probe, Recording
 
 AS_DATA = {"trust_remote_code": False, "local_files_only": True}
+LONGEST_PROBE = 200
+LARGE_VOCABULARY = 100_000
 TOKENIZER_SETTINGS = (
     *("model_max_length", "model_input_names", "padding_side", "truncation_side"),
     "special_tokens_map",
@@ -28,18 +33,19 @@ def processor_changes(model: ConvertedModel, recording: Recording, folder: Path)
     if recording.target_probes:
         tokenizer, probes = model.load_target_tokenizer()[0], recording.target_probes
         yield from _tokenizer_changes("target tokenizer", tokenizer, probes, folder / TARGET_FOLDER)
-    if recording.images:
-        pair = _before_and_after(transformers.AutoImageProcessor, model.folder, folder)
-        yield from changed_settings("image processor", *pair)
+    if media := recording.images or recording.sounds:
+        pair = _before_and_after(partial(load_processor, media=media), model.folder, folder)
+        yield from changed_settings("processor", *pair)
     if recording.speech and recording.speech.spellings:
-        pair = _before_and_after(transformers.AutoProcessor, model.folder, folder)
-        yield from changed_settings("feature extractor", *(p.feature_extractor for p in pair))
+        load = partial(transformers.AutoProcessor.from_pretrained, **AS_DATA)
+        pair = _before_and_after(load, model.folder, folder)
+        yield from changed_settings("processor", *(each.feature_extractor for each in pair))
         paths = [spelling.path for spelling in recording.speech.spellings]
         if pair[0].batch_decode(paths) != pair[1].batch_decode(paths):
             yield "the tokenizer's decoding"
     elif recording.speech:
-        pair = _before_and_after(transformers.AutoFeatureExtractor, model.folder, folder)
-        yield from changed_settings("feature extractor", *pair)
+        load = partial(transformers.AutoFeatureExtractor.from_pretrained, **AS_DATA)
+        yield from changed_settings("processor", *_before_and_after(load, model.folder, folder))
 
 
 def changed_settings(name: str, before: Any, after: Any) -> list[str]:
@@ -60,22 +66,29 @@ def _listed(value: Any) -> Any:
     return [*map(_listed, value)] if isinstance(value, list | tuple) else value
 
 
-def _before_and_after(loader: Any, source: Path, folder: Path) -> tuple[Any, Any]:
-    before = loader.from_pretrained(source, **AS_DATA)
+def _before_and_after(load: Callable[[Path], Any], source: Path, folder: Path) -> tuple[Any, Any]:
+    before = load(source)
     before.save_pretrained(folder)
-    return before, loader.from_pretrained(folder, **AS_DATA)
+    return before, load(folder)
 
 
 def _tokenizer_changes(name: str, before: Any, probes: Sequence[Probe], folder: Path) -> list[str]:
     before.save_pretrained(folder)
+    texts = [probe.text for probe in probes if len(probe.ids) <= LONGEST_PROBE]
+    if type(before) is transformers.PreTrainedTokenizerFast and len(before) > LARGE_VOCABULARY:
+        # This class writes and reads tokenizer.json as it stands, and parsing a large one takes
+        # seconds. So only the class and the settings that it comes back with are compared.
+        tokenizers.Tokenizer(tokenizers.models.BPE()).save(str(folder / "tokenizer.json"))
+        texts = []
     after = transformers.AutoTokenizer.from_pretrained(folder, **AS_DATA)
-    behaviours = (_behaviour(tokenizer, probes) for tokenizer in (before, after))
+    behaviours = (_behaviour(tokenizer, texts) for tokenizer in (before, after))
     return [f"the {name}'s {key}" for key in _changed_keys(*behaviours)]
 
 
-def _behaviour(tokenizer: Any, probes: Sequence[Probe]) -> dict[str, Any]:
-    encoded = [dict(tokenizer(*probe.text, verbose=False)) for probe in probes]
+def _behaviour(tokenizer: Any, texts: Sequence[Sequence[str]]) -> dict[str, Any]:
+    encoded = [dict(tokenizer(*text, verbose=False)) for text in texts]
     return {
+        "class": type(tokenizer),
         "ids": encoded,
         "decoding": [tokenizer.decode(each["input_ids"]) for each in encoded],
         **{key: getattr(tokenizer, key) for key in TOKENIZER_SETTINGS},

@@ -14,7 +14,7 @@ import transformers
 
 from hubport import Recipe, convert, inspect
 from hubport.manifest import EVIDENCE_NAME
-from hubport.parity import reloading
+from hubport.parity import reloading, saved_processors
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.evidence import Evidence
 from hubport.parity.loss import compare_loss
@@ -70,6 +70,18 @@ def fine_tuned(folder):
     return SimpleNamespace(**variables)
 
 
+def spoil_saving(monkeypatch, owner, file, key, value):
+    save = getattr(transformers, owner).save_pretrained
+
+    def save_wrongly(self, folder, **options):
+        saved = save(self, folder, **options)
+        with editing_json(Path(folder, file)) as content:
+            content[key] = value
+        return saved
+
+    monkeypatch.setattr(getattr(transformers, owner), "save_pretrained", save_wrongly)
+
+
 def assert_reloads_as_trained(run, folder):
     before = type(run.model).from_pretrained(folder).state_dict()
     trained = run.model.cpu().state_dict()
@@ -95,6 +107,30 @@ def test_a_fault_of_the_class_passes_with_a_remedy_and_is_measured(converted, na
     assert manifest.verdict == "passed"
     assert "with a remedy" in checks["loss"].detail + checks["save and reload"].detail
     assert measured in " ".join(manifest.model.warnings)
+
+
+def test_an_mbart_that_starts_with_another_symbol_than_it_ends_with_needs_decoder_inputs(
+    source, tmp_path, out
+):
+    folder = shutil.copytree(source("tags-for-eos"), tmp_path / "source")
+    state = torch.load(path := folder / "checkpoint_best.pt", weights_only=False)
+    state["cfg"]["model"].layernorm_embedding = True
+    for name in [name for name in state["model"] if "coder.layer_norm." in name]:
+        state["model"][name.replace("layer_norm", "layernorm_embedding")] = state["model"][name]
+    torch.save(state, path)
+
+    model = convert(folder, out).model
+
+    assert "decoder_inputs" in model.fine_tuning
+    assert "With labels=, MBartForConditionalGeneration gives" in " ".join(model.warnings)
+    assert "decoder_inputs" not in inspect(source("mbart")).fine_tuning
+
+
+def test_two_vocabularies_get_a_class_that_can_bar_the_padding_of_the_smaller(source):
+    model = inspect(source("pre-norm"))
+
+    assert model.architecture == "BigBirdPegasusForConditionalGeneration"
+    assert "bar_outputs_from" not in model.fine_tuning
 
 
 @pytest.mark.parametrize("name", REMEDIES)
@@ -213,17 +249,19 @@ def test_a_class_that_the_source_chose_is_warned_of_if_it_cannot_be_saved(conver
     ],
 )
 def test_a_save_that_changes_something_fails(copied, monkeypatch, owner, file, key, value):
-    save = getattr(transformers, owner).save_pretrained
-
-    def save_wrongly(self, folder, **options):
-        saved = save(self, folder, **options)
-        with editing_json(Path(folder, file)) as content:
-            content[key] = value
-        return saved
-
-    monkeypatch.setattr(getattr(transformers, owner), "save_pretrained", save_wrongly)
+    spoil_saving(monkeypatch, owner, file, key, value)
 
     assert not copied("xglm")(compare_reloaded).passed
+
+
+def test_a_large_tokenizer_is_judged_by_its_settings(copied, monkeypatch):
+    judge = copied("xglm")
+    monkeypatch.setattr(saved_processors, "LARGE_VOCABULARY", 10)
+    assert judge(compare_reloaded).passed
+
+    spoil_saving(monkeypatch, "PreTrainedTokenizerBase", "tokenizer_config.json", "unk_token", "a")
+
+    assert not judge(compare_reloaded).passed
 
 
 @pytest.mark.parametrize("lacking", ["memory", "disk"])
