@@ -107,8 +107,8 @@ class LossComparison:
                 return findings
         if self._agrees(value, self._as_it_is):
             return self._found(value)
-        if self._is_class_given and not self._is_teacher_forced:
-            # The logits are proved, and the config is the source's: only the formula is left.
+        if self._is_class_given and (math.isnan(value) or not self._is_teacher_forced):
+            # The logits are proved, and the config is the source's: only the class is left.
             warning = (
                 f"{measured}. The class has its own definition of the loss, or of the labels: "
                 "read its documentation before fine-tuning."
