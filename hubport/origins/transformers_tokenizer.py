@@ -45,8 +45,19 @@ def keep_ids(transformers: Any, draft: Draft, files: dict[str, bytes]) -> None:
     written = as_version_4_reads(files["tokenizer.json"], json.loads(files[TOKENIZER_CONFIG]))
     mask = named.special_tokens_map.get("mask_token")
     texts += [[text] for text in probes.masked(mask)] if mask else []
-    if any(named(*text, verbose=False)["input_ids"] != written.encode(*text).ids for text in texts):
+    if not all(_agree(named, written, text) for text in texts):
         load_as_written(draft, files, named, written.to_str().encode(), like="tokenizer.json")
+        doubt = f"that the model goes with tokenizer.json, and not with {type(named).__name__}"
+        draft.hint("tokenizer_class", AS_WRITTEN, doubt, is_needed=False)
+
+
+def _agree(named: Any, written: Any, text: list[str]) -> bool:
+    """Whether both give the same ids, and make the same text of them but for its spaces."""
+    ids = written.encode(*text).ids
+    if named(*text, verbose=False)["input_ids"] != ids:
+        return False
+    decoded = {"".join(each.decode(ids).split()) for each in (named.backend_tokenizer, written)}
+    return written.decoder is None or len(decoded) == 1
 
 
 def _require_rows(draft: Draft, named: Any) -> None:
@@ -74,7 +85,7 @@ def load_as_written(
     files["tokenizer.json"] = written
     draft.notes.append(
         f"The tokenizer loads as {AS_WRITTEN}: {type(named).__name__} of transformers 5 "
-        f"would give other ids than {like} does."
+        f"would give other ids than {like} does, or decode them otherwise."
     )
 
 

@@ -145,6 +145,17 @@ def test_a_sharded_source_can_lose_its_heads(bert, tmp_path, out):
         inspect(tmp_path / "in")
 
 
+def test_a_tokenizer_that_is_unlike_its_class_keeps_its_own_steps(bert, tmp_path, out):
+    with editing_json(shutil.copytree(bert, tmp_path / "in") / "tokenizer.json") as tokenizer:
+        tokenizer["pre_tokenizer"] = {"type": "WhitespaceSplit"}
+
+    manifest = convert(tmp_path / "in", out)
+
+    assert manifest.verdict == "passed"
+    assert "goes with tokenizer.json" in " ".join(manifest.model.unproved)
+    assert transformers.AutoTokenizer.from_pretrained(out).tokenize("a.") == ["[UNK]"]
+
+
 def test_a_missing_tensor_is_refused(bert, tmp_path):
     with editing_weights(shutil.copytree(bert, tmp_path / "in")) as tensors:
         del tensors["bert.encoder.layer.1.output.dense.bias"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Iterator
 
@@ -24,13 +25,15 @@ from .pretrained_inputs import (
     unpadded_text,
 )
 from .pretrained_processor import cause_of, load_processor
-from .pretrained_searches import LONGEST_PROMPT, PROMPTS, Searcher
+from .pretrained_searches import LONGEST_PROMPT, NEW_TOKENS, PROMPTS, Searcher
 from .recording import Batch, Recording, as_array
 from .searches import Search
 from .serve import RefusedError, Request
 from .transformers_vocabulary import vocabulary_of
+from .vocabulary import Vocabulary
 
 LABEL_LENGTHS = (7, 4)
+SHORTEST_PROMPT = 3
 _FILES = ("config", "generation_config", "processor")
 _TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
 # Their `generate` builds a prompt of its own, which it does otherwise in each version.
@@ -109,7 +112,7 @@ class Pretrained(ABC):
             self.transformers, self.model.config, self._stated, self.name
         )
         if self.tokenizer is not None:
-            recording.vocabulary = vocabulary_of(self.tokenizer)
+            recording.vocabulary = self._vocabulary()
         media = self._processor and self._processor.media
         recording.images = media if isinstance(media, Images) else None
         recording.sounds = media if isinstance(media, Sounds) else None
@@ -118,6 +121,12 @@ class Pretrained(ABC):
             recording.losses = list(self._losses(recording.batches[0]))
             recording.searches = self._searches(recording.batches, self._generation)
         return recording
+
+    def _vocabulary(self) -> Vocabulary:
+        """A tokenizer.json without a decoder only joins tokens, and its class may do better."""
+        vocabulary = vocabulary_of(self.tokenizer)
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        return replace(vocabulary, decodings=[]) if backend and not backend.decoder else vocabulary
 
     def _batch(self, inputs: Inputs, probes: list[int]) -> Batch:
         """The processor's output replaces the noise in `inputs`, if the model takes it."""
@@ -182,20 +191,27 @@ class Pretrained(ABC):
             return []
         has_encoder = self.config.is_encoder_decoder
         searcher = Searcher(self._generate, settings, has_encoder, self.ignored_settings)
-        prompts, origin = self._prompts(batches)
+        prompts, origin = self._prompts(batches, settings)
         try:
             return list(searcher.searches(prompts, **origin))
         except Exception as error:  # each class fails in a way of its own
             disclosures.assume(f"generation, at which the original fails ({cause_of(error)})")
             return []
 
-    def _prompts(self, batches: list[Batch]) -> tuple[list[Inputs], dict[str, Any]]:
+    def _prompts(
+        self, batches: list[Batch], settings: Settings
+    ) -> tuple[list[Inputs], dict[str, Any]]:
         """A few rows to generate from, and where they are from. This may add a batch."""
         vocabulary = getattr(part_of(self.config, "encoder"), "vocab_size", 0)
+        room = min(LONGEST_PROMPT, self._lengths.text - NEW_TOKENS - 1)
+        if not self.config.is_encoder_decoder:  # its own limit counts the prompt
+            room = min(room, (settings.get("max_length") or 2 * room) // 2)
+        room = max(room, SHORTEST_PROMPT)
+        # A trained model may end at once after a word or two.
         texts = [
             number
             for number, probe in enumerate(self.probes)
-            if len(probe.text) == 1 and 2 < len(probe.ids) <= LONGEST_PROMPT
+            if len(probe.text) == 1 and room // 2 < len(probe.ids) <= room
             if max(probe.ids) < vocabulary
         ][:PROMPTS]
         if self.tokenizer is not None and texts and "input_ids" in self.parameters:
@@ -204,7 +220,7 @@ class Pretrained(ABC):
         number = 0
         if not self.config.is_encoder_decoder and set(batches[0].inputs) <= _TEXT_INPUTS:
             number = len(batches)
-            batches.append(self._run(unpadded_text(self.config, LONGEST_PROMPT, PROMPTS), []))
+            batches.append(self._run(unpadded_text(self.config, room, PROMPTS), []))
         rows = np.arange(len(next(iter(batches[number].inputs.values()))))[:PROMPTS]
         return [self._encoder_inputs(batches[number], [row]) for row in rows], {"batch": number}
 

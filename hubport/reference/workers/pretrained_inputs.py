@@ -11,7 +11,7 @@ import numpy as np
 
 from . import disclosures
 from .pretrained_config import part_of
-from .recording import Output, Probe, as_array
+from .recording import Output, Peaks, Probe, as_array
 from .text_batches import long_probe, sample_of, spread, vocabulary_texts
 
 Inputs = Dict[str, Any]
@@ -51,8 +51,17 @@ def load_tokenizer(transformers: Any, folder: str, config: Any) -> Any:
         Path(folder).glob("*.model")
     )
     disclosures.hint("do_lower_case")  # offered only where both sides fall back on a default
-    return transformers.AutoTokenizer.from_pretrained(
+    named = transformers.AutoTokenizer.from_pretrained(
         folder, config=config, use_fast=not is_translated, trust_remote_code=False
+    )
+    # Version 4 obeys tokenizer.json. A named class of version 5 builds its steps anew.
+    if transformers.__version__.startswith("4.") or not disclosures.hint("tokenizer_class"):
+        return named
+    return transformers.PreTrainedTokenizerFast.from_pretrained(
+        folder,
+        **named.special_tokens_map,
+        model_input_names=named.model_input_names,
+        padding_side=named.padding_side,
     )
 
 
@@ -245,4 +254,18 @@ def _kept(array: Any, mask: Any, name: str, has_decoder: bool) -> Output:
     follows_text = not has_decoder or name.startswith("encoder")
     is_masked = mask is not None and follows_text and mask.shape == array.shape[:-1]
     where = mask.astype(bool) if is_masked else np.ones(array.shape[:-1], bool)
-    return Output.of(array, sample_of(where, max(FEWEST_ROWS, VALUES_KEPT // array.shape[-1])))
+    output = Output.of(array, sample_of(where, max(FEWEST_ROWS, VALUES_KEPT // array.shape[-1])))
+    if array.ndim == 4:
+        output.peaks = _peaks_by_place(array, output.rows)
+    return output
+
+
+def _peaks_by_place(feature_map: Any, rows: Any) -> Peaks:
+    """A feature map has its channels first, so its rows and columns are those of the picture.
+
+    Each is scaled by all channels there. One channel alone says nothing about its rounding: a ReLU
+    leaves it near zero wherever large terms cancel.
+    """
+    magnitudes = np.abs(feature_map)
+    lines = np.broadcast_to(magnitudes.max(axis=(1, 3))[:, None], feature_map.shape[:-1])
+    return Peaks(lines.reshape(-1)[rows], magnitudes.max(axis=(0, 1, 2)))

@@ -10,9 +10,9 @@ from .pretrained_inputs import Inputs
 from .searches import Search
 
 PROMPTS = 2
-LONGEST_PROMPT = 7
+LONGEST_PROMPT = 16
 NEW_TOKENS = 12
-"""TensorFlow's eager `generate` is slow. With the prompt, this stays within the default length."""
+"""TensorFlow's eager `generate` is slow."""
 LONGEST_WHOLE = 32
 """A model whose own limit is at most this many new tokens runs to that limit."""
 
