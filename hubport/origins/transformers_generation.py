@@ -51,6 +51,9 @@ def keep_generation(draft: Draft, implied: Mapping[str, Any] = {}) -> Generation
     else:
         as_read = {key: value for key, value in stated.items() if key in defaults}
         settings = legacy | as_read
+    # Version 5 caps its default length at the number of positions, which XLNet gives as -1.
+    if draft.settings["model_type"] == "xlnet" and settings.get("max_length") is None:
+        settings["max_length"] = defaults["max_length"]
     draft.settings.known.update(defaults)
     for key in draft.recipe.set.keys() & defaults.keys():
         settings[key] = value = draft.recipe.set[key]

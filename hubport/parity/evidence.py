@@ -80,7 +80,7 @@ def _thinned(output: Output, share: int) -> Output:
     if width > len(columns) * count:  # a vocabulary: keep what each position predicts
         columns = np.union1d(columns, values[rows].argmax(axis=1))
     columns = np.union1d(columns, [peak_column])
-    whole = Peaks.of(values)
+    whole = output.peaks or Peaks.of(values)
     peaks = Peaks(whole.rows[rows], whole.columns[columns])
     sample = values[np.ix_(rows, columns)]
     return Output(output.shape, output.rows[rows], sample, columns, count, peaks)

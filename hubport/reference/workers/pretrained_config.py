@@ -94,6 +94,8 @@ def stated_generation(
         settings = {**legacy, **{k: v for k, v in own.items() if k in defaults}, **searching}
     else:
         settings = own
+    if config.model_type == "xlnet" and settings.get("max_length") is None:
+        settings["max_length"] = defaults["max_length"]  # version 5 has no default that works
     settings.update({k: v for k in defaults if (v := disclosures.hint(k)) is not None})
     return {k: v for k, v in settings.items() if not _NO_BEARING.fullmatch(k) and _is_public(k, v)}
 
