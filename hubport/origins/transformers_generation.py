@@ -29,8 +29,8 @@ _EXTRA_OUTPUTS = ("output_attentions", "output_hidden_states", "output_scores", 
 _REMOTE_SEARCHES = {"penalty_alpha": 0, "num_beam_groups": 1}
 
 
-def keep_generation(draft: Draft, implied: Mapping[str, Any] = {}) -> Generation:
-    """Write the file if version 5 would read otherwise. `implied` overrules a class's defaults."""
+def keep_generation(draft: Draft, needed: Mapping[str, Any] = {}) -> Generation:
+    """Write the file if version 5 would read otherwise. See `Family.generation` for `needed`."""
     with host_transformers() as transformers:
         generation = transformers.GenerationConfig
         defaults = generation().to_dict() | generation._get_default_generation_params()
@@ -41,7 +41,7 @@ def keep_generation(draft: Draft, implied: Mapping[str, Any] = {}) -> Generation
     stated = {key: value for key, value in draft.settings.items() if value is not None}
     nested = stated.get("decoder") or stated.get("text_config") or {}
     legacy: Generation = {}
-    for source in (decoder | nested | dict(implied), config.to_dict() | dict(implied), stated):
+    for source in (decoder | nested | dict(needed), config.to_dict() | dict(needed), stated):
         legacy |= {k: v for k, v in source.items() if v not in (None, defaults.get(k, v))}
 
     if GENERATION_CONFIG in draft.files:
@@ -51,6 +51,7 @@ def keep_generation(draft: Draft, implied: Mapping[str, Any] = {}) -> Generation
     else:
         as_read = {key: value for key, value in stated.items() if key in defaults}
         settings = legacy | as_read
+    settings |= {key: value for key, value in needed.items() if value is not None}
     # Version 5 caps its default length at the number of positions, which XLNet gives as -1.
     if draft.settings["model_type"] == "xlnet" and settings.get("max_length") is None:
         settings["max_length"] = defaults["max_length"]

@@ -18,7 +18,7 @@ class Family:
     settings: Mapping[str, object] = field(default_factory=dict)
     """What the TensorFlow class does whatever its config says."""
     generation: Mapping[str, object] = field(default_factory=dict)
-    """What it generates with unless its config says otherwise, where version 5 assumes else."""
+    """What version 5 needs to generate alike. None takes back a default that it has added."""
     has_own_output_layer: bool = False
     """Whether an untied `lm_head` is a variable. Most classes use the embedding regardless."""
 
@@ -32,7 +32,8 @@ _CONVENTIONAL = """
 """
 _T5 = Family(has_own_output_layer=True)
 _NEVER_TIED = Family(has_own_output_layer=True, settings={"tie_word_embeddings": False})
-_NO_END_TOKEN = Family(generation={"eos_token_id": None})
+# With a cache, transformers 5 keeps the mask token that each step appends, and generates otherwise.
+_XLM = Family(generation={"eos_token_id": None, "use_cache": False})
 _WEIGHT_NORM = Family(
     renames={
         r"weight_g$": "parametrizations.weight.original0",
@@ -49,7 +50,7 @@ FAMILIES = dict.fromkeys(_CONVENTIONAL.split(), Family()) | {
     "convbert": Family(layouts={"*/depthwise_kernel": permute(1, 2, 0)}),
     "encoder-decoder": _COMPOSITE,
     "esm": Family(unused={"*/position_embeddings/*": "unused beside rotary positions"}),
-    "flaubert": _NO_END_TOKEN,
+    "flaubert": _XLM,
     "gptj": _NEVER_TIED,
     "hubert": _WEIGHT_NORM,
     "mistral": _NEVER_TIED,
@@ -60,7 +61,7 @@ FAMILIES = dict.fromkeys(_CONVENTIONAL.split(), Family()) | {
     "vision-text-dual-encoder": _COMPOSITE,
     "wav2vec2": _WEIGHT_NORM,
     "xglm": _NEVER_TIED,
-    "xlm": _NO_END_TOKEN,
+    "xlm": _XLM,
 }
 
 REFUSED = {
