@@ -33,6 +33,10 @@ def compare_decoding(
         if ours != theirs:
             is_excused = is_loose and "".join(ours.split()) == "".join(theirs.split())
             (spaced_otherwise if is_excused else faults).append(_difference(ours, theirs))
+    if word := original.word:
+        ours = tokenizer.decode(word.ids, clean_up_tokenization_spaces=False)
+        if ours != word.text:
+            faults.append(_difference(ours, word.text))
     if original.spellings is not None:
         faults += _wrong_spellings(tokenizer, tokens, original.spellings)
     total = len(original.decodings)
@@ -73,3 +77,8 @@ def _wrong_spellings(
             text = text.removesuffix(f"(unused {index})").strip()
         ours[index] = text
     yield from differences(ours, original.texts, "the text of the target's id {}".format)
+    further = [texts.get(token, "") for token in tokens[len(ours) :]]
+    aliases = sorted(further[: original.aliases.count])
+    yield from differences(aliases, original.aliases, "the text of the target's alias {}".format)
+    if any(text.strip() != "<unk>" for text in further[len(aliases) :]):
+        yield "an id that the target lacks is decoded as text, and not as <unk>"

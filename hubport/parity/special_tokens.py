@@ -21,6 +21,8 @@ def compare_special_tokens(
         yield from _wrong_roles(tokenizer, original)
         for token in original.added:
             yield from _wrong_in_text(tokenizer, token, aliases, findings)
+        if original.decoded_by is None:
+            yield from _misnamed_around_text(tokenizer)
         yield from _wrongly_skipped(tokenizer, original.added)
         if original.entries is not None:
             yield from _words_taken_whole(tokenizer, original)
@@ -62,6 +64,17 @@ def _wrong_in_text(
                 f"it did in transformers 4: {difference}. To get the original's ids for such text, "
                 "load the tokenizer with PreTrainedTokenizerFast."
             )
+
+
+def _misnamed_around_text(tokenizer: Any) -> Iterator[str]:
+    """The post-processor keeps a name of its own beside each id."""
+    if not tokenizer.is_fast:
+        return
+    encoded = tokenizer("a", "b", return_special_tokens_mask=True)
+    rows = zip(encoded.tokens(), encoded["input_ids"], encoded["special_tokens_mask"], strict=True)
+    for name, index, is_special in rows:
+        if is_special and name != tokenizer.convert_ids_to_tokens(index):
+            yield f"the post-processor calls the id {index} {name!r}"
 
 
 def is_rebuilt(tokenizer: Any) -> bool:

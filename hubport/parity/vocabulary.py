@@ -14,7 +14,8 @@ from hubport.parity.faults import differences, first_fault
 from hubport.parity.findings import Findings
 from hubport.parity.special_tokens import compare_special_tokens
 from hubport.parity.target import Aliases
-from hubport.parity.token_ids import TEXT_SHOWN, bare_ids
+from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, bare_ids
+from hubport.parity.tokenizer_files import check_files
 from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.subword_models import live_merges
 from hubport.reference.workers.transformers_vocabulary import UNLIMITED, Contents, contents_of
@@ -41,6 +42,9 @@ def compare_vocabulary(tokenizer: Any, original: Vocabulary, aliases: Aliases | 
         )
         agreement = f"{len(settings)} values as in the original"
         findings.checks.append(first_fault("tokenizer config", faults, agreement))
+    # Files that came from transformers are carried over as they are, in agreement or not.
+    if original.entries is not None and original.decoded_by is None:
+        findings.checks.append(check_files(tokenizer, contents.tokens, original))
     return findings
 
 
@@ -66,8 +70,11 @@ def _differences(
         merges = live_merges(merges) if original.has_only_live_merges else merges
         yield from differences(merges, original.merges, "merge {}".format)
     for example in original.encodings:
-        if bare_ids(tokenizer, example.text, aliases) != example.ids:
-            yield f"a word of {len(example.text)} characters is cut otherwise than in the original"
+        if (ids := bare_ids(tokenizer, example.text, aliases)) != example.ids:
+            yield (
+                f"{example.text[:TEXT_SHOWN]!r} ({len(example.text)} characters) gives "
+                f"{ids[:IDS_SHOWN]} for the original's {example.ids[:IDS_SHOWN]}"
+            )
 
 
 def _without_unused_mark(token: str | None, index: int) -> str | None:
@@ -104,7 +111,10 @@ def _score_differences(ours: Contents, ids: Sequence[int], original: Scores) -> 
 
 def _settings(tokenizer: Any, original: Vocabulary) -> dict[str, tuple[Any, Any]]:
     """Ours and the original's, by name."""
-    settings = {key: (getattr(tokenizer, key), value) for key, value in original.options.items()}
+    settings = {
+        key: (getattr(tokenizer, key, tokenizer.init_kwargs.get(key)), value)
+        for key, value in original.options.items()
+    }
     if original.max_length is not None:
         lengths = (tokenizer.model_max_length, original.max_length)
         ours, theirs = (length if length < UNLIMITED else "unlimited" for length in lengths)
@@ -117,4 +127,7 @@ def _settings(tokenizer: Any, original: Vocabulary) -> dict[str, tuple[Any, Any]
             f"returning {name}": (name in returned, wanted)
             for name, wanted in original.inputs.items()
         }
+    if original.inputs.get("token_type_ids") is False:  # a user may still ask for them
+        rows = (tokenizer(*text, return_token_type_ids=True) for text in (["a"], ["a", "b"]))
+        settings["the highest token type"] = (max(max(row["token_type_ids"]) for row in rows), 0)
     return settings

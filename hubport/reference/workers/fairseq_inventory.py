@@ -108,7 +108,11 @@ def _of_codes(
         token = _without(separator, symbol) if symbol.endswith(separator) else symbol + END
         return token if token in made else None
 
-    return Inventory(list(map(token_of, symbols)), made, merges, learnt=learnt)
+    def spell(token: str) -> str:
+        """fairseq deletes the mark wherever a space follows it."""
+        return "" if token == "\n" else _without(separator + END, token)
+
+    return Inventory(list(map(token_of, symbols)), made, merges, spell=spell, learnt=learnt)
 
 
 def _has_gap(piece: str) -> bool:

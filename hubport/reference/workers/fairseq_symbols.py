@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -21,8 +21,10 @@ from .vocabulary import (
     Spellings,
     Vocabulary,
     decodings,
+    disguised,
     inputs_of,
     is_markup,
+    plain_word,
     special_tokens,
 )
 
@@ -80,7 +82,7 @@ class Symbols:
         special = {dictionary[index]: index for index in roles.values()}
         special.update({tag: dictionary.index(tag) for tag in tags if tag in dictionary})
         tokens = self._tokens(special)
-        aliases = sorted(set(inventory.made).difference(inventory.tokens, special))
+        aliases = self._aliases(special)
         names = [token or symbol for token, symbol in zip(tokens, dictionary.symbols)]
         vocabulary = Vocabulary(
             roles,
@@ -90,10 +92,14 @@ class Symbols:
             aliases=Listing.of(aliases),
             added=special_tokens(special, self._encode, roles.get("mask_token")),
             decodings=(writes or self)._decodings(),
+            word=(writes or self)._plain_word(),
             options=dict(USUAL_OPTIONS),
             inputs=inputs_of(has_token_types=False),
             misfit=self._misfit(),
         )
+        if self._flags.get("bpe") == "sentencepiece":
+            names = [dictionary[index] for index in sorted(set(roles.values()))]
+            vocabulary.encodings = disguised(names, self._encode)
         if inventory.scores is not None:
             scores = [inventory.scores.get(token or "") for token in (*tokens, *aliases)]
             vocabulary.scores = Scores.of(scores, bars_others=True)
@@ -102,7 +108,7 @@ class Symbols:
             known = {*tokens, *aliases}
             vocabulary.merges = Listing.of([m for m in inventory.merges if "".join(m) in known])
         if writes is not None:
-            vocabulary.spellings = writes._spellings(inventory)
+            vocabulary.spellings = writes._spellings(inventory, special)
         return vocabulary
 
     @cached_property
@@ -131,6 +137,9 @@ class Symbols:
             tokens[index] = token
         return tokens
 
+    def _aliases(self, special: Collection[str]) -> list[str]:
+        return sorted(set(self._inventory.made).difference(self._inventory.tokens, special))
+
     def _encode(self, text: str) -> list[int]:
         return list(self.ids(self.subwords.encode(text), append_eos=False).tolist())
 
@@ -145,11 +154,19 @@ class Symbols:
 
     def _decodings(self) -> list[Example]:
         words = self._produced_words
-        with_unknown = [*words[:1], self.dictionary.unk(), *words[-1:]]
+        others = [self.dictionary.unk()]
+        if "bpe_codes" in self._flags and "madeupword0000" in self.dictionary:
+            others.append(self.dictionary.index("madeupword0000"))
+        mixed = [*words[:1], *others, *words[-1:]]
         examples = decodings(words, self._encode, self.decode)
-        return [*examples, Example(self.decode(with_unknown), with_unknown)]
+        return [*examples, Example(self.decode(mixed), mixed)]
 
-    def _spellings(self, read: Inventory) -> Spellings:
+    def _plain_word(self) -> Example | None:
+        """Not from a SentencePiece model that marks the end of a word, where a space is left."""
+        words = [n for n in self._produced_words[:100] if not self.dictionary[n].endswith("▁")]
+        return plain_word(words, self._encode, self.decode)
+
+    def _spellings(self, read: Inventory, special: Collection[str]) -> Spellings:
         """For a tokenizer that decodes this dictionary, though it encodes with `read`."""
         inventory, mark = self._inventory, self._flags.get("bpe_separator", "@@")
         is_word = np.zeros(len(self.dictionary), bool)
@@ -159,10 +176,11 @@ class Symbols:
             for word, symbol in zip(is_word.tolist(), self.dictionary.symbols)
         ]
         for index in self._produced_words:
-            if self.dictionary[index] != mark:  # on its own it decodes to nothing
-                texts[index] = inventory.spell(inventory.tokens[index] or "")
+            texts[index] = inventory.spell(inventory.tokens[index] or "")
         is_spelled = np.array([text is not None for text in texts])
-        return Spellings(Listing.of(texts), is_spelled, is_word, inventory.tokens != read.tokens)
+        aliases = Listing.of(sorted(map(inventory.spell, self._aliases(special))))
+        differs = inventory.tokens != read.tokens
+        return Spellings(Listing.of(texts), is_spelled, is_word, aliases, differs)
 
     def _misfit(self) -> str | None:
         path = next((self._flags[key] for key in _FILES if key in self._flags), None)

@@ -25,7 +25,9 @@ from .vocabulary import (
     Scores,
     Vocabulary,
     decodings,
+    disguised,
     inputs_of,
+    plain_word,
     special_tokens,
 )
 
@@ -115,6 +117,7 @@ class WordPiece:
         words = [n for n in self.words if not is_unused[n] and " " not in self._tokens[n]]
         vocabulary = _described(self._tokens, roles, max_length, encode, is_unused)
         vocabulary.decodings = decodings(words, encode, decode)
+        vocabulary.options["do_lower_case"] = self._google.basic_tokenizer.do_lower_case
         # Google's code gives up on a word that is longer than this.
         longest = self._google.wordpiece_tokenizer.max_input_chars_per_word
         letter = next((c for c in "aeiost01" if {c, f"##{c}"} <= self._ids.keys()), "a")
@@ -158,6 +161,10 @@ class AlbertPieces:
         vocabulary = _described(model.pieces, roles, max_length, encode)
         words = [n for n in self.words if not self._model.is_control(n) and n not in roles.values()]
         vocabulary.decodings = decodings(words, encode, self.decode)
+        vocabulary.word = plain_word(words, encode, self.decode)
+        special = [model.pieces[index] for index in sorted(set(roles.values()))]
+        vocabulary.encodings = disguised(special, encode)
+        vocabulary.options["do_lower_case"] = self._lower_case
         if (scores := model.scores()) is not None:
             vocabulary.scores = Scores.of(list(map(scores.get, model.pieces)), bars_others=True)
         if (merges := model.merges()) is not None:

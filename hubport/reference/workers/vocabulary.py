@@ -6,13 +6,14 @@ Tokens are spelled as the tokenizers library spells them, so that one comparison
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from .listing import Listing
 from .packing import packable
 
+_FULL_WIDTH = ord("Ａ") - ord("A")
 DECODED_DRAWS = 8
 TOKENS_PER_DRAW = 24
 DECODED_TEXTS = (
@@ -71,6 +72,9 @@ class Scores:
         ceiling = float(exact[is_scored].min()) if bars_others else None
         return cls(Listing.of(listed_scores(exact, is_scored)), is_scored, ceiling)
 
+    def thinned(self) -> Scores:
+        return replace(self, values=self.values.thinned())
+
 
 @packable
 @dataclass
@@ -82,7 +86,12 @@ class Spellings:
     is_spelled: Any
     is_word: Any
     """For the others, such as `<s>`, the original has no rule about the spaces around them."""
+    aliases: Listing
+    """The texts of the target's aliases of the unknown token, in sorted order."""
     differs_from_entries: bool
+
+    def thinned(self) -> Spellings:
+        return replace(self, texts=self.texts.thinned(), aliases=self.aliases.thinned())
 
 
 @packable
@@ -106,6 +115,9 @@ class Vocabulary:
     encodings: list[Example] = field(default_factory=list)
     """Texts at the limits of the subword model, which depend on its vocabulary."""
     decodings: list[Example] = field(default_factory=list)
+    """They count without the spaces at their ends."""
+    word: Example | None = None
+    """One that decodes to just itself, with no space before or after it."""
     spellings: Spellings | None = None
     decoded_by: str | None = None
     """`slow` or `fast`, where the original is that kind of tokenizer of transformers."""
@@ -118,14 +130,13 @@ class Vocabulary:
 
     def thinned(self) -> Vocabulary:
         """As much of it as the evidence file has room for."""
-        scores, spellings = self.scores, self.spellings
         return replace(
             self,
             entries=self.entries and self.entries.thinned(),
             aliases=self.aliases and self.aliases.thinned(),
             merges=self.merges and self.merges.thinned(),
-            scores=scores and replace(scores, values=scores.values.thinned()),
-            spellings=spellings and replace(spellings, texts=spellings.texts.thinned()),
+            scores=self.scores and self.scores.thinned(),
+            spellings=self.spellings and self.spellings.thinned(),
         )
 
 
@@ -165,6 +176,25 @@ def special_tokens(
         expected = [each for part in (*parts, encode(last)) for each in part]
         added.append(AddedToken(index, in_text=Example(token.join(spans), expected)))
     return added
+
+
+def disguised(tokens: Iterable[str], encode: Callable[[str], list[int]]) -> list[Example]:
+    """Special tokens in full-width letters, which a normalizer may turn into their names."""
+    wide = {code: code + _FULL_WIDTH for code in range(ord("!"), ord("~") + 1)}
+    return [Example(text, encode(text)) for text in (token.translate(wide) for token in tokens)]
+
+
+def plain_word(
+    words: Sequence[int],
+    encode: Callable[[str], list[int]],
+    decode: Callable[[list[int]], str],
+) -> Example | None:
+    """The first of `words` that the original decodes and encodes without loss."""
+    for index in words[:TOKENS_PER_DRAW]:
+        text = decode([index]).strip()
+        if text.isalnum() and encode(text) == [index]:
+            return Example(text, [index])
+    return None
 
 
 def decodings(

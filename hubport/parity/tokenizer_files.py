@@ -1,0 +1,70 @@
+"""What a tokenizer's files say twice. transformers 5 reads one copy, and other readers the other.
+
+transformers 4 and the tokenizers library obey all of tokenizer.json, and some tools read vocab.txt.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+import transformers
+
+from hubport.parity.faults import differences, first_fault
+from hubport.parity.probes import PAIRS
+from hubport.parity.report import Check
+from hubport.parity.special_tokens import is_rebuilt
+from hubport.reference.workers.listing import Listing
+from hubport.reference.workers.vocabulary import Vocabulary
+
+
+def check_files(tokenizer: Any, tokens: Sequence[str | None], original: Vocabulary) -> Check:
+    """They must agree with the loaded tokenizer, whose `tokens` are given by id."""
+    folder = Path(tokenizer.name_or_path)
+
+    def faults() -> Iterator[str]:
+        config = _read_json(folder / "tokenizer_config.json")
+        name = config.get("tokenizer_class")
+        if name and not any(hasattr(transformers, n) for n in (name, name.removesuffix("Fast"))):
+            yield f"tokenizer_config.json names the class {name}, which transformers lacks"
+        if (written := folder / "tokenizer.json").is_file():
+            yield from _added_otherwise(written, config)
+            if is_rebuilt(tokenizer):
+                yield from _encoded_otherwise(written, tokenizer, original)
+        if (listed := folder / "vocab.txt").is_file():
+            lines = listed.read_bytes().decode().removesuffix("\n").split("\n")
+            yield from differences(lines, Listing.of(tokens), "id {} in vocab.txt".format)
+
+    return first_fault("tokenizer files", faults(), "they agree with each other")
+
+
+def _read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def _added_otherwise(path: Path, config: dict[str, Any]) -> Iterator[str]:
+    if "added_tokens_decoder" not in config:
+        return
+    # The list comes before the vocabulary, which would take most of a second to parse.
+    _, _, rest = path.read_text(encoding="utf-8").partition('"added_tokens"')
+    listed, _ = json.JSONDecoder().raw_decode(rest.lstrip(": \n") or "[]")
+    written = {str(token.pop("id")): token for token in listed}
+    stated = config["added_tokens_decoder"]
+    for index in sorted(written.keys() | stated.keys()):
+        one, other = written.get(index, {}), stated.get(index, {})
+        if keys := sorted(k for k in one.keys() | other.keys() if one.get(k) != other.get(k)):
+            yield f"the two JSON files differ in {', '.join(keys)} of the added token {index}"
+
+
+def _encoded_otherwise(path: Path, tokenizer: Any, original: Vocabulary) -> Iterator[str]:
+    written = tokenizers.Tokenizer.from_file(str(path))
+    examples = [*original.decodings, *(t.in_text for t in original.added if t.in_text)]
+    for text in (*([example.text] for example in examples), *PAIRS):
+        both = (written.encode(*text), tokenizer(*text, verbose=False).encodings[0])
+        one, other = ((each.ids, each.type_ids, each.tokens) for each in both)
+        if one != other:
+            yield f"tokenizer.json encodes {text[0]!r:.60} otherwise than the loaded class does"
+    for example in original.decodings:
+        if written.decode(example.ids, skip_special_tokens=False).split() != example.text.split():
+            yield f"tokenizer.json does not decode {example.text!r:.60} as the original does"
