@@ -5,12 +5,31 @@ Each reason has patterns for the place of a change, as `benchmarks.mutants` prin
 
 import re
 
+_TOKENIZER = r"(target/)?tokenizer.json:/"
+
 HARMLESS = {
     "A bias on the keys adds the same to all scores of a query, and softmax removes it.": [
         r".*\.(key|k_proj|k_lin)\.bias\[\d+\]",
     ],
     "`AutoProcessor` takes the class from preprocessor_config.json, where it is checked.": [
         r"tokenizer_config.json:/processor_class",
+    ],
+    "tokenizers knows a step by its fields, and a special token by its key, whatever the label.": [
+        _TOKENIZER + r"(normalizer|post_processor|decoder)(/\w+/\d+)?/type",
+        _TOKENIZER + r"post_processor/special_tokens/.*/id",
+    ],
+    "The step or option has nothing to act on, given the other steps and the vocabulary.": [
+        _TOKENIZER + r"pre_tokenizer/pretokenizers/0/prepend_scheme",  # the text has its mark
+        _TOKENIZER + r"pre_tokenizer/pretokenizers/1/invert",  # both sides are kept apart anyway
+        _TOKENIZER + r"pre_tokenizer/pretokenizers/1/(pattern/Regex|behavior)",  # ALBERT's spaces
+        _TOKENIZER + r"(pre_tokenizer|decoder)/trim_offsets",  # only a post-processor reads it
+        _TOKENIZER + r"decoder/add_prefix_space",  # only a pre-tokenizer reads it
+        _TOKENIZER + r"model/(byte_fallback|unk_token)",  # no byte is a piece, or every byte is
+        _TOKENIZER
+        + r"normalizer/normalizers/1/(pattern/Regex|content)",  # no final sigma is listed
+    ],
+    "The score of a token that is no piece only has to stay below those of all pieces.": [
+        _TOKENIZER + r"model/vocab/\d+/1",
     ],
 }
 

@@ -86,8 +86,10 @@ def codes(forged, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def gpt2(roberta):
-    encoder, merges = (next((roberta / "classifier").rglob(n)) for n in ("encoder.json", "*.bpe"))
+def gpt2(roberta, tmp_path_factory):
+    found, merges = (next((roberta / "classifier").rglob(n)) for n in ("encoder.json", "*.bpe"))
+    ids, encoder = json.loads(found.read_bytes()), tmp_path_factory.mktemp("gpt2") / found.name
+    encoder.write_text(json.dumps(ids | {"<|endoftext|>": len(ids)}))
     converted = plain_gpt2_tokenizer(encoder, merges, max_length=64)
     return Case(converted.files, BytePairs(encoder, merges).vocabulary(64))
 
