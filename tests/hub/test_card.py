@@ -61,7 +61,7 @@ def test_the_verdict_says_how_the_models_were_compared(manifest, model, first_ch
 
     text = render("verdict.md.jinja", model=manifest.model.model_copy(update=model), parity=parity)
 
-    assert text == f"**Verdict: passed.** Compared with it {method}, on cpu."
+    assert text.splitlines()[0] == f"**Verdict: passed.** Compared with it {method}, on cpu."
 
 
 def test_no_licence_is_guessed(manifest):

@@ -58,7 +58,7 @@ def _inputs(folder, model, tokenizer):
     if model.main_input_name == "input_ids":
         ids = torch.tensor(random.integers(4, 20, (2, LENGTH)))
         return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-    if (folder / "preprocessor_config.json").exists():
+    if model.main_input_name == "input_values" and (folder / "preprocessor_config.json").exists():
         extractor = AutoFeatureExtractor.from_pretrained(folder)
         return dict(extractor(random.normal(size=4000), sampling_rate=16000, return_tensors="pt"))
     if model.main_input_name == "input_features":
