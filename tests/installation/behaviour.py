@@ -5,6 +5,7 @@ python -m tests.installation.behaviour OUT.pt FOLDER...
 
 import json
 import sys
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +39,18 @@ def observe(folder):
         seen |= {f"output {name}": t for name, t in outputs.items() if torch.is_tensor(t)}
         if (folder / "generation_config.json").exists() and tokenizers:
             first = {name: inputs[name][:1] for name in ("input_ids", "attention_mask")}
+            if transformers.__version__.startswith("4.") and model.config.model_type == "fsmt":
+                _show_the_decoder_its_whole_input(model)
             seen["generated"] = model.generate(**first, max_new_tokens=6).tolist()
     return seen
+
+
+def _show_the_decoder_its_whole_input(model):
+    """FSMT counts positions in it, and 4.57 passes only the last token. The card warns of that."""
+    prepare = model.prepare_inputs_for_generation
+    model.prepare_inputs_for_generation = wraps(prepare)(
+        lambda ids, **options: {**prepare(ids, **options), "decoder_input_ids": ids}
+    )
 
 
 def _tokenized(tokenizer, *, decodes):

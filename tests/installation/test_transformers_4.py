@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from hubport import Recipe, convert
+from hubport import Recipe, convert, inspect
 from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.reference.runtimes import COLBERT
 from tests.conftest import ROOT
@@ -86,3 +86,9 @@ def test_ids_and_outputs_are_the_same(converted, in_version_4, case):
     assert any(name.startswith("output") for name in new)
     assert sorted(old) == sorted(new)
     assert [name for name in new if not is_same(old[name], new[name])] == []
+
+
+def test_fsmt_warns_that_version_4_generates_wrongly(converted):
+    warnings = inspect(converted / "fairseq_generative.fsmt").warnings
+
+    assert "FSMT in transformers 4.57" in " ".join(warnings)

@@ -65,4 +65,11 @@ def choose_layout(encoder: Stack, decoder: Stack, draft: Draft) -> Layout:
     # Only these two are post-norm without a norm on the embeddings, and each needs a remedy to be
     # fine-tuned. Marian's is needed for any save, so FSMT is the first choice. But it has only
     # sinusoids, and transformers 4 always ties its output.
-    return FSMT if is_sinusoidal and ties_output(decoder.checkpoint) else MARIAN
+    if not (is_sinusoidal and ties_output(decoder.checkpoint)):
+        return MARIAN
+    draft.warnings.append(
+        "Generate with transformers 5, and leave use_cache on. FSMT in transformers 4.57 gives "
+        "every generated token the first position, and without a cache FSMT lets tokens see later "
+        "ones. Either makes wrong text without an error."
+    )
+    return FSMT
