@@ -108,6 +108,7 @@ class LanguageModel:
             "max_position_embeddings": fairseq_stacks.max_length(decoder),
             "layerdrop": decoder.decoder_layerdrop,
             **fairseq_stacks.dropouts(decoder),
+            **fairseq_stacks.untied(decoder),
             **({"source_lang": self.language} if self.language else {}),
         }
 

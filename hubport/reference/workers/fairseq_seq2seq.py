@@ -135,6 +135,7 @@ class Seq2Seq:
             "encoder_layerdrop": encoder.encoder_layerdrop,
             "decoder_layerdrop": decoder.decoder_layerdrop,
             **fairseq_stacks.dropouts(decoder),
+            **fairseq_stacks.untied(decoder),
             **self.framing.languages,
             **self.head_config,
         }

@@ -42,6 +42,12 @@ def max_length(stack: Any) -> int:
     return int(stack.max_source_positions if is_encoder else stack.max_target_positions)
 
 
+def untied(decoder: Any) -> dict[str, bool]:
+    """A class may store copies of tables that fairseq ties. It may never tie two that differ."""
+    is_tied = decoder.output_projection.weight is decoder.embed_tokens.weight
+    return {} if is_tied else {"tie_word_embeddings": False}
+
+
 def dropouts(decoder: Any) -> dict[str, float]:
     """From the modules, since old checkpoints have other names for the options."""
     layer = decoder.layers[0]

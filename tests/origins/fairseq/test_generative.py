@@ -167,6 +167,7 @@ SELF = swapping("1.self_attn.q_proj.weight", "1.self_attn.k_proj.weight")
         ("bart-classifier", zeroing("shared", 3), "embedding tables"),
         ("bart-classifier", changing("config.json", problem_type="regression"), "labels"),
         ("m2m100", generating_with(suppress_tokens=[1]), "generation"),
+        ("marian", changing("config.json", tie_word_embeddings=True), "config"),
         ("xglm", generating_with(do_sample=True), "generation"),
         ("xglm", changing("config.json", bos_token_id=0), "config"),
         ("opt", changing("config.json", num_attention_heads=4), "layer 1"),
