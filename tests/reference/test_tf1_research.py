@@ -262,7 +262,7 @@ def generating(**values):
 
 
 @pytest.mark.parametrize(
-    ("kind", "plant", "first_failure"),
+    ("kind", "plant", "failure"),
     [
         ("bare", editing("embeddings.word_embeddings.weight", without_row(5)), "embedding tables"),
         (
@@ -271,6 +271,7 @@ def generating(**values):
             "embedding tables",
         ),
         ("bare", changing(pad_token_id=1), "config"),
+        ("convbert generator", changing(num_attention_heads=3), "config"),
         ("albert", changing(eos_token_id=0), "config"),
         ("classifier", changing(problem_type="multi_label_classification"), "config"),
         ("gpt2", changing(bos_token_id=0), "config"),
@@ -282,10 +283,11 @@ def generating(**values):
         ),
     ],
 )
-def test_a_fault_that_the_outputs_hide_fails(cases, out, kind, plant, first_failure):
+def test_a_fault_that_the_outputs_hide_fails(cases, out, kind, plant, failure):
     plant(shutil.copytree(cases[kind].folder, out))
+    checks = cases[kind].judge(folder=out).checks
 
-    assert cases[kind].judge(folder=out).first_failure.name == first_failure
+    assert failure in [check.name for check in checks if not check.passed]
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,9 @@ from .model_garden_forward import ForwardPass
 from .model_garden_saved import SavedBert
 from .model_garden_variables import POSITIONS, TYPES, WORDS, Variables
 from .recording import Batch, Output, Probe, Recording
+from .saved_models import layer_norm_epsilons
 from .serve import Request, serve
-from .tf1_config import CASING, HEADS, Config, read_files
+from .tf1_config import CASING, EPSILON, HEADS, Config, read_files
 from .tf1_heads import classifies_texts, finds_spans
 
 LOGIT_POSITIONS = 48
@@ -37,13 +38,15 @@ class Bert:
         files = [{CASING: variables.flag(CASING)}, *read_files(request["configs"]).values()]
         self._config = Config(files, "bert", width)
         if len(per_head) == 2:
-            self._config.shown = {HEADS: per_head[0]}
+            self._config.shown[HEADS] = per_head[0]
         self._tokenizer = self._config.tokenizer(request)
-        self._model: SavedBert | ForwardPass = (
-            SavedBert(request["saved_model"], self._head)
-            if request["saved_model"]
-            else ForwardPass(variables, self._config, self._head)
-        )
+        self._model: SavedBert | ForwardPass
+        if folder := request["saved_model"]:
+            self._model = SavedBert(folder, self._head)
+            if len(epsilons := layer_norm_epsilons(folder)) == 1:
+                self._config.shown[EPSILON] = epsilons.pop()
+        else:
+            self._model = ForwardPass(variables, self._config, self._head)
 
     def round_weights(self, dtype: str) -> None:
         self._variables.round_to = dtype

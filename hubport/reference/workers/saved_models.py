@@ -17,10 +17,7 @@ _FUNCTION_OPS = """
 
 
 def load_pure(folder: str) -> Any:
-    tensorflow = import_tensorflow()
-    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
-
-    graphs = SavedModel.FromString(Path(folder, "saved_model.pb").read_bytes()).meta_graphs
+    tensorflow, graphs = import_tensorflow(), _meta_graphs(folder)
     # Without objects, loading would run the main graph's own initialisers.
     if len(graphs) != 1 or not graphs[0].object_graph_def.nodes:
         raise RefusedError("saved_model.pb is not one model as TensorFlow 2 saves it")
@@ -29,6 +26,24 @@ def load_pure(folder: str) -> Any:
     except ImpureGraphError as error:
         raise RefusedError(f"{error} (--no-verify converts without running it)") from error
     return tensorflow.saved_model.load(folder)
+
+
+def layer_norm_epsilons(folder: str) -> set[float]:
+    """What the layers named `…layer_norm` add to the variance, as it was written in the code."""
+    found = set()
+    for function in _meta_graphs(folder)[0].graph_def.library.function:
+        for node in (node for node in function.node_def if "layer_norm/" in node.name):
+            if node.op.startswith("FusedBatchNorm") and "epsilon" in node.attr:
+                found.add(node.attr["epsilon"].f)
+            elif node.name.endswith("/batchnorm/add/y"):  # Keras does not fuse a tiny epsilon
+                found.update(node.attr["value"].tensor.float_val)
+    return {float(f"{epsilon:.6g}") for epsilon in found}
+
+
+def _meta_graphs(folder: str) -> Any:
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    return SavedModel.FromString(Path(folder, "saved_model.pb").read_bytes()).meta_graphs
 
 
 def _reachable_ops(graph: Any) -> Iterator[str]:

@@ -46,7 +46,7 @@ class Config:
         self._files = files
         self._width = width
         self._is_gpt2 = family == "gpt2"
-        self.shown: Mapping[str, Any] = {}
+        self.shown: dict[str, Any] = {}
         """What the graph or the shapes show. It overrules the files."""
 
     def head_count(self) -> int:

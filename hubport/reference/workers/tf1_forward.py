@@ -85,8 +85,7 @@ class Forward:
     def _attention(self, x: Any, penalty: Any, scope: str) -> Any:
         query, key, value = (self._dense(x, f"{scope}/self/{n}") for n in ("query", "key", "value"))
         if self._family == "convbert":  # as many heads attend as convolve
-            taps = len(self._get(f"{scope}/self/conv_attn_key/depthwise_kernel"))
-            count = len(self._get(f"{scope}/self/conv_attn_kernel/bias")) // taps
+            count = convolving_heads(self._variables)
         else:
             count = self._config.head_count()
         context = _attend(query, key, value, count, penalty)
@@ -189,6 +188,15 @@ class Forward:
         is_head = name.startswith(("cls/", "generator_predictions/", "discriminator_predictions/"))
         find = self._variables.anywhere if is_head else self._variables.in_tower
         return self._variables.value(find(name))
+
+
+def convolving_heads(variables: Variables) -> int:
+    """Each of ConvBERT's gets a kernel of its own from one dense layer."""
+    all_taps, taps = (
+        variables.shapes[variables.in_tower(f"encoder/layer_0/attention/self/{name}")][0]
+        for name in ("conv_attn_kernel/bias", "conv_attn_key/depthwise_kernel")
+    )
+    return all_taps // taps
 
 
 def _attend(query: Any, key: Any, value: Any, count: int, penalty: Any) -> Any:

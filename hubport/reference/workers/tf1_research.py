@@ -18,7 +18,7 @@ from .recording import Batch, Output, Probe, Recording
 from .serve import Request, serve
 from .text_batches import TokenBatch
 from .tf1_config import LAYERS, Config, electra_config, read_files
-from .tf1_forward import Forward
+from .tf1_forward import Forward, convolving_heads
 from .tf1_generation import add_generation
 from .tf1_graph import Graph, UnusableGraphError
 from .tf1_graph_facts import layer_settings
@@ -55,6 +55,9 @@ class Research:
         recording = self._record_outputs()
         recording.embeddings = self._digests()
         recording.config = self._config.unseen_in_outputs(self._tokenizer)
+        if self._family == "convbert":  # transformers divides one by the other, and rounds
+            attention_heads = 2 * convolving_heads(self._variables)
+            recording.config.update(num_attention_heads=attention_heads, head_ratio=2)
         if self._tokenizer:
             recording.vocabulary = self._tokenizer.vocabulary(self._length)
         if heads.LINEAR in self._names and heads.classifies_texts(recording.batches):

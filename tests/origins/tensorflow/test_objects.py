@@ -76,7 +76,12 @@ def test_a_planted_fault_is_located(made, out):
         query, key = (f"encoder.layer.1.attention.self.{part}.weight" for part in ("query", "key"))
         tensors[query], tensors[key] = tensors[key], tensors[query]
 
-    assert verify(out, made / "hub").report.first_failure.name == "layer 2"
+    with editing_json(out / "config.json") as config:
+        config["layer_norm_eps"] = 1e-11  # too small a change for any output to show
+    report = verify(out, made / "hub").report
+
+    assert report.first_failure.name == "layer 2"
+    assert "config" in [check.name for check in report.checks if not check.passed]
 
 
 def test_a_saved_model_that_does_more_than_compute_is_not_run(made, out):
