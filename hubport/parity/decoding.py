@@ -25,7 +25,8 @@ def compare_decoding(
         return Findings()
     # No file of the folder has a say in how a named class, or a slow tokenizer, places spaces.
     is_loose = original.decoded_by == "slow" or bool(original.decoded_by and is_rebuilt(tokenizer))
-    faults, spaced_otherwise = [], []
+    faults: list[str] = []
+    spaced_otherwise: list[str] = []
     for example in original.decodings:
         # The option to clean up is compared on its own, with the rest of the config.
         ours = tokenizer.decode(example.ids, clean_up_tokenization_spaces=False).strip()

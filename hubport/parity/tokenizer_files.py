@@ -58,7 +58,7 @@ def _added_otherwise(path: Path, config: dict[str, Any]) -> Iterator[str]:
 
 
 def _encoded_otherwise(path: Path, tokenizer: Any, original: Vocabulary) -> Iterator[str]:
-    written = tokenizers.Tokenizer.from_file(str(path))
+    written: Any = tokenizers.Tokenizer.from_file(str(path))
     examples = [*original.decodings, *(t.in_text for t in original.added if t.in_text)]
     for text in (*([example.text] for example in examples), *PAIRS):
         both = (written.encode(*text), tokenizer(*text, verbose=False).encodings[0])

@@ -5,7 +5,7 @@ Both sides of the comparison read the same file, so a wrong one gives them the s
 
 from __future__ import annotations
 
-from typing import Collection, Sequence
+from typing import Container, Sequence
 
 STRAY_SHARE = 0.01
 FEWEST_STRAYS = 3
@@ -20,7 +20,7 @@ _WAY_FORWARD = (
 
 
 def misfit(
-    file: str, strays: Sequence[str], symbols: int, learnt: Sequence[str], listed: Collection[str]
+    file: str, strays: Sequence[str], symbols: int, learnt: Sequence[str], listed: Container[str]
 ) -> str | None:
     """A warning, if the two do not fit.
 

@@ -57,7 +57,7 @@ def _of_sentencepiece(model: SentencePieces, symbols: Sequence[str]) -> Inventor
     alphabet = {piece for piece in (*model.trained, *own) if len(piece) == 1}
     learnt = ["".join(merge) for merge in merges or ()]
     made = {*(model.trained if merges is None else learnt), *alphabet, *own, *bytes_}
-    made -= set(filter(str.isspace, alphabet))  # fairseq splits a line of pieces at whitespace
+    made -= {each for each in alphabet if each.isspace()}  # fairseq splits a line at whitespace
 
     def is_kept(symbol: str) -> bool:
         """SentencePiece returns a run of unknown characters as it stands."""

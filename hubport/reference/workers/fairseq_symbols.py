@@ -189,7 +189,7 @@ class Symbols:
         tokens, symbols = self._inventory.tokens, self.dictionary.symbols
         strays = [symbols[index] for index in self.words if tokens[index] is None]
         learnt = self._inventory.learnt
-        listed = set(tokens) if learnt else ()
+        listed = set(filter(None, tokens)) if learnt else set()
         return misfit(Path(path).name, strays, len(self.words), learnt, listed)
 
 
