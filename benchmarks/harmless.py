@@ -25,17 +25,26 @@ HARMLESS = {
         _TOKENIZER + r"(pre_tokenizer|decoder)/trim_offsets",  # only a post-processor reads it
         _TOKENIZER + r"decoder/add_prefix_space",  # only a pre-tokenizer reads it
         _TOKENIZER + r"model/(byte_fallback|unk_token)",  # no byte is a piece, or every byte is
-        _TOKENIZER
-        + r"normalizer/normalizers/1/(pattern/Regex|content)",  # no final sigma is listed
+        _TOKENIZER + r"normalizer/normalizers/1/(pattern/Regex|content)",  # no token has a sigma
     ],
     "The score of a token that is no piece only has to stay below those of all pieces.": [
         _TOKENIZER + r"model/vocab/\d+/1",
     ],
 }
 
+HARMLESS_IN_FAMILY = {
+    "colbert": {
+        "tokenizer_config.json overrules the added tokens of a tokenizer.json that is copied.": [
+            _TOKENIZER + r"added_tokens/\d+/(id|lstrip|rstrip|special)",
+        ],
+        "ColBERT encodes no pairs, and reads neither token types nor the names of tokens.": [
+            _TOKENIZER + r"post_processor/(pair/.*|single/.*/type_id|special_tokens/.*/tokens/0)",
+        ],
+    },
+}
 
-def why_harmless(place):
-    reasons = (
-        why for why, patterns in HARMLESS.items() for p in patterns if re.fullmatch(p, place)
-    )
+
+def why_harmless(place, family=None):
+    listed = HARMLESS | HARMLESS_IN_FAMILY.get(family, {})
+    reasons = (why for why, patterns in listed.items() for p in patterns if re.fullmatch(p, place))
     return next(reasons, None)

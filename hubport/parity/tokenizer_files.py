@@ -26,8 +26,10 @@ def check_files(tokenizer: Any, tokens: Sequence[str | None], original: Vocabula
     def faults() -> Iterator[str]:
         config = _read_json(folder / "tokenizer_config.json")
         name = config.get("tokenizer_class")
-        if name and not any(hasattr(transformers, n) for n in (name, name.removesuffix("Fast"))):
+        if name not in (None, original.stated_class) and not _is_class(name):
             yield f"tokenizer_config.json names the class {name}, which transformers lacks"
+        if original.decoded_by:  # transformers wrote these files, and they are carried over
+            return
         if (written := folder / "tokenizer.json").is_file():
             yield from _added_otherwise(written, config)
             if is_rebuilt(tokenizer):
@@ -36,7 +38,11 @@ def check_files(tokenizer: Any, tokens: Sequence[str | None], original: Vocabula
             lines = listed.read_bytes().decode().removesuffix("\n").split("\n")
             yield from differences(lines, Listing.of(tokens), "id {} in vocab.txt".format)
 
-    return first_fault("tokenizer files", faults(), "they agree with each other")
+    return first_fault("tokenizer files", faults(), "no contradiction among them")
+
+
+def _is_class(name: str) -> bool:
+    return hasattr(transformers, name) or hasattr(transformers, name.removesuffix("Fast"))
 
 
 def _read_json(path: Path) -> Any:

@@ -42,8 +42,7 @@ def compare_vocabulary(tokenizer: Any, original: Vocabulary, aliases: Aliases | 
         )
         agreement = f"{len(settings)} values as in the original"
         findings.checks.append(first_fault("tokenizer config", faults, agreement))
-    # Files that came from transformers are carried over as they are, in agreement or not.
-    if original.entries is not None and original.decoded_by is None:
+    if original.entries is not None:
         findings.checks.append(check_files(tokenizer, contents.tokens, original))
     return findings
 

@@ -99,6 +99,8 @@ def vocabulary_of(tokenizer: Any, max_length: int | None = None) -> Vocabulary:
     not_text = {*added, *tokenizer.all_special_ids}
     words = [n for n, t in enumerate(contents.tokens) if t and not (n in not_text or is_markup(t))]
     stated = int(min(tokenizer.model_max_length, UNLIMITED))
+    path = Path(tokenizer.name_or_path, "tokenizer_config.json")
+    config = json.loads(path.read_bytes()) if path.is_file() else {}
     roles = {k: v for k, v in tokenizer.special_tokens_map.items() if isinstance(v, str)}
     return Vocabulary(
         special={role: tokenizer.convert_tokens_to_ids(token) for role, token in roles.items()},
@@ -111,7 +113,8 @@ def vocabulary_of(tokenizer: Any, max_length: int | None = None) -> Vocabulary:
         encodings=[Example(word, encode(word)) for word in _longest_words(tokenizer)],
         decodings=decodings(words, encode, decode),
         decoded_by="fast" if tokenizer.is_fast else "slow",
-        options=_options(tokenizer),
+        stated_class=config.get("tokenizer_class"),
+        options=_options(tokenizer, config),
         # Token types are for the batches to show: many a tokenizer returns them in vain.
         inputs={name: True for name in ("input_ids", "attention_mask") if name in tokenizer("a")},
     )
@@ -139,11 +142,9 @@ def _longest_words(tokenizer: Any) -> list[str]:
     return ["a" * longest, "a" * (longest + 1)] if 0 < longest <= 1000 else []
 
 
-def _options(tokenizer: Any) -> dict[str, Any]:
+def _options(tokenizer: Any, stated: Mapping[str, Any]) -> dict[str, Any]:
     """Without those that were only the default of a class, and are not in transformers 5."""
     options = {key: getattr(tokenizer, key) for key in USUAL_OPTIONS}
-    config = Path(tokenizer.name_or_path, "tokenizer_config.json")
-    stated = json.loads(config.read_bytes()) if config.is_file() else {}
     if options[_CLEAN_UP] and _CLEAN_UP not in stated:
         del options[_CLEAN_UP]
     if not tokenizer.is_fast and "padding_side" not in stated:  # Llama's two forms disagree

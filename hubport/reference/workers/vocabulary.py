@@ -121,6 +121,8 @@ class Vocabulary:
     spellings: Spellings | None = None
     decoded_by: str | None = None
     """`slow` or `fast`, where the original is that kind of tokenizer of transformers."""
+    stated_class: str | None = None
+    """The `tokenizer_class` of such an original, which transformers 5 may no longer have."""
     options: dict[str, Any] = field(default_factory=dict)
     """Attributes of the tokenizer in transformers, such as `padding_side`."""
     inputs: dict[str, bool] = field(default_factory=dict)
