@@ -106,7 +106,7 @@ class Bench:
                 yield Mutant("--set", f"{switch}={value}", partial(self._set, switch, value))
 
     def outcome(self, mutant):
-        """One of `OUTCOMES`, or None where the change leaves the folder as it was."""
+        """`failed`, `unproved` or `passed`. None where the change leaves the folder as it was."""
         shutil.rmtree(folder := self.work / "mutant", ignore_errors=True)
         try:
             output = mutant.make(folder)
@@ -121,7 +121,7 @@ class Bench:
         is_newly_listed = set(proof.unproved) - set(self.proved.unproved)
         if mutant.where != "folder" and (is_newly_listed or key in proof.taken):
             return "unproved"
-        return "harmless" if why_harmless(mutant.place) else "survived"
+        return "passed"
 
     def _weights(self, file, random):
         for name, tensor in load_file(self.folder / file).items():
@@ -245,7 +245,9 @@ def run(family, *, share=1.0, seed=0, only="", cache=PYTEST_CACHE):
         mutants = [mutant for mutant in bench.mutants(draws) if re.search(only, str(mutant))]
         chosen = set(draws.sample(range(len(mutants)), round(share * len(mutants))))
         for mutant in (mutant for number, mutant in enumerate(mutants) if number in chosen):
-            if outcome := bench.outcome(mutant):
+            if (outcome := bench.outcome(mutant)) == "passed":
+                outcome = "harmless" if why_harmless(mutant.place, family) else "survived"
+            if outcome:
                 yield mutant, outcome
 
 

@@ -31,7 +31,7 @@ class Settings(Mapping[str, Any]):
     def record(self, origin: Origin, /, **values: Any) -> None:
         self.known.update(values)
         for key, value in values.items():
-            if key not in self._overrides and _holds_nan(value):
+            if key not in self._overrides and holds_nan(value):
                 self._refusals.add(
                     f"{key} is NaN, which JSON cannot hold", hint=f"give a value with --set {key}=…"
                 )
@@ -74,9 +74,9 @@ class Settings(Mapping[str, Any]):
         return len(self.recorded)
 
 
-def _holds_nan(value: Any) -> bool:
+def holds_nan(value: Any) -> bool:
     if isinstance(value, dict | list):
-        return any(map(_holds_nan, value.values() if isinstance(value, dict) else value))
+        return any(map(holds_nan, value.values() if isinstance(value, dict) else value))
     return isinstance(value, float) and math.isnan(value)
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hubport.errors import Refusals, UsageError
+from hubport.errors import Refusals, SourceError, UsageError
 from hubport.formats.tensor import Tensor
 from hubport.mapping.plan import Plan, make_plan
 from hubport.mapping.rules import Rules
-from hubport.mapping.settings import Settings
+from hubport.mapping.settings import Settings, holds_nan
 from hubport.origins.companions import Companions
 from hubport.origins.fine_tuning import alias_remedies, warnings_for
 from hubport.origins.mirrors import mirrored
@@ -159,4 +159,9 @@ def _as_text(words: str) -> str:
 
 
 def json_bytes(content: Mapping[str, Any]) -> bytes:
+    if key := next((key for key, value in content.items() if holds_nan(value)), None):
+        raise SourceError(
+            f"{key} is NaN, which JSON cannot hold",
+            hint="give it a number, or remove it, in the source's JSON file",
+        )
     return (json.dumps(dict(sorted(content.items())), indent=2, ensure_ascii=False) + "\n").encode()

@@ -97,6 +97,9 @@ def failing_as(name: str, checks: list[Check], folder: Path) -> Iterator[None]:
     """Whatever would stop a user of the folder is a finding, not a crash."""
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
+        # A panic in the Rust of tokenizers is no `Exception`, and its class cannot be imported.
+        if not (isinstance(error, Exception) or type(error).__name__ == "PanicException"):
+            raise
         cause = " ".join(f"{type(error).__name__}: {error}".replace(str(folder), ".").split())
         checks.append(Check(name=name, passed=False, detail=cause[:LONGEST_DETAIL]))

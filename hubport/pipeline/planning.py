@@ -46,8 +46,8 @@ def plan_in_place(
     output = plan(source, recipe, progress)
     has_own_config = output.conversion.sources.get("config.json") == source.path / "config.json"
     is_changed = recipe.set or recipe.labels or recipe.tokenizer or output.conversion.misread
-    is_changed = is_changed or _generates_otherwise(output)
-    if not has_own_config or is_changed or _has_another_head(output) or _loads_otherwise(output):
+    misleads = (_has_another_head, _loads_otherwise, _generates_otherwise)
+    if not has_own_config or is_changed or any(test(output) for test in misleads):
         return output
     paths = (path for pattern in VOCABULARY_FILES for path in source.path.glob(pattern))
     return replace(output, kept={p.name: p.read_bytes() for p in paths if ".index." not in p.name})
