@@ -47,6 +47,7 @@ def compare_colbert_files(model: Any, folder: Path, recording: Recording) -> Fin
         own = {key: recording.config.get(key) for key in _METADATA_KEYS}
         for key in sorted({*stored, *own}):
             agrees[key] = agrees.get(key, True) and stored.get(key) == own.get(key)
+        agrees |= _for_transformers_4(folder)
     return _findings(COLBERT_FILES, agrees, "the same projection and settings")
 
 
@@ -80,6 +81,15 @@ def compare_pylate_files(model: Any, folder: Path, recording: Recording) -> Find
     agrees["max_seq_length"] = model.max_seq_length == own["doc_maxlen"]
     agrees["do_lower_case"] = not model[0].do_lower_case
     return _findings(PYLATE_FILES, agrees, "the same markers, lengths, skiplist and similarity")
+
+
+def _for_transformers_4(folder: Path) -> dict[str, bool]:
+    """The other libraries run on it, and it reads keys that transformers 5 passes over."""
+    config = json.loads((folder / "config.json").read_bytes())
+    return {
+        "architectures": config.get("architectures") == ["HF_ColBERT"],
+        "position_embedding_type": config.get("position_embedding_type", "absolute") == "absolute",
+    }
 
 
 def _findings(name: str, agrees: Mapping[str, bool], if_all_do: str) -> Findings:

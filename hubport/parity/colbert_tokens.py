@@ -14,13 +14,14 @@ from hubport.formats.tensor import Array
 from hubport.parity.excuses import TIE, excuse
 from hubport.parity.findings import Findings
 from hubport.parity.report import Check
-from hubport.parity.token_ids import EXCUSED_SHARE, bare_ids
+from hubport.parity.token_ids import EXCUSED_SHARE, TokenComparison, bare_ids
 from hubport.parity.vocabulary import compare_vocabulary
 from hubport.reference.workers.recording import Batch, Recording
+from hubport.reference.workers.vocabulary import AddedToken
 
 SIDES = ("query", "document")
 TEXT_SHOWN = 40
-_OFF_FOR_MARKERS = ("single_word", "rstrip", "normalized")
+_MARKER_FLAGS = {"single_word": False, "rstrip": False, "normalized": False}
 _ASPECTS = {"ids": "the ids", "attended": "the attention mask", "scored": "the skipped tokens"}
 
 
@@ -55,7 +56,7 @@ def compare_tokenizer(tokenizer: Any, recording: Recording) -> Findings:
     markers = {marker_id(side, recording) for side in SIDES}
     added, exceptions = [], []
     for token in recording.vocabulary.added:
-        is_changed = token.id in markers and any(map((token.flags or {}).get, _OFF_FOR_MARKERS))
+        is_changed = token.id in markers and _has_marker_flags(tokenizer, token)
         example = token.in_text
         if is_changed and example and bare_ids(tokenizer, example.text, None) != example.ids:
             name = tokenizer.convert_ids_to_tokens(token.id)
@@ -65,7 +66,18 @@ def compare_tokenizer(tokenizer: Any, recording: Recording) -> Findings:
             added.append(token)
     findings = compare_vocabulary(tokenizer, replace(recording.vocabulary, added=added), None)
     findings.exceptions += exceptions
+    # ColBERT joins no texts, but whoever loads the backbone alone may.
+    pairs = [probe for probe in recording.probes if len(probe.text) == 2]
+    findings.checks.append(TokenComparison(tokenizer, pairs, None).check_ids("pair ids")[0])
     return findings
+
+
+def _has_marker_flags(tokenizer: Any, original: AddedToken) -> bool:
+    """Whether its flags are the original's, but for those that a marker must not have."""
+    loaded = tokenizer.added_tokens_decoder.get(original.id)
+    flags = (original.flags or {}) | _MARKER_FLAGS
+    is_as_expected = all(getattr(loaded, flag, None) == value for flag, value in flags.items())
+    return is_as_expected and flags != original.flags
 
 
 def _tokenize(model: Any, side: str, texts: list[str]) -> dict[str, Array]:

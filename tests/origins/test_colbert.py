@@ -136,6 +136,7 @@ def test_a_thinned_recording_is_enough(converted, recording_of, monkeypatch):
         (METADATA, {"similarity": "l2"}, "colbert-ai's files"),
         (METADATA, {"interaction": "flipr"}, "colbert-ai's files"),
         (METADATA, {"pool_factor": 2}, "colbert-ai's files"),
+        ("config.json", {"position_embedding_type": "relative_key"}, "colbert-ai's files"),
         (ST_CONFIG, {"similarity_fn_name": "cosine"}, "PyLate's files"),
         (ST_CONFIG, {"query_prefix": "[unused0] "}, "PyLate's files"),
         ("sentence_bert_config.json", {"max_seq_length": 64}, "PyLate's files"),
@@ -261,6 +262,7 @@ def test_a_tokenizer_is_rebuilt_from_its_vocabulary(originals, converted, tmp_pa
     saved = Tokenizer.from_file(str(converted / name / "tokenizer.json"))
     for text in probes.TEXTS:
         assert rebuilt.encode(text).ids == saved.encode(text).ids, text
+    assert rebuilt.encode(*probes.PAIRS[0]).ids == saved.encode(*probes.PAIRS[0]).ids
 
 
 def test_a_converted_folder_converts_to_the_same_files(converted, out):

@@ -50,9 +50,10 @@ def tokenizer_from_vocabulary(
     opening, closing = roles["cls_token"], roles["sep_token"]
     if absent := [token for token in (opening, closing, roles["unk_token"]) if token not in ids]:
         raise _misfit(name, absent, ids)
+    between = f"{closing} {closing}" if closing == "</s>" else closing  # as in RoBERTa
     tokenizer.post_processor = processors.TemplateProcessing(
         single=f"{opening} $A {closing}",
-        pair=f"{opening} $A {closing} $B {closing}",
+        pair=f"{opening} $A {between} $B {closing}",
         special_tokens=[(token, ids[token]) for token in (opening, closing)],
     )
     return tokenizer

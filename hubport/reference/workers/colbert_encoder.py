@@ -47,6 +47,8 @@ class ColbertEncoder:
         tokenized = [self._tokenize(side, self.texts, probes) for side in ("query", "document")]
         queries = self._tokenize("query", self.queries, probes)
         documents = self._tokenize("document", self.documents, probes)
+        pair = [self.queries[0], self.documents[1]]
+        probes.append(Probe(pair, self.model.raw_tokenizer(*pair)["input_ids"]))
 
         query_vectors = self.model.queryFromText(self.queries).cpu()
         document_vectors = self._embed_documents(documents.inputs["document_attended"])
