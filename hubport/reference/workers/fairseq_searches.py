@@ -14,12 +14,12 @@ from . import devices
 from .searches import Search
 from .text_batches import TokenBatch
 
-GREEDY_TOKENS = 16
-BEAM_TOKENS = (24, 40)
-TEXTS = (3, 32)
-"""The fewest and the most. A large model gets the first of these and of `BEAM_TOKENS`."""
 WEIGHTS_BY_TEXTS = 600_000_000
-"""The budget that sets the number of texts between those bounds."""
+"""The budget of a search: the more weights a model has, the fewer texts it gets."""
+FEWEST_TEXTS, MOST_TEXTS = 2, 32
+GREEDY_TOKENS, BEAM_TOKENS = 16, 40
+LARGE_SHARE = 0.6
+"""A model that the budget allows only the fewest texts also gets only this share of the tokens."""
 NEAR_TIE = 1e-4
 """Beams whose log-probabilities are closer than this may change places by rounding alone."""
 
@@ -30,6 +30,8 @@ class Generator:
     def __init__(self, task: Any, model: Any, prefix: int | None = None, **step_options: Any):
         self.task, self.model, self.prefix, self.step_options = task, model, prefix, step_options
         self.defaults = self._build()
+        weights = sum(parameter.numel() for parameter in model.parameters())
+        self.text_count = min(max(FEWEST_TEXTS, WEIGHTS_BY_TEXTS // weights), MOST_TEXTS)
         self.longest = min(self.defaults.max_len_b, model.max_decoder_positions() - 1)
         """The most tokens of an output, without the closing one."""
 
@@ -56,13 +58,9 @@ class Generator:
         """fairseq ends a search as soon as it has as many finished outputs as beams."""
         return {"num_beams": self.defaults.beam_size, "early_stopping": True}
 
-    def text_count(self) -> int:
-        weights = sum(parameter.numel() for parameter in self.model.parameters())
-        return int(min(max(TEXTS[0], WEIGHTS_BY_TEXTS // weights), TEXTS[1]))
-
     def translations(self, sources: TokenBatch) -> list[Search]:
         """Greedy and beam search. Sources that are no probes must be the first batch."""
-        tokens, cut = torch.tensor(sources.ids), min(GREEDY_TOKENS, self.longest)
+        tokens, cut = torch.tensor(sources.ids), self._affordable(GREEDY_TOKENS)
         ids = [each[:cut] for each in self._best(self._build(beam=1, max_len_b=cut), tokens)]
         greedy = self._search("generation", {"num_beams": 1}, ids, sources.probes, cut)
         if not sources.probes:
@@ -71,7 +69,7 @@ class Generator:
 
     def continuations(self, prompts: Sequence[list[int]], probes: list[int]) -> Search:
         """Greedy search. fairseq's output repeats a prompt, without the symbol that starts it."""
-        cut = min(GREEDY_TOKENS, self.longest + 1 - max(map(len, prompts)))
+        cut = min(self._affordable(GREEDY_TOKENS), self.longest + 1 - max(map(len, prompts)))
         ids = []
         for prompt in prompts:
             repeated = len(prompt) - 1
@@ -82,7 +80,7 @@ class Generator:
 
     def _beam_search(self, tokens: Any, probes: list[int]) -> list[Search]:
         """Without the texts at which rounding could decide which beams go on."""
-        limit = min(BEAM_TOKENS[len(probes) > TEXTS[0]], self.longest)
+        limit = self._affordable(BEAM_TOKENS)
         generator = self._build(max_len_b=limit)
         near_ties = _watch_for_near_ties(generator)
         ids = self._best(generator, tokens)
@@ -90,6 +88,10 @@ class Generator:
         ids, probes = [ids[row] for row in rows], [probes[row] for row in rows]
         search = self._search("beam search", {"max_new_tokens": limit + 1}, ids, probes)
         return [replace(search, scores_forced_tokens=True)] if rows else []
+
+    def _affordable(self, tokens: int) -> int:
+        share = LARGE_SHARE if self.text_count == FEWEST_TEXTS else 1
+        return int(min(share * tokens, self.longest))
 
     def _search(
         self,

@@ -66,7 +66,7 @@ class Seq2Seq:
             closed = self.framing.closing_symbols
             sources = text_batches.batches_of(probes, reads, pad, closed=closed)
             targets = text_batches.batches_of(labels, writes, pad)
-            sentences = _sentences(probes, self.generator.text_count(), reads, pad)
+            sentences = _sentences(probes, self.generator.text_count, reads, pad)
         else:
             probes, labels = [], []
             sources = text_batches.random_batches(self.source.words, reads, pad)

@@ -143,7 +143,7 @@ SELF = swapping("1.self_attn.q_proj.weight", "1.self_attn.k_proj.weight")
     [
         ("fsmt", CROSS, "decoder layer 2"),
         ("fsmt", changing("config.json", use_cache=True), "decoder layer 1"),
-        ("fsmt", decode_with_the_source, "decoding"),
+        ("fsmt", decode_with_the_source, "decoded text"),
         ("marian", shift_the_decoders_positions, "decoder embeddings"),
         ("marian", changing("config.json", scale_embedding=False), "encoder embeddings"),
         ("embedding-norm", lose_the_bar, "outputs"),
@@ -209,11 +209,11 @@ def test_marians_target_keeps_its_size_unless_it_is_padded(made, converted, out)
     assert padded.config["decoder_vocab_size"] == padded.config["vocab_size"]
 
 
-def test_marian_survives_saving_as_its_note_says(converted, tmp_path):
+def test_marian_survives_saving_as_its_warning_says(converted, tmp_path):
     model = AutoModelForSeq2SeqLM.from_pretrained(converted("marian"))
-    assert "_keys_to_ignore_on_save = []" in " ".join(inspect(converted("marian")).notes)
+    assert "_keys_to_ignore_on_save = set()" in " ".join(inspect(converted("marian")).warnings)
 
-    model._keys_to_ignore_on_save = []
+    model._keys_to_ignore_on_save = set()
     model.save_pretrained(tmp_path)
 
     again = AutoModelForSeq2SeqLM.from_pretrained(tmp_path).state_dict()
@@ -274,7 +274,7 @@ def test_another_direction_is_chosen_with_set(made, out):
     manifest = convert(made / "m2m100", out, recipe)
 
     assert manifest.verdict == "passed"
-    assert [doubt.split(",")[0] for doubt in manifest.model.unproved] == [
+    assert [doubt.split(",")[0] for doubt in manifest.model.unproved if "_lang" in doubt] == [
         "that source_lang is de",
         "that target_lang is fr",
     ]

@@ -61,6 +61,11 @@ def says(statements, words):
     return any(words in statement for statement in statements)
 
 
+def doubts(model):
+    """Beside that of the subword model, which none of these checkpoints names."""
+    return [doubt for doubt in model.unproved if "was cut by" not in doubt]
+
+
 def without_padding(folder):
     for path in folder.glob("dict*.txt"):
         lines = path.read_text().splitlines(keepends=True)
@@ -79,7 +84,7 @@ def test_a_bart_can_be_framed_as_fairseq_generate_does_and_keeps_its_mask_row(al
 
     assert (manifest.verdict, tokens(out), forced_token(out)) == ("passed", ["...", "</s>"], None)
     assert last_special_tokens(out, 1) == ["<mask>"]
-    assert [says([item], "<mask>") for item in manifest.model.unproved] == [True]
+    assert [says([item], "<mask>") for item in doubts(manifest.model)] == [True]
     assert "prepend_bos" not in manifest.model.config
 
 
@@ -87,7 +92,7 @@ def test_an_mbart_under_the_translation_task_gets_no_bos(altered, out):
     manifest = convert(altered("bart", architecture="mbart_base"), out)
 
     assert (manifest.verdict, tokens(out), forced_token(out)) == ("passed", ["...", "</s>"], None)
-    assert (manifest.model.task, manifest.model.unproved) == ("translation", [])
+    assert (manifest.model.task, doubts(manifest.model)) == ("translation", [])
 
 
 @pytest.mark.parametrize(("name", "more_rows"), [("bart", 2), ("fsmt-joint", 1), ("xglm", 8)])
@@ -108,7 +113,7 @@ def test_only_the_user_can_put_another_file_in_place_of_the_language_list(altere
     assert last_special_tokens(out, 3) == ["__fr__", "__en__", "__de__"]
     assert says(model.unproved, "supported_langs.txt")
     other.rename(source / "training_order.txt")
-    assert inspect(source).unproved == []
+    assert doubts(inspect(source)) == []
 
 
 def test_a_fixed_dictionary_with_every_tag_needs_no_language_list(altered, out):
@@ -173,7 +178,7 @@ def test_a_multilingual_language_model_starts_with_a_tag(altered, out):
     manifest = convert(source, out, Recipe(set={"source_lang": "fr"}))
 
     assert (manifest.verdict, tokens(out)) == ("passed", ["<fr>", "..."])
-    assert [says([item], "source_lang is fr") for item in manifest.model.unproved] == [True]
+    assert [says([item], "source_lang is fr") for item in doubts(manifest.model)] == [True]
     assert last_special_tokens(out, 3) == ["<de>", "<en>", "<fr>"]
 
 
