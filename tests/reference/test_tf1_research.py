@@ -273,7 +273,7 @@ def generating(**values):
         ("bare", changing(pad_token_id=1), "config"),
         ("convbert generator", changing(num_attention_heads=3), "config"),
         ("albert", changing(eos_token_id=0), "config"),
-        ("classifier", changing(problem_type="multi_label_classification"), "config"),
+        ("classifier", changing(problem_type="multi_label_classification"), "labels"),
         ("gpt2", changing(bos_token_id=0), "config"),
         ("gpt2", generating(), "generation config"),
         (
