@@ -114,7 +114,7 @@ def in_effect(transformers: Any, settings: Settings) -> Settings:
 def _generation_defaults(transformers: Any) -> Settings:
     """Version 5 leaves every setting at None, and has the defaults apart."""
     generation = transformers.GenerationConfig
-    apart = getattr(generation, "_get_default_generation_params", dict)()
+    apart: Settings = getattr(generation, "_get_default_generation_params", dict)()
     return {**generation().to_dict(), **apart}
 
 
