@@ -34,6 +34,9 @@ HARMLESS = {
 
 HARMLESS_IN_FAMILY = {
     "colbert": {
+        "sentence-transformers builds the modules in their order, and these only label them.": [
+            r"modules.json:/\d/(idx|name)",
+        ],
         "tokenizer_config.json overrules the added tokens of a tokenizer.json that is copied.": [
             _TOKENIZER + r"added_tokens/\d+/(id|lstrip|rstrip|special)",
         ],

@@ -59,6 +59,7 @@ FAMILIES = {  # name: the module of forge/, the checkpoint that it makes, and th
     "keras-t5": ("keras_dozen", "mt5", {}),
     "keras-vit": ("keras_dozen", "vit", {}),
     "colbert": ("colbert_models", "bert", {}),
+    "colbert-x": ("colbert_forks", "colbert-x", {}),
 }
 OUTCOMES = ("failed", "unproved", "harmless", "survived")
 

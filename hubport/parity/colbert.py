@@ -36,14 +36,11 @@ _AS_DATA: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True
 
 def compare_colbert(
     folder: Path,
+    target: Target,
     original: Callable[[], Recording],
     device: Device | None = None,
-    target: Target | None = None,
 ) -> Report:
-    """Judge `folder`. It is loaded before `original` is called, so that both can work at once.
-
-    Without a `target`, nothing says which dtype was asked for, and so any is taken as wanted.
-    """
+    """Judge `folder`. It is loaded before `original` is called, so that both can work at once."""
     device = device or Device()
     findings, converted = Findings(), None
     with quiet_transformers(), _quiet_sentence_transformers():
@@ -60,7 +57,7 @@ def compare_colbert(
 
 
 class _Converted:
-    def __init__(self, folder: Path, target: Target | None) -> None:
+    def __init__(self, folder: Path, target: Target) -> None:
         self.folder = folder
         self.target = target
         self.as_loaded = _load(folder)
@@ -122,7 +119,7 @@ class _Converted:
     def _compare_backbone(self, recording: Recording) -> Findings:
         backbone = self.model[0].auto_model
         findings = compare_embeddings(backbone, recording.embeddings)
-        overridden = self.target.overridden if self.target else ()
+        overridden = self.target.overridden
         findings += compare_settings("config", backbone.config, recording.config, overridden)
         for batch in (each for each in recording.batches if "pooler_output" in each.outputs):
             inputs = {name: devices.tensor(each, backbone) for name, each in batch.inputs.items()}
@@ -139,7 +136,7 @@ class _Converted:
             return Findings()
         dtype = str(self.as_loaded.dtype).removeprefix("torch.")
         is_narrow = self.as_loaded.dtype.itemsize < torch.float32.itemsize
-        if is_narrow and self.target and dtype != self.target.dtype:
+        if is_narrow and dtype != self.target.dtype:
             return _failed(
                 dtypes.NAME, f"the folder loads as {dtype}, which --dtype did not ask for"
             )

@@ -33,7 +33,7 @@ def _judge(
     if target.library == "sentence-transformers":
         from hubport.parity.colbert import compare_colbert
 
-        return compare_colbert(folder, original, device)
+        return compare_colbert(folder, target, original, device)
     from hubport.parity.compare import compare
 
     return compare(folder, target, original, device)
