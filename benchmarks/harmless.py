@@ -11,6 +11,9 @@ HARMLESS = {
     "A bias on the keys adds the same to all scores of a query, and softmax removes it.": [
         r".*\.(key|k_proj|k_lin)\.bias\[\d+\]",
     ],
+    "It changes how fast a model generates, or only says what wrote the file.": [
+        r"(generation_)?config.json:/(use_cache|transformers_version)",
+    ],
     "`AutoProcessor` takes the class from preprocessor_config.json, where it is checked.": [
         r"tokenizer_config.json:/processor_class",
     ],

@@ -54,8 +54,8 @@ FAMILIES = {  # name: the module of forge/, the checkpoint that it makes, and th
     "tf1-convbert": ("tf1_research", "convbert", {"part": "generator"}),
     "tf1-gpt2": ("tf1_research", "gpt2", {}),
     "model-garden": ("tensorflow_objects", "hub", {}),
-    "keras-bert": ("keras_dozen", "bert", {}),
-    "keras-gpt2": ("keras_dozen", "gpt2", {}),
+    "keras-bert": ("keras_texts", "bert", {}),
+    "keras-gpt2": ("keras_texts", "gpt2", {}),
     "keras-t5": ("keras_dozen", "mt5", {}),
     "keras-vit": ("keras_dozen", "vit", {}),
     "colbert": ("colbert_models", "bert", {}),
@@ -120,7 +120,7 @@ class Bench:
             return "failed"
         key = re.split("[/=]", mutant.place)[-1 if "/" in mutant.place else 0]
         is_newly_listed = set(proof.unproved) - set(self.proved.unproved)
-        if mutant.where != "folder" and (is_newly_listed or key in proof.taken):
+        if is_newly_listed or (mutant.where != "folder" and key in proof.taken):
             return "unproved"
         return "passed"
 

@@ -21,14 +21,14 @@ ROOT = Path(__file__).parent.parent
 CONSTANTS = ("embed_positions/weights:0", "inv_freq:0")
 
 
-def run_in_runtime(*arguments):
-    """Run this module where TensorFlow and transformers 4.57 can be imported."""
+def run_in_runtime(*arguments, module="keras_models"):
+    """Run a module of forge/ where TensorFlow and transformers 4.57 can be imported."""
     from hubport.reference.runtimes import TENSORFLOW
 
     # Workers are imported as they run: as a package of their own, without the rest of hubport.
     path = os.pathsep.join(map(str, [TENSORFLOW.install(), ROOT / "hubport/reference"]))
     run = subprocess.run(
-        [sys.executable, "-m", "forge.keras_models", *arguments],
+        [sys.executable, "-m", f"forge.{module}", *arguments],
         cwd=ROOT,
         env=os.environ | {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1"},
         capture_output=True,

@@ -17,6 +17,8 @@ class Findings:
     """Differences that were shown to be of a known, harmless kind."""
     warnings: list[str] = field(default_factory=list)
     """What will hurt a user who does the usual thing, though the conversion is right."""
+    unproved: list[str] = field(default_factory=list)
+    """What the folder has that the comparison could neither confirm nor fault."""
     coverage: Counter[str] = field(default_factory=Counter)
     """How much was compared, under a plural noun such as `embedding rows`."""
 
@@ -24,6 +26,7 @@ class Findings:
         self.checks += other.checks
         self.exceptions += other.exceptions
         self.warnings += other.warnings
+        self.unproved += other.unproved
         self.coverage += other.coverage
         return self
 
@@ -38,5 +41,9 @@ class Findings:
 
     def report(self, original: Recording, device: str) -> Report:
         return Report.of(original, device, self.checks, self.exceptions).model_copy(
-            update={"warnings": self.warnings, "coverage": dict(self.coverage)}
+            update={
+                "warnings": self.warnings,
+                "unproved": self.unproved,
+                "coverage": dict(self.coverage),
+            }
         )

@@ -43,6 +43,8 @@ class Report(BaseModel):
     """Differences in token ids that were shown to be of a known, harmless kind."""
     warnings: list[str] = []
     """What the comparison showed will hurt a user who does the usual thing."""
+    unproved: list[str] = []
+    """What it found in the folder, and could neither confirm nor fault."""
     coverage: dict[str, int] = {}
     """How much was compared, as in `embedding rows`."""
     patches: list[str] = []

@@ -25,10 +25,13 @@ def compare_settings(
         return Findings()
     if "problem_type" in stated and stated["problem_type"] is None:
         stated["problem_type"] = _implied_problem_type(loaded)
+    # transformers 5 leaves a generation setting unset where it means the default.
+    defaults = getattr(loaded, "_get_default_generation_params", dict)()
     wrong = [
         f"{key} is {ours!r:.{VALUE_SHOWN}}, and the original's is {theirs!r:.{VALUE_SHOWN}}"
         for key, theirs in stated.items()
         if not _agrees(ours := _as_stored(_value_of(loaded, key)), theirs)
+        and not (None in (ours, theirs) and key in defaults and defaults[key] in (ours, theirs))
     ]
     detail = "; ".join(wrong[:KEYS_SHOWN]) or f"{len(stated)} values as in the original"
     return Findings([Check(name=name, passed=not wrong, detail=detail)])

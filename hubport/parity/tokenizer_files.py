@@ -15,8 +15,12 @@ from hubport.parity.faults import differences, first_fault
 from hubport.parity.probes import PAIRS
 from hubport.parity.report import Check
 from hubport.parity.special_tokens import is_rebuilt
+from hubport.reference.workers.file_digests import digests_of
 from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.vocabulary import Vocabulary
+
+PARTS_SHOWN = 3
+_REWRITTEN = (" in tokenizer.json", "tokenizer_class in tokenizer_config.json")
 
 
 def check_files(tokenizer: Any, tokens: Sequence[str | None], original: Vocabulary) -> Check:
@@ -39,6 +43,25 @@ def check_files(tokenizer: Any, tokens: Sequence[str | None], original: Vocabula
             yield from differences(lines, Listing.of(tokens), "id {} in vocab.txt".format)
 
     return first_fault("tokenizer files", faults(), "no contradiction among them")
+
+
+def changed_copies(tokenizer: Any, original: Vocabulary) -> Iterator[str]:
+    """A doubt where a file that was carried over differs from the source's.
+
+    The loaded tokenizer is proved, so this is no fault. But it reads only a part of these files.
+    """
+    if not original.files:
+        return
+    ours = digests_of(Path(tokenizer.name_or_path))
+    changed = [part for part, theirs in original.files.items() if ours.get(part, theirs) != theirs]
+    if not is_rebuilt(tokenizer) and original.stated_class != "PreTrainedTokenizerFast":
+        # It was rewritten to load as written, and so is all of what was proved.
+        changed = [part for part in changed if not part.endswith(_REWRITTEN)]
+    if changed := [part for part in changed if not part.startswith("model_input_names ")]:
+        yield (
+            "that readers other than transformers 5 get the original's tokenizer, because "
+            f"{', '.join(changed[:PARTS_SHOWN])} is not as in the source"
+        )
 
 
 def _is_class(name: str) -> bool:

@@ -15,7 +15,7 @@ from hubport.parity.findings import Findings
 from hubport.parity.special_tokens import compare_special_tokens
 from hubport.parity.target import Aliases
 from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, bare_ids
-from hubport.parity.tokenizer_files import check_files
+from hubport.parity.tokenizer_files import changed_copies, check_files
 from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.subword_models import live_merges
 from hubport.reference.workers.transformers_vocabulary import UNLIMITED, Contents, contents_of
@@ -44,6 +44,7 @@ def compare_vocabulary(tokenizer: Any, original: Vocabulary, aliases: Aliases | 
         findings.checks.append(first_fault("tokenizer config", faults, agreement))
     if original.entries is not None:
         findings.checks.append(check_files(tokenizer, contents.tokens, original))
+    findings.unproved += changed_copies(tokenizer, original)
     return findings
 
 

@@ -66,6 +66,7 @@ class Original:
             *self.output.conversion.doubts(disclosed.taken),
             *disclosed.assumptions,
             *_overrides(model, self.recording),
+            *report.unproved,
         )
         warnings = (*model.warnings, *report.warnings)
         return model.model_copy(

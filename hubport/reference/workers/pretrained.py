@@ -12,6 +12,7 @@ import numpy as np
 
 from . import disclosures
 from .digests import Digest
+from .file_digests import digests_of
 from .images import RAW_ROWS, Images, Sounds
 from .losses import IGNORED, Loss
 from .pretrained_config import Settings, in_effect, part_of, stated_config, stated_generation
@@ -125,6 +126,7 @@ class Pretrained(ABC):
     def _vocabulary(self) -> Vocabulary:
         """A tokenizer.json without a decoder only joins tokens, and its class may do better."""
         vocabulary = vocabulary_of(self.tokenizer)
+        vocabulary.files = digests_of(Path(self.tokenizer.name_or_path))
         backend = getattr(self.tokenizer, "backend_tokenizer", None)
         return replace(vocabulary, decodings=[]) if backend and not backend.decoder else vocabulary
 

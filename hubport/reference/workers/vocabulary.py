@@ -127,6 +127,8 @@ class Vocabulary:
     """Attributes of the tokenizer in transformers, such as `padding_side`."""
     inputs: dict[str, bool] = field(default_factory=dict)
     """Whether the tokenizer returns each of these, such as `attention_mask`."""
+    files: dict[str, int] = field(default_factory=dict)
+    """Checksums of such an original's own files, which the folder carries over."""
     misfit: str | None = None
     """A warning that the subword model does not seem to be the dictionary's."""
 
