@@ -51,11 +51,6 @@ def compare_loss(model: "ConvertedModel", recording: Recording) -> Findings:
     return findings
 
 
-def is_originals_class(module: Any, recording: Recording) -> bool:
-    """Whether the source is in transformers' own layout, so that nobody chose its class."""
-    return f"{type(module).__name__} of transformers" in recording.reference
-
-
 def cause_of(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:CAUSE_SHOWN]
 
@@ -81,7 +76,7 @@ class LossComparison:
     def __init__(self, model: "ConvertedModel", recording: Recording, loss: Loss) -> None:
         self._model, self._module, self._loss = model, model.module, loss
         self._name = type(model.module).__name__
-        self._is_class_given = is_originals_class(model.module, recording)
+        self._is_class_given = recording.is_same_class
         self._is_teacher_forced = model.target.auto_class not in BY_AUTO_CLASS
         self._batch = recording.batches[loss.batch]
         self._inputs = {

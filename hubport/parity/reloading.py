@@ -16,7 +16,7 @@ from hubport.formats.tensor import Array
 from hubport.parity import memory
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.findings import Findings
-from hubport.parity.loss import as_tensors, cause_of, is_originals_class
+from hubport.parity.loss import as_tensors, cause_of
 from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.report import Check
 from hubport.parity.saved_processors import AS_DATA, changed_settings, processor_changes
@@ -36,7 +36,7 @@ class Reloaded:
 
 
 def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
-    if not is_originals_class(model.module, recording):
+    if not recording.is_same_class:
         return _compare(model, recording)
     try:
         if (findings := _compare(model, recording)).passed:

@@ -99,7 +99,7 @@ def test_a_class_with_its_own_loss_is_a_warning_only_if_the_source_chose_it(out)
     """BartForCausalLM does not shift its labels."""
     model, recording = recorded("bart", "CausalLM", {}, out)
 
-    findings = compare_loss(model, replace(recording, reference="BartForCausalLM of transformers"))
+    findings = compare_loss(model, replace(recording, is_same_class=True))
 
     assert findings.passed
     assert "its own definition" in findings.warnings[0]

@@ -228,9 +228,7 @@ def test_a_class_that_the_source_chose_is_warned_of_if_it_cannot_be_saved(conver
     model = ConvertedModel(made.folder, made.target)
     monkeypatch.setattr(model.module, "save_pretrained", Mock(side_effect=ValueError("it refuses")))
 
-    findings = compare_reloaded(
-        model, replace(made.recording, reference="XGLMForCausalLM of transformers")
-    )
+    findings = compare_reloaded(model, replace(made.recording, is_same_class=True))
 
     assert findings.passed
     assert "ValueError: it refuses" in findings.warnings[0]

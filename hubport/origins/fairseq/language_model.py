@@ -9,7 +9,6 @@ from hubport.mapping.rules import Rules, drop, duplicate, move, norm, repeat
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.fairseq import layers, stack
 from hubport.origins.fairseq.checkpoint import Checkpoint
-from hubport.origins.fairseq.dropouts import activation_dropout_option
 from hubport.origins.fairseq.generation import write_generation_config
 from hubport.origins.fairseq.languages import chosen_language, required_langs
 from hubport.origins.fairseq.stack import Stack
@@ -66,7 +65,6 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     stack.record_dropouts(
         checkpoint,
         draft,
-        activation_dropout=activation_dropout_option(checkpoint.model),
         layerdrop="decoder_layerdrop",
     )
     is_xglm = (

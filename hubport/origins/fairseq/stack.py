@@ -151,4 +151,7 @@ def record_dropouts(checkpoint: Checkpoint, draft: Draft, **layerdrops: str) -> 
     defaults = {"dropout": 0.1, "attention_dropout": 0.0, "activation_dropout": 0.0}
     table = {key: (key, default) for key, default in defaults.items()}
     table |= {key: (option, 0.0) for key, option in layerdrops.items()}
+    # fairseq falls back on the old name wherever the new one is zero or unset.
+    if checkpoint.model.get("relu_dropout") and not checkpoint.model.get("activation_dropout"):
+        table["activation_dropout"] = ("relu_dropout", 0.0)
     layers.record_options(draft, checkpoint.model, table)

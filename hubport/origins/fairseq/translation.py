@@ -9,7 +9,6 @@ from hubport.origins.fairseq import heads, layers, stack
 from hubport.origins.fairseq.bitext import Bitext, Side, plan_bitext
 from hubport.origins.fairseq.checkpoint import Checkpoint
 from hubport.origins.fairseq.directions import Direction, find_direction
-from hubport.origins.fairseq.dropouts import activation_dropout_option
 from hubport.origins.fairseq.generation import BEAM_SEARCH, write_generation_config
 from hubport.origins.fairseq.seq2seq_classes import (
     BART,
@@ -191,7 +190,6 @@ def _record_stacks(checkpoint: Checkpoint, draft: Draft, encoder: Stack, decoder
     stack.record_dropouts(
         checkpoint,
         draft,
-        activation_dropout=activation_dropout_option(options),
         encoder_layerdrop="encoder_layerdrop",
         decoder_layerdrop="decoder_layerdrop",
     )

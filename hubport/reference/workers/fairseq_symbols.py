@@ -13,7 +13,6 @@ from .fairseq_fit import misfit
 from .fairseq_inventory import Inventory, inventory_of
 from .fairseq_record import recorded_flags
 from .listing import Listing
-from .recording import Generation
 from .vocabulary import (
     USUAL_OPTIONS,
     Example,
@@ -29,7 +28,6 @@ from .vocabulary import (
 )
 
 MASK = "<mask>"
-EXTRA_WORDS = 24
 _FILES = ("sentencepiece_model", "bpe_codes", "gpt2_vocab_bpe")
 
 
@@ -62,13 +60,6 @@ class Symbols:
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.subwords.decode(" ".join(self.dictionary[index] for index in ids)))
-
-    def generation(self, probe: int, limit: int, generated: Sequence[int]) -> Generation:
-        """An untrained model repeats itself, so a sample of the dictionary is decoded as well."""
-        ids, is_word = list(generated[:limit]), set(self.words).__contains__
-        sample = np.random.RandomState(probe).choice(self.words, EXTRA_WORDS).tolist()
-        words = [*filter(is_word, ids), *sample]
-        return Generation(probe, limit, ids, words, self.decode(words))
 
     def vocabulary(
         self, max_length: int, tags: Sequence[str] = (), writes: Symbols | None = None

@@ -107,6 +107,7 @@ class Pretrained(ABC):
             self.parameters, self.name, self.config, self._lengths, self.tokenizer, self.probes
         )
         recording = Recording(self.reference, self.probes, [self._batch(*each) for each in made])
+        recording.is_same_class = True
         recording.embeddings = {name: Digest.of(table) for name, table in self._tables()}
         self._doubt_positions(recording)
         recording.config = stated_config(

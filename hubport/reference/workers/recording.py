@@ -190,6 +190,8 @@ class Recording:
     searches: list[Search] = field(default_factory=list)
     losses: list[Loss] = field(default_factory=list)
     disclosures: Disclosures = field(default_factory=Disclosures)
+    is_same_class: bool = False
+    """Whether the source is in transformers' own layout, so that its author chose the class."""
     format_version: int = FORMAT_VERSION
     """A stored recording is judged by the rules of its own version, so that its verdict stays."""
 

@@ -23,7 +23,7 @@ def add_generation(recording: Recording, forward: Forward, context: int, words: 
     recording.generation_config = tokens
     steps = min(NEW_TOKENS, context // 2)
     longest = min(LONGEST_PROMPT, context - steps)
-    search = Search("greedy search", {}, [], cut=steps)
+    search = Search("greedy search", {}, [], cut=steps, barred=[])
     if recording.probes:
         search.probes = _short_texts(recording.probes, longest)
         prompts = [recording.probes[number].ids for number in search.probes]
