@@ -101,8 +101,7 @@ class Bench:
             if (other := other_value(setting.value)) != setting.value and key != "dtype":
                 yield Mutant("plan", f"config.json:/{key}", partial(self._plan_setting, key))
                 yield Mutant("--set", f"config.json:/{key}", partial(self._set, key, other))
-        settings = self.output.conversion.settings
-        for switch in sorted(settings.known - settings.keys()):
+        for switch in sorted(self.output.conversion.settings.switches):
             for value in (False, True):
                 yield Mutant("--set", f"{switch}={value}", partial(self._set, switch, value))
 

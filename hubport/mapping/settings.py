@@ -27,6 +27,7 @@ class Settings(Mapping[str, Any]):
         self._refusals = refusals
         self.known: set[str] = set()
         """The keys that the family records, or reads as a switch."""
+        self.switches: set[str] = set()
 
     def record(self, origin: Origin, /, **values: Any) -> None:
         self.known.update(values)
@@ -46,6 +47,7 @@ class Settings(Mapping[str, Any]):
     def take_flag(self, key: str) -> bool | None:
         """What `--set` says of a switch that belongs elsewhere than in the config, if anything."""
         self.known.add(key)
+        self.switches.add(key)
         self.recorded.pop(key, None)
         flag: bool | None = self._overrides.get(key)
         if flag is not None:
