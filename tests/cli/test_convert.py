@@ -18,7 +18,11 @@ def contents(folder):
 def test_the_example_converts_into_a_model_that_works(cli, example, out):
     run = cli("convert", example, out, "--json", "--license", "mit", "--language", "no,en")
 
-    assert (run.status, run.json["verdict"], run.json["unproved"]) == (0, "passed", [])
+    assert (run.status, run.json["verdict"]) == (0, "passed")
+    assert run.json["unproved"] == [
+        "that training's text was cut by sentencepiece.bpe.model, "
+        "which the checkpoint does not name"
+    ]
     assert "layer 2" in run.stderr
     card = (out / "README.md").read_text()
     assert "license: mit\nlanguage:\n- 'no'\n- en\n" in card

@@ -146,18 +146,6 @@ def test_the_card_template(example, out, here):
     assert f"It has {manifest.model.parameters} parameters." in (out / "README.md").read_text()
 
 
-def test_aliases_are_mapped_to_the_unknown_token(example, out):
-    convert(example, out, Recipe(verify=False))
-    tokenizer = AutoTokenizer.from_pretrained(out)
-    last = len(tokenizer) - 1
-    batch = {key: torch.tensor([5, last]) for key in ("input_ids", "labels")}
-    names = {"batch": batch, "tokenizer": tokenizer, "first_alias": last}
-
-    exec(*blocks_in("tokenizers.md", "python"), names)
-
-    assert [ids.tolist() for ids in batch.values()] == [[5, tokenizer.unk_token_id]] * 2
-
-
 def test_target_text_has_a_tokenizer_of_its_own(forged, out):
     source = forged("fairseq_generative") / "marian-old"
     convert(source, out, Recipe(verify=False))

@@ -119,8 +119,6 @@ def test_the_folder_passes_without_a_fault(roberta, converted):
         (let_an_alias_win, "outputs", "alias"),
         (shift_ids_by_one, "token ids", "the first to differ is '"),
         (lose_the_tokenizer, "token ids", ""),
-        (changing("tokenizer_config.json", padding_side="left"), "embeddings", ""),
-        (changing("tokenizer_config.json", model_input_names=["input_ids"]), "layer 1", ""),
         (zero_an_unprobed_row, "embedding tables", "no copy of the unknown token's"),
         (let_an_alias_take_a_share, "outputs", "neither barred nor equal"),
         (changing("config.json", dtype="bfloat16"), "dtype", "--dtype did not ask for"),
@@ -141,6 +139,18 @@ def test_a_fault_fails(original, converted, out, plant, first_failure, finding):
     assert report.verdict == "failed"
     assert report.first_failure.name == first_failure
     assert finding in report.first_failure.finding
+
+
+@pytest.mark.parametrize(
+    ("setting", "layer"),
+    [({"padding_side": "left"}, "embeddings"), ({"model_input_names": ["input_ids"]}, "layer 1")],
+)
+def test_the_model_gets_only_what_the_tokenizer_returns(original, converted, out, setting, layer):
+    changing("tokenizer_config.json", **setting)(shutil.copytree(converted, out))
+
+    failed = [check.name for check in original.judge(out).checks if not check.passed]
+
+    assert failed[:2] == ["tokenizer config", layer]
 
 
 def test_labels_in_the_wrong_order_fail(roberta, out):

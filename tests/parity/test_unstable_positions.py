@@ -49,7 +49,7 @@ def test_the_unstable_position_is_set_aside(model, recording, tmp_path):
     report = judge(model, recording, tmp_path)
 
     assert report.verdict == "passed"
-    assert {check.detail for check in report.checks[1:]} == {
+    assert {check.detail for check in report.checks if check.tolerance} == {
         "1 of 170 positions set aside as unstable in float32"
     }
 

@@ -186,6 +186,7 @@ def test_a_transformers_source_leaves_no_tensor_behind(stand_in, example, out):
     convert(example, out, Recipe(verify=False))
     request = {"class": "XLMRobertaForMaskedLM", "absent_modules": [], "tokenizer": None}
     request |= {"config": out / "config.json", "weights": out / "model.safetensors"}
+    request |= {"generation_config": None, "processor": None}
 
     recording = devices.on_device(PytorchPretrained)(request | {"device": "cuda"}).record()
 

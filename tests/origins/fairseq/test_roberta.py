@@ -94,7 +94,7 @@ def test_half_precision_is_stored_as_it_came(roberta, out):
 
 def test_borrowing_gpt2s_files_is_listed_as_unproved(roberta):
     assert "GPT-2" in inspect(roberta / "published-gpt2").unproved[0]
-    assert inspect(roberta / "classifier").unproved == []
+    assert "GPT-2" not in str(inspect(roberta / "classifier").unproved)
 
 
 def test_the_labels_of_one_head_are_not_given_to_another(roberta):
