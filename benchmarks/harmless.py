@@ -1,6 +1,7 @@
 """The changes that parity may let pass, because no user of the model could notice them.
 
-Each reason has patterns for the place of a change, as `benchmarks.mutants` prints it.
+Each reason has patterns for the place of a change, as `benchmarks.mutants` prints it. A pattern
+that goes on with ` was ` also names the value that was changed.
 """
 
 import re
@@ -30,8 +31,11 @@ HARMLESS = {
         _TOKENIZER + r"model/(byte_fallback|unk_token)",  # no byte is a piece, or every byte is
         _TOKENIZER + r"normalizer/normalizers/1/(pattern/Regex|content)",  # no token has a sigma
     ],
+    "The rule composes characters that the vocabulary lacks, so they are <unk> either way.": [
+        _TOKENIZER + r"normalizer/.*/Regex was '(\(\?:\[..x\{1\w{4}\}.*|.U000e0f(0[2-9a-f]|1.)')",
+    ],
     "The score of a token that is no piece only has to stay below those of all pieces.": [
-        _TOKENIZER + r"model/vocab/\d+/1",
+        _TOKENIZER + r"model/vocab/\d+/1 was -\d{3,}\.\d+",  # no trained piece scores below -100
     ],
 }
 
@@ -50,7 +54,10 @@ HARMLESS_IN_FAMILY = {
 }
 
 
-def why_harmless(place, family=None):
+def why_harmless(mutant, family):
     listed = HARMLESS | HARMLESS_IN_FAMILY.get(family, {})
-    reasons = (why for why, patterns in listed.items() for p in patterns if re.fullmatch(p, place))
-    return next(reasons, None)
+    names = (mutant.place, f"{mutant.place} was {mutant.was!a}")
+    for why, patterns in listed.items():
+        if any(re.fullmatch(pattern, name) for pattern in patterns for name in names):
+            return why
+    return None

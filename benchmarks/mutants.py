@@ -33,6 +33,7 @@ from forge.cached import PYTEST_CACHE, forged
 from hubport import HubportError, Recipe
 from hubport.formats.tensor import Tensor
 from hubport.mapping.settings import Settings
+from hubport.parity.findings import Findings
 from hubport.pipeline.planning import plan
 from hubport.pipeline.proving import run_original
 from hubport.progress import SILENT
@@ -61,6 +62,8 @@ FAMILIES = {  # name: the module of forge/, the checkpoint that it makes, and th
     "colbert": ("colbert_models", "bert", {}),
     "colbert-x": ("colbert_forks", "colbert-x", {}),
 }
+TOKENIZER_STAGES = ("token ids", "target ids")
+"""They read no weights, so a changed tensor cannot fail them."""
 OUTCOMES = ("failed", "unproved", "harmless", "survived")
 
 
@@ -71,6 +74,7 @@ class Mutant:
     place: str
     make: Callable[[Path], object]
     """Writes the mutant into an empty folder, and returns the plan that it is to be judged by."""
+    was: object = None
 
     def __str__(self):
         return f"{self.place} in the {self.where}"
@@ -112,7 +116,8 @@ class Bench:
             output = mutant.make(folder)
             if _digest(folder) == _digest(self.folder):
                 return None
-            proof = self._judge(output, folder)
+            is_tensor = mutant.place.endswith("]")
+            proof = self._judge(output, folder, TOKENIZER_STAGES if is_tensor else ())
         except HubportError:
             return "failed"
         if proof.report.verdict != "passed":
@@ -131,9 +136,13 @@ class Bench:
 
     def _text(self, file, random):
         for change in file_changes(file, (self.folder / file).read_bytes(), random):
-            yield Mutant("folder", change.place, partial(self._folder_file, file, change))
+            yield Mutant(
+                "folder", change.place, partial(self._folder_file, file, change), change.was
+            )
             if file in self.output.conversion.files:
-                yield Mutant("plan", change.place, partial(self._plan_file, file, change))
+                yield Mutant(
+                    "plan", change.place, partial(self._plan_file, file, change), change.was
+                )
 
     def _folder_tensor(self, file, name, change, folder):
         shutil.copytree(self.folder, folder)
@@ -185,7 +194,7 @@ class Bench:
         output.write(folder, SILENT)
         return output
 
-    def _judge(self, output, folder):
+    def _judge(self, output, folder, proved=()):
         """The original runs again only for a new request, and equal mutants are judged once."""
         request = json.dumps(output.conversion.reference.request, default=_portable)
         if request not in self._originals:
@@ -195,7 +204,8 @@ class Bench:
             original = self._originals[request]
             if output is not self.output:
                 original = replace(original, output=output)
-            report = original.judge(folder)
+            with _without_needless_stages(proved):
+                report = original.judge(folder)
             taken = original.recording.disclosures.taken
             self._verdicts[key] = Proof(report, original.summary(report).unproved, taken)
         return self._verdicts[key]
@@ -206,6 +216,19 @@ class Proof:
     report: object
     unproved: list[str]
     taken: list[str]
+
+
+@contextmanager
+def _without_needless_stages(proved):
+    """The verdict is the same without the stages after a failure, and those that are `proved`."""
+    add_stage = Findings.add_stage
+
+    def add_if_needed(findings, name, *stage):
+        if findings.passed and name not in proved:
+            add_stage(findings, name, *stage)
+
+    with mock.patch.object(Findings, "add_stage", add_if_needed):
+        yield
 
 
 @contextmanager
@@ -246,7 +269,7 @@ def run(family, *, share=1.0, seed=0, only="", cache=PYTEST_CACHE):
         chosen = set(draws.sample(range(len(mutants)), round(share * len(mutants))))
         for mutant in (mutant for number, mutant in enumerate(mutants) if number in chosen):
             if (outcome := bench.outcome(mutant)) == "passed":
-                outcome = "harmless" if why_harmless(mutant.place, family) else "survived"
+                outcome = "harmless" if why_harmless(mutant, family) else "survived"
             if outcome:
                 yield mutant, outcome
 

@@ -43,6 +43,8 @@ class Change:
     """A tensor's name with a row, or the path to a value in a file."""
     apply: Callable
     """From the whole array, or the whole file's bytes, to the changed one."""
+    was: object = None
+    """The value in a JSON file that it replaces."""
 
 
 def tensor_changes(name, shape, random) -> Iterator[Change]:
@@ -58,7 +60,7 @@ def file_changes(name, content, random) -> Iterator[Change]:
         for path, value in _values(document, (), random):
             if (other := other_value(value)) != value:
                 place = "".join(f"/{step}" for step in path)
-                yield Change(f"{name}:{place}", partial(_with_value, path, other))
+                yield Change(f"{name}:{place}", partial(_with_value, path, other), value)
     elif name.endswith((".txt", ".codes")):
         for line in _three_of(len(content.splitlines()), random):
             yield Change(f"{name}:{line}", partial(_with_other_line, line))

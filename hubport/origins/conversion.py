@@ -131,6 +131,7 @@ class Draft:
         target = replace(
             target,
             dtype=self.recipe.dtype,
+            config_keys=tuple(self.settings),
             overridden=tuple(self.recipe.set),
             fine_tuning=remedies,
         )

@@ -8,6 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from hubport.formats.tensor import Array
+from hubport.parity.checksums import compare_checksums
 from hubport.parity.converted import ConvertedModel, quiet_transformers
 from hubport.parity.dtypes import compare_own_dtype
 from hubport.parity.embeddings import compare_embeddings
@@ -18,7 +19,7 @@ from hubport.parity.loss import compare_loss
 from hubport.parity.outputs import Tables, compare_output, in_doubt
 from hubport.parity.reloading import compare_reloaded
 from hubport.parity.report import Check, Report, failing_as
-from hubport.parity.settings import LABELS, compare_settings
+from hubport.parity.settings import LABELS, compare_added_keys, compare_settings
 from hubport.parity.speech import PRECISION, SpeechComparison
 from hubport.parity.target import Target
 from hubport.parity.token_ids import TokenComparison
@@ -58,8 +59,11 @@ def _stages(recording: Recording, so_far: Findings) -> Iterator[tuple[str, Stage
         yield "target ids", _compare_target_tokenizer
     if recording.images or recording.sounds:
         yield "processor", compare_processor
+    if recording.speech:
+        yield "waveforms", _compare_waveforms
     yield "outputs", _compare_speech if recording.speech else _compare_outputs
     yield "embedding tables", _compare_embeddings
+    yield "layer tensors", _compare_checksums
     yield "config", _compare_config
     # These are slow, and a model that is wrong already would only fail them for the same cause.
     uses: dict[str, Stage] = {"generation": compare_generation}
@@ -100,17 +104,16 @@ def _compare_outputs(model: ConvertedModel, recording: Recording) -> Findings:
     return Findings(_check_outputs(model, inputs, recording), coverage=_positions(recording))
 
 
+def _compare_waveforms(model: ConvertedModel, recording: Recording) -> Findings:
+    return Findings([SpeechComparison(model.folder, model, recording).check_waveforms()])
+
+
 def _compare_speech(model: ConvertedModel, recording: Recording) -> Findings:
-    findings = Findings()
-    with failing_as("waveforms", findings.checks, model.folder):
-        speech = SpeechComparison(model.folder, model, recording)
-        findings.checks.append(speech.check_waveforms())
-        inputs = [batch.inputs for batch in recording.batches]
-        findings.checks += _check_outputs(model, inputs, recording, PRECISION)
-        findings.checks += speech.check_results(in_float32=recording.format_version > 1)
-        findings.coverage = _positions(recording)
-        findings.exceptions += speech.exceptions
-    return findings
+    speech = SpeechComparison(model.folder, model, recording)
+    inputs = [batch.inputs for batch in recording.batches]
+    checks = _check_outputs(model, inputs, recording, PRECISION)
+    checks += speech.check_results(in_float32=recording.format_version > 1)
+    return Findings(checks, speech.exceptions, coverage=_positions(recording))
 
 
 def _positions(recording: Recording) -> Counter[str]:
@@ -127,12 +130,17 @@ def _compare_embeddings(model: ConvertedModel, recording: Recording) -> Findings
     return compare_embeddings(model.module, recording.embeddings)
 
 
+def _compare_checksums(model: ConvertedModel, recording: Recording) -> Findings:
+    return compare_checksums(model.module, recording.checksums)
+
+
 def _compare_config(model: ConvertedModel, recording: Recording) -> Findings:
     module, overridden = model.module, model.target.overridden
     labels = {key: value for key, value in recording.config.items() if key in LABELS}
     others = {key: value for key, value in recording.config.items() if key not in LABELS}
     findings = compare_settings("labels", module.config, labels, overridden)
     findings += compare_settings("config", module.config, others, overridden)
+    findings += compare_added_keys(model.folder, type(module.config), model.target, recording)
     generating = getattr(module, "generation_config", None)
     findings += compare_settings(
         "generation config", generating, recording.generation_config, overridden

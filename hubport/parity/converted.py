@@ -115,7 +115,7 @@ class ConvertedModel:
         """transformers fills a missing tensor at random and carries on. Here that fails."""
         faults = {kind: sorted(map(str, names)) for kind, names in self._loading.items()}
         faults["missing_keys"] = self._not_absent(faults["missing_keys"])
-        faults["architectures in config.json"] = [*self._unfit_classes()]
+        faults["architectures in config.json"] = [*self._unfit_class()]
         detail = "; ".join(
             f"{kind.replace('_', ' ')}: {', '.join(names[:NAMES_SHOWN])}"
             for kind, names in faults.items()
@@ -125,18 +125,17 @@ class ConvertedModel:
             name="weights", passed=not detail, detail=detail or "none missing, none left over"
         )
 
-    def _unfit_classes(self) -> Iterator[str]:
-        """A pipeline builds the class that the config names, whichever class is compared here."""
-        for name in self.module.config.architectures or ():
-            if name.removeprefix("TF") == type(self.module).__name__:
-                continue
-            named = getattr(transformers, name, None)
-            if getattr(named, "config_class", None) is not type(self.module.config):
-                yield f"{name} is no class of this kind of model"
-                continue
-            _, loading = self._from_pretrained(named)
-            if lacking := self._not_absent(loading["missing_keys"]):
-                yield f"{name} would fill {lacking[0]} at random"
+    def _unfit_class(self) -> Iterator[str]:
+        """A pipeline builds the class that the config names first, whichever is compared here."""
+        config, compared = self.module.config, type(self.module).__name__
+        name = next(iter(config.architectures or ()), compared)
+        if name.removeprefix("TF") == compared:
+            return
+        named = getattr(transformers, name, None)
+        if getattr(named, "config_class", None) is not type(config):
+            yield f"{name} is no class of this kind of model"
+        elif lacking := self._not_absent(self._from_pretrained(named)[1]["missing_keys"]):
+            yield f"{name} would fill {lacking[0]} at random"
 
     def _not_absent(self, missing: Collection[str]) -> list[str]:
         absent = tuple(f"{module}." for module in self.target.absent_modules)

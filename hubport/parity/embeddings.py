@@ -65,13 +65,19 @@ def compare_embeddings(model: Any, originals: Mapping[str, Digest]) -> Findings:
     return Findings([check], coverage=Counter({"embedding rows": rows}))
 
 
+def parameters_of(model: Any) -> Iterator[tuple[str, Array]]:
+    """One at a time, read back from disk where the model is offloaded."""
+    for name, _ in model.named_parameters():
+        owner, _, attribute = name.rpartition(".")
+        with align_module_device(module := model.get_submodule(owner)):
+            yield name, as_array(getattr(module, attribute))
+
+
 def _tables(model: Any) -> Iterator[tuple[str, Array]]:
     """Every parameter that could be a table. A vector is one of a single row."""
-    for name, weight in model.named_parameters():
-        if weight.ndim in (1, 2):
-            owner, _, attribute = name.rpartition(".")
-            with align_module_device(module := model.get_submodule(owner)):  # if it is offloaded
-                yield name, np.atleast_2d(as_array(getattr(module, attribute)))
+    for name, values in parameters_of(model):
+        if values.ndim in (1, 2):
+            yield name, np.atleast_2d(values)
 
 
 def _matches(table: Array, originals: Mapping[str, Digest]) -> Iterator[_Match]:

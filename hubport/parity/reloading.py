@@ -1,5 +1,7 @@
 """The model after `save_pretrained` and a reload, as every user who fine-tunes it will have it."""
 
+import errno
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -16,13 +18,14 @@ from hubport.formats.tensor import Array
 from hubport.parity import memory
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.findings import Findings
-from hubport.parity.loss import as_tensors, cause_of
+from hubport.parity.loss import as_tensors
 from hubport.parity.outputs import RELATIVE_TOLERANCE
-from hubport.parity.report import Check
+from hubport.parity.report import LONGEST_DETAIL, Check
 from hubport.parity.saved_processors import AS_DATA, changed_settings, processor_changes
 from hubport.reference.workers.recording import Recording
 from hubport.scratch import scratch_folder
 
+NAME = "save and reload"
 CHANGES_SHOWN = 3
 FEWEST_TOKENS = 12
 SPARE_DISK = 10**8
@@ -36,41 +39,48 @@ class Reloaded:
 
 
 def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
-    if not recording.is_same_class:
-        return _compare(model, recording)
-    try:
-        if (findings := _compare(model, recording)).passed:
-            return findings
-        fault = findings.checks[0].detail
-    except torch.OutOfMemoryError:
-        raise
-    except Exception as error:
-        fault = cause_of(error)
-    # The class, the config and the weights are the source's own, so the source does the same.
+    with scratch_folder("hubport-saved-") as folder:
+        try:
+            findings = _compare(model, recording, folder)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            if os.strerror(errno.ENOSPC) in str(error):  # safetensors has an error of its own
+                return _unchecked("the disk for temporary files became full")
+            # The report is published, and the path may hold the user's name.
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            cause = cause.replace(str(folder), ".").replace(str(model.folder), ".")
+            findings = Findings([Check(name=NAME, passed=False, detail=cause[:LONGEST_DETAIL])])
+    if findings.passed or not recording.is_same_class or model.target.overridden:
+        return findings
+    # The class is the source's own, and earlier stages have shown that its config is too.
     warning = (
-        f"transformers does not give this model back as it was after save_pretrained ({fault}). "
-        "Check a fine-tuned copy after reloading it."
+        "transformers does not give this model back as it was after save_pretrained "
+        f"({findings.checks[0].detail}). Check a fine-tuned copy after reloading it."
     )
     return Findings(warnings=[warning])
 
 
-def _compare(model: ConvertedModel, recording: Recording) -> Findings:
-    with scratch_folder("hubport-saved-") as folder:
-        model.module.config.save_pretrained(folder)  # AutoTokenizer reads it
-        if changes := list(processor_changes(model, recording, folder)):
-            return _found(changes)
-        if lack := _lack_of_room(model, folder):
-            warning = (
-                f"Saving and reloading the weights was not checked, because {lack}. "
-                "Convert on a machine with more to check it."
-            )
-            return Findings(warnings=[warning])
-        return _compare_weights(model, recording, folder)
+def _compare(model: ConvertedModel, recording: Recording, folder: Path) -> Findings:
+    model.module.config.save_pretrained(folder)  # AutoTokenizer reads it
+    if changes := list(processor_changes(model, recording, folder)):
+        return _found(changes)
+    if lack := _lack_of_room(model, folder):
+        return _unchecked(lack)
+    return _compare_weights(model, recording, folder)
+
+
+def _unchecked(cause: str) -> Findings:
+    warning = (
+        f"Saving and reloading the weights was not checked, because {cause}. "
+        "Convert on a machine with more to check it."
+    )
+    return Findings(warnings=[warning])
 
 
 def _found(changes: list[str], how: str = "") -> Findings:
     detail = f"changed: {'; '.join(changes[:CHANGES_SHOWN])}" if changes else f"unchanged {how}"
-    return Findings([Check(name="save and reload", passed=not changes, detail=detail.strip())])
+    return Findings([Check(name=NAME, passed=not changes, detail=detail.strip())])
 
 
 def _lack_of_room(model: ConvertedModel, folder: Path) -> str | None:

@@ -3,12 +3,16 @@
 Outputs show most settings. These are the rest: what training, padding and a pipeline read.
 """
 
+import dataclasses
 import json
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 from hubport.parity.findings import Findings
 from hubport.parity.report import Check
+from hubport.parity.target import Target
+from hubport.reference.workers.recording import Recording
 
 VALUE_SHOWN = 60
 KEYS_SHOWN = 3
@@ -35,6 +39,28 @@ def compare_settings(
     ]
     detail = "; ".join(wrong[:KEYS_SHOWN]) or f"{len(stated)} values as in the original"
     return Findings([Check(name=name, passed=not wrong, detail=detail)])
+
+
+def compare_added_keys(
+    folder: Path, config_class: Any, target: Target, original: Recording
+) -> Findings:
+    """Settings of the class that config.json has changed, and that nothing accounts for."""
+    if not target.config_keys:  # evidence of version 1 does not list them
+        return Findings()
+    accounted = {*target.config_keys, *original.config, *LABELS, "dtype", "transformers_version"}
+    defaults = {each.name: each.default for each in dataclasses.fields(config_class)}
+    findings = Findings()
+    for key, value in json.loads((folder / "config.json").read_bytes()).items():
+        if key in accounted or key not in defaults or value == _as_stored(defaults[key]):
+            continue
+        setting = f"{key} = {value!r:.{VALUE_SHOWN}}"
+        # The original of another framework has no such setting to contradict it.
+        if original.is_same_class or key == "return_dict":
+            detail = f"{setting}, which the original does not set"
+            findings.checks.append(Check(name="config", passed=False, detail=detail))
+        else:
+            findings.unproved.append(f"{setting}, of which the original says nothing")
+    return findings
 
 
 def _value_of(loaded: Any, key: str) -> Any:

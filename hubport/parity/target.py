@@ -31,6 +31,8 @@ class Target:
     """Whether the output is wider than the original's, also where there are no aliases."""
     dtype: str | None = None
     """The `--dtype` that the user asked for. The folder may load in no other but float32."""
+    config_keys: tuple[str, ...] = ()
+    """Those that the conversion writes. Any other in config.json was added by someone else."""
     overridden: tuple[str, ...] = ()
     """The config keys that the user set, in which the folder may differ from the original."""
     fine_tuning: dict[str, Any] = field(default_factory=dict)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubport.errors import RuntimeSetupError, UnprovedError, UsageError
 from hubport.manifest import Summary
+from hubport.mapping.settings import Settings
 from hubport.origins.bundle.contents import Bundle
 from hubport.origins.bundle.loading import build, user_model
 from hubport.output import Output
@@ -65,7 +66,7 @@ class Original:
         doubts = (
             *self.output.conversion.doubts(disclosed.taken),
             *disclosed.assumptions,
-            *_overrides(model, self.recording),
+            *_overrides(self.output.conversion.settings, self.recording),
             *report.unproved,
         )
         warnings = (*model.warnings, *report.warnings)
@@ -114,10 +115,15 @@ class Original:
             self.progress.notice(f"{side} {fallback}, so it ran on the CPU")
 
 
-def _overrides(model: Summary, original: Recording) -> Iterator[str]:
-    for key, value in model.overridden.items():
-        if (own := original.config.get(key, value)) != value:
-            yield f"{key} = {value!r}, which the user set: the original has {own!r}"
+def _overrides(settings: Settings, original: Recording) -> Iterator[str]:
+    """What the user set and no check saw. A key that the family records shows in the outputs."""
+    for key, setting in settings.recorded.items():
+        given = f"{key} = {setting.value!r}, which the user set"
+        if setting.origin == "user" and key in original.config:
+            if original.config[key] != setting.value:
+                yield f"{given}: the original has {original.config[key]!r}"
+        elif key in settings.unknown_overrides:
+            yield f"{given}: the original says nothing of it"
 
 
 def check_device(requested: str) -> None:

@@ -30,13 +30,23 @@ def test_a_key_that_only_the_class_reads_is_no_cause_for_a_warning(example, key,
 
 
 def test_an_override_that_no_output_shows_is_listed_as_unproved(cli, example, out):
-    run = cli("convert", example, out, "--json", "--set", "hidden_dropout_prob=0.4")
+    run = cli(
+        "convert",
+        example,
+        out,
+        "--json",
+        "--set",
+        "hidden_dropout_prob=0.4",
+        "--set",
+        "initializer_range=5.0",
+    )
 
     assert run.json["verdict"] == "passed"
     assert (
         "hidden_dropout_prob = 0.4, which the user set: the original has 0.0"
         in run.json["unproved"]
     )
+    assert "initializer_range = 5.0, which the user set" in run.json["unproved"][-1]
     assert "embedding rows" in run.json["parity"]["coverage"]
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import torch
 
 from hubport import Recipe, convert, verify
 from hubport.pipeline.planning import plan
@@ -123,6 +124,7 @@ def test_the_folder_passes_without_a_fault(roberta, converted):
         (let_an_alias_take_a_share, "outputs", "neither barred nor equal"),
         (changing("config.json", dtype="bfloat16"), "dtype", "--dtype did not ask for"),
         (changing("config.json", hidden_dropout_prob=0.9), "config", "hidden_dropout_prob is 0.9"),
+        (changing("config.json", return_dict=False), "config", "return_dict = False"),
         (changing("config.json", eos_token_id=0), "config", "eos_token_id is 0"),
         (
             changing("config.json", architectures=["XLMRobertaForTokenClassification"]),
@@ -151,6 +153,24 @@ def test_the_model_gets_only_what_the_tokenizer_returns(original, converted, out
     failed = [check.name for check in original.judge(out).checks if not check.passed]
 
     assert failed[:2] == ["tokenizer config", layer]
+
+
+def test_a_setting_that_the_original_lacks_is_listed(original, converted, out):
+    changing("config.json", initializer_range=5.0)(shutil.copytree(converted, out))
+
+    assert "initializer_range = 5.0" in original.summary(original.judge(out)).unproved[-1]
+
+
+def test_a_unit_that_no_probe_activates_is_compared(roberta, tmp_path, out):
+    source = shutil.copytree(roberta / "relu", tmp_path / "source")
+    saved = torch.load(source / "model.pt", weights_only=False)
+    saved["model"]["encoder.sentence_encoder.layers.1.fc1.bias"][7] = -100
+    torch.save(saved, source / "model.pt")
+    convert(source, out, Recipe(task="feature-extraction", verify=False))
+    with editing_weights(out) as tensors:
+        tensors["encoder.layer.1.intermediate.dense.weight"][7].neg_()
+
+    assert "layers.1.fc1.weight" in verify(out, source).report.first_failure.finding
 
 
 def test_labels_in_the_wrong_order_fail(roberta, out):

@@ -38,6 +38,11 @@ class Digest:
         return _block_size(self.rows)
 
 
+def checksum(tensor: Any) -> int:
+    """The sum of its values' bits as float32, which is the same in any layout."""
+    return int(np.ascontiguousarray(tensor, np.float32).view(np.uint32).sum(dtype=np.uint64))
+
+
 def row_sums(table: Any) -> Any:
     weights = _weights(table.shape[1], seed=0)
     starts = range(0, len(table), ROWS_AT_ONCE)

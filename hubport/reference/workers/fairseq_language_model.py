@@ -61,6 +61,7 @@ class LanguageModel:
         return replace(
             (self._record_texts if has_dictionary else self._record_ids)(length),
             embeddings=self._tables(),
+            checksums=fairseq_setup.layer_checksums(self.model),
             config=self._config(),
             generation_config={**self.generator.settings(), "bos_token_id": self.start},
         )

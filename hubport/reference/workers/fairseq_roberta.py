@@ -72,6 +72,7 @@ class Roberta:
             probes,
             [self._run(batch) for batch in batches],
             embeddings=self._embeddings(),
+            checksums=fairseq_setup.layer_checksums(self.model),
             vocabulary=vocabulary,
             config=self.config,
         )

@@ -56,7 +56,12 @@ class Seq2Seq:
             recording = self._record_generator(reads, writes)
         if self.has_dictionary:
             self._add_vocabularies(recording)
-        return replace(recording, embeddings=self._tables(), config=self._config())
+        return replace(
+            recording,
+            embeddings=self._tables(),
+            checksums=fairseq_setup.layer_checksums(self.model),
+            config=self._config(),
+        )
 
     def _record_generator(self, reads: int, writes: int) -> Recording:
         pad = self.pad

@@ -13,8 +13,9 @@ from unittest import mock
 import torch
 
 from . import devices, disclosures, text_batches, torch_loading
+from .digests import checksum
 from .fairseq_strings import evaluate_only_literals, without_lookups
-from .recording import Output
+from .recording import Output, as_array
 from .torch_loading import load_restricted, plain, restricting_torch_load
 
 LOGIT_POSITIONS = 32
@@ -229,6 +230,11 @@ def probed_length(stack: Any) -> int:
     """Every row of a learned table is tried. Sinusoids may go on without end."""
     length = int(stack.max_positions())
     return length if hasattr(stack.embed_positions, "weight") else min(length, SINUSOIDS_PROBED)
+
+
+def layer_checksums(model: Any) -> dict[str, int]:
+    tensors = model.named_parameters()
+    return {name: checksum(as_array(each)) for name, each in tensors if ".layers." in name}
 
 
 def sampled_logits(decoder: Any, features: Any, mask: Any) -> Output:

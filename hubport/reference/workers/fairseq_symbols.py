@@ -14,6 +14,7 @@ from .fairseq_inventory import Inventory, inventory_of
 from .fairseq_record import recorded_flags
 from .listing import Listing
 from .vocabulary import (
+    RECENT_COMPOSITIONS,
     USUAL_OPTIONS,
     Example,
     Scores,
@@ -90,7 +91,8 @@ class Symbols:
         )
         if self._flags.get("bpe") == "sentencepiece":
             names = [dictionary[index] for index in sorted(set(roles.values()))]
-            vocabulary.encodings = disguised(names, self._encode)
+            composed = Example(RECENT_COMPOSITIONS, self._encode(RECENT_COMPOSITIONS))
+            vocabulary.encodings = [*disguised(names, self._encode), composed]
         if inventory.scores is not None:
             scores = [inventory.scores.get(token or "") for token in (*tokens, *aliases)]
             vocabulary.scores = Scores.of(scores, bars_others=True)

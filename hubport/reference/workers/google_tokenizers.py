@@ -20,6 +20,7 @@ from .subword_models import (
     letters_for_bytes,
 )
 from .vocabulary import (
+    RECENT_COMPOSITIONS,
     USUAL_OPTIONS,
     Example,
     Scores,
@@ -163,7 +164,8 @@ class AlbertPieces:
         vocabulary.decodings = decodings(words, encode, self.decode)
         vocabulary.word = plain_word(words, encode, self.decode)
         special = [model.pieces[index] for index in sorted(set(roles.values()))]
-        vocabulary.encodings = disguised(special, encode)
+        composed = Example(RECENT_COMPOSITIONS, encode(RECENT_COMPOSITIONS))
+        vocabulary.encodings = [*disguised(special, encode), composed]
         vocabulary.options["do_lower_case"] = self._lower_case
         if (scores := model.scores()) is not None:
             vocabulary.scores = Scores.of(list(map(scores.get, model.pieces)), bars_others=True)

@@ -20,8 +20,8 @@ _DERIVED = ("rope_theta", "rope_scaling", "head_dim", "text_config_dict", "visio
 # Their classes have an output layer of their own, or none, whatever `tie_word_embeddings` says.
 _TIED_BY_WEIGHTS = ("gptj", "mistral", "mt5", "t5", "xglm")
 
-# These choose what `generate` returns beside the tokens, or how fast it is.
-_NO_BEARING = re.compile(r"_.*|transformers_version|use_cache|output_.*|return_dict_in_generate")
+# These choose how fast `generate` is, or act only with `return_dict_in_generate`.
+_NO_BEARING = re.compile(r"_.*|transformers_version|use_cache|output_.*")
 _FOR_SAMPLING = (
     "temperature",
     "top_k",
@@ -63,7 +63,7 @@ def stated_config(transformers: Any, config: Any, stated: Mapping[str, Any], nam
         implied.append("id2label")
     settings = values(loaded, {**dict.fromkeys(implied), **stated})
     # A pipeline builds the class that is named here.
-    if stated.get("architectures") and stated["architectures"] != [f"TF{name}"]:
+    if len(classes := stated.get("architectures") or ()) == 1 and classes != [f"TF{name}"]:
         settings["architectures"] = [name]
     if labels := disclosures.hint("id2label"):
         settings["id2label"] = labels

@@ -180,6 +180,8 @@ class Recording:
     """For a model of transformers, whose own feature extractor is the original."""
     embeddings: dict[str, Digest] = field(default_factory=dict)
     """The tables that the original looks rows up in, each under a name for the report."""
+    checksums: dict[str, int] = field(default_factory=dict)
+    """Of the tensors in the original's layers, where a unit may be inactive on all probes."""
     vocabulary: Vocabulary | None = None
     target_vocabulary: Vocabulary | None = None
     """That of the decoder, where the folder has a tokenizer of its own for it."""

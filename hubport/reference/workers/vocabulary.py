@@ -23,6 +23,17 @@ DECODED_TEXTS = (
 )
 """Decoders mostly differ in the spaces around punctuation, which random tokens seldom meet."""
 
+RECENT_COMPOSITIONS = (
+    "\U00016d63\U00016d67\U00016d67 \U0001611e\U0001611e\U00016120 \U0001611e\U00016129\U0001611f "
+    "\U0001611e\U0001611e\U0001611f \U00016d63\U00016d67 \U00016d67\U00016d67 "
+    "\U0001611e\U00016120 \U00016129\U0001611f \U0001611e\U0001611f "
+    "\U0001611e\U00016129 \U0001611e\U0001611e \U00011935\U00011930 "
+    "\U000113c2\U000113c9 \U000113c2\U000113b8 \U000113c2\U000113c2 "
+    "\U00011390\U000113c9 \U0001138b\U000113c2 \U00011384\U000113bb "
+    "\U00011382\U000113c9 \U000105da\u0307 \U000105d2\u0307"
+)
+"""SentencePiece's NFKC composes these, and the older Unicode of tokenizers' own does not."""
+
 USUAL_OPTIONS = {
     "padding_side": "right",
     "truncation_side": "right",
