@@ -27,16 +27,12 @@ def compare_settings(
     stated = {key: value for key, value in original.items() if key not in overridden}
     if not stated:
         return Findings()
-    if "problem_type" in stated and stated["problem_type"] is None:
-        stated["problem_type"] = _implied_problem_type(loaded)
-    # transformers 5 leaves a generation setting unset where it means the default.
-    defaults = getattr(loaded, "_get_default_generation_params", dict)()
-    wrong = [
-        f"{key} is {ours!r:.{VALUE_SHOWN}}, and the original's is {theirs!r:.{VALUE_SHOWN}}"
-        for key, theirs in stated.items()
-        if not _agrees(ours := _as_stored(_value_of(loaded, key)), theirs)
-        and not (None in (ours, theirs) and key in defaults and defaults[key] in (ours, theirs))
-    ]
+    defaults, wrong = _meanings_of_unset(loaded), []
+    for key, theirs in stated.items():
+        ours = _as_stored(getattr(loaded, key, None))
+        if not _agrees(*(defaults.get(key) if each is None else each for each in (ours, theirs))):
+            shown = f"{ours!r:.{VALUE_SHOWN}}, and the original's is {theirs!r:.{VALUE_SHOWN}}"
+            wrong.append(f"{key} is {shown}")
     detail = "; ".join(wrong[:KEYS_SHOWN]) or f"{len(stated)} values as in the original"
     return Findings([Check(name=name, passed=not wrong, detail=detail)])
 
@@ -63,14 +59,12 @@ def compare_added_keys(
     return findings
 
 
-def _value_of(loaded: Any, key: str) -> Any:
-    value = getattr(loaded, key, None)
-    return value or _implied_problem_type(loaded) if key == "problem_type" else value
-
-
-def _implied_problem_type(config: Any) -> str:
-    """What transformers trains for where the config names none, and the labels are classes."""
-    return "regression" if config.num_labels == 1 else "single_label_classification"
+def _meanings_of_unset(loaded: Any) -> dict[str, Any]:
+    """What transformers takes a setting to be where a config or generation config has None."""
+    if hasattr(loaded, "num_labels"):
+        is_single = loaded.num_labels == 1
+        return {"problem_type": "regression" if is_single else "single_label_classification"}
+    return dict(getattr(loaded, "_get_default_generation_params", dict)())
 
 
 def _as_stored(value: Any) -> Any:

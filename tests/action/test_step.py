@@ -35,8 +35,10 @@ def test_an_unverified_model_is_published_with_a_warning(runner, hub, example, c
     assert outputs["commit"] == hub.commits("acme/a", "refs/pr/1")[-1].oid
     assert "**Verdict: unverified.**" in runner.summary
     assert Path(outputs["report"], "report.md").read_text() == runner.summary
-    [warning] = commands_in(capfd.readouterr().out)
-    assert warning.startswith("::warning title=acme/a::")
+    unverified, aliases = commands_in(capfd.readouterr().out)
+    assert unverified.startswith("::warning title=acme/a::The model was not compared")
+    assert aliases.startswith("::warning title=acme/a::")
+    assert "<unk>" in aliases
 
 
 def test_an_error_cannot_speak_to_the_runner(runner, capfd):

@@ -23,7 +23,7 @@ CLASSES = {
     "marian": "MarianMTModel",
     "marian-old": "MarianMTModel",
     "marian-joint": "MarianMTModel",
-    "pre-norm": "M2M100ForConditionalGeneration",
+    "pre-norm": "BigBirdPegasusForConditionalGeneration",
     "pre-norm-learned": "BlenderbotForConditionalGeneration",
     "pre-norm-apart": "BigBirdPegasusForConditionalGeneration",
     "embedding-norm": "BartForConditionalGeneration",
