@@ -7,11 +7,10 @@ that goes on with ` was ` also names the value that was changed.
 import re
 
 _TOKENIZER = r"(target/)?tokenizer.json:/"
+_KEY_BIAS = "A bias on the keys adds the same to all scores of a query, and softmax removes it."
 
 HARMLESS = {
-    "A bias on the keys adds the same to all scores of a query, and softmax removes it.": [
-        r".*\.(key|k_proj|k_lin)\.bias\[\d+\]",
-    ],
+    _KEY_BIAS: [r".*\.(key|k_proj|k_lin)\.bias\[\d+\]"],
     "It changes how fast a model generates, or only says what wrote the file.": [
         r"(generation_)?config.json:/(use_cache|transformers_version)",
     ],
@@ -39,18 +38,22 @@ HARMLESS = {
     ],
 }
 
+_IN_COLBERT = {
+    "sentence-transformers builds the modules in their order, and these only label them.": [
+        r"modules.json:/\d/(idx|name)",
+    ],
+    "ColBERT encodes no pairs, decodes nothing, and reads neither token types nor names.": [
+        _TOKENIZER + r"post_processor/(pair/.*|single/.*/type_id|special_tokens/.*/tokens/0)",
+        _TOKENIZER + r"decoder/decoders/3/pattern/Regex",  # it drops the space before a text
+    ],
+    "No piece holds a space mark but at its start, so cutting at each changes nothing.": [
+        _TOKENIZER + r"pre_tokenizer/pretokenizers/0/split",
+    ],
+}
 HARMLESS_IN_FAMILY = {
-    "colbert": {
-        "sentence-transformers builds the modules in their order, and these only label them.": [
-            r"modules.json:/\d/(idx|name)",
-        ],
-        "tokenizer_config.json overrules the added tokens of a tokenizer.json that is copied.": [
-            _TOKENIZER + r"added_tokens/\d+/(id|lstrip|rstrip|special)",
-        ],
-        "ColBERT encodes no pairs, and reads neither token types nor the names of tokens.": [
-            _TOKENIZER + r"post_processor/(pair/.*|single/.*/type_id|special_tokens/.*/tokens/0)",
-        ],
-    },
+    "colbert": _IN_COLBERT,
+    "colbert-x": _IN_COLBERT,
+    "keras-gpt2": {_KEY_BIAS: [r".*c_attn\.bias\[(1[6-9]|2\d|3[01])\]"]},  # the middle third
 }
 
 

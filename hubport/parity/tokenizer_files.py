@@ -20,6 +20,7 @@ from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.vocabulary import Vocabulary
 
 PARTS_SHOWN = 3
+_OTHER_READERS = "that readers other than transformers 5 get the original's tokenizer"
 _REWRITTEN = (" in tokenizer.json", "tokenizer_class in tokenizer_config.json")
 
 
@@ -46,22 +47,22 @@ def check_files(tokenizer: Any, tokens: Sequence[str | None], original: Vocabula
 
 
 def changed_copies(tokenizer: Any, original: Vocabulary) -> Iterator[str]:
-    """A doubt where a file that was carried over differs from the source's.
+    """A doubt where a file that was carried over differs from the source's, or from the others.
 
     The loaded tokenizer is proved, so this is no fault. But it reads only a part of these files.
     """
-    if not original.files:
-        return
-    ours = digests_of(Path(tokenizer.name_or_path))
+    folder = Path(tokenizer.name_or_path)
+    if original.decoded_by and (written := folder / "tokenizer.json").is_file():
+        config = _read_json(folder / "tokenizer_config.json")
+        if difference := next(_added_otherwise(written, config), None):
+            yield f"{_OTHER_READERS}, because {difference}"
+    ours = digests_of(folder) if original.files else {}
     changed = [part for part, theirs in original.files.items() if ours.get(part, theirs) != theirs]
     if not is_rebuilt(tokenizer) and original.stated_class != "PreTrainedTokenizerFast":
         # It was rewritten to load as written, and so is all of what was proved.
         changed = [part for part in changed if not part.endswith(_REWRITTEN)]
     if changed := [part for part in changed if not part.startswith("model_input_names ")]:
-        yield (
-            "that readers other than transformers 5 get the original's tokenizer, because "
-            f"{', '.join(changed[:PARTS_SHOWN])} is not as in the source"
-        )
+        yield f"{_OTHER_READERS}, because {', '.join(changed[:PARTS_SHOWN])} is not as in the source"
 
 
 def _is_class(name: str) -> bool:

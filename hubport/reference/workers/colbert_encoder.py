@@ -20,6 +20,7 @@ from .digests import Digest
 from .recording import Batch, Output, Probe, Recording, as_array
 from .serve import Request, serve
 from .transformers_vocabulary import vocabulary_of
+from .vocabulary import RECENT_COMPOSITIONS, Example, Vocabulary
 
 POOLED_QUERIES = 2
 TIE = 1e-3
@@ -59,18 +60,25 @@ class ColbertEncoder:
         skiplist = [each for each in self.model.skiplist if isinstance(each, int)]
         scores = self._score(query_vectors, document_vectors, torch.from_numpy(scored))
         scoring = Batch({"skiplist": np.array(skiplist, np.int32)}, scores)
-        limit = self._max_length()
         return Recording(
             self._name(),
             probes,
             [*tokenized, queries, documents, scoring, *self._pool(queries)],
             embeddings=self._tables(),
-            vocabulary=replace(vocabulary_of(self.model.raw_tokenizer, limit), max_length=limit),
+            vocabulary=self._vocabulary(),
             config={**self._backbone_config(), **self.loaded.options},
         )
 
     def round_weights(self, dtype: str) -> None:
         torch_loading.round_weights(self.model, dtype)
+
+    def _vocabulary(self) -> Vocabulary:
+        tokenizer, limit = self.model.raw_tokenizer, self._max_length()
+        vocabulary = replace(vocabulary_of(tokenizer, limit), max_length=limit)
+        if hasattr(tokenizer, "sp_model"):  # the folder then spells out SentencePiece's rules
+            ids = tokenizer(RECENT_COMPOSITIONS, add_special_tokens=False)["input_ids"]
+            vocabulary.encodings.append(Example(RECENT_COMPOSITIONS, ids))
+        return vocabulary
 
     def _score(self, queries: Any, documents: Any, scored: Any) -> dict[str, Output]:
         """Search scores by MaxSim whatever the `similarity`, which only training follows."""
