@@ -50,10 +50,18 @@ _IN_COLBERT = {
         _TOKENIZER + r"pre_tokenizer/pretokenizers/0/split",
     ],
 }
+
+
+def _in_fused_attention(width):
+    """GPT-2 keeps the biases of queries, keys and values in one vector."""
+    return {_KEY_BIAS: [rf".*c_attn\.bias\[{index}\]" for index in range(width, 2 * width)]}
+
+
 HARMLESS_IN_FAMILY = {
     "colbert": _IN_COLBERT,
     "colbert-x": _IN_COLBERT,
-    "keras-gpt2": {_KEY_BIAS: [r".*c_attn\.bias\[(1[6-9]|2\d|3[01])\]"]},  # the middle third
+    "keras-gpt2": _in_fused_attention(width=16),
+    "tf1-gpt2": _in_fused_attention(width=32),
 }
 
 

@@ -62,7 +62,8 @@ def changed_copies(tokenizer: Any, original: Vocabulary) -> Iterator[str]:
         # It was rewritten to load as written, and so is all of what was proved.
         changed = [part for part in changed if not part.endswith(_REWRITTEN)]
     if changed := [part for part in changed if not part.startswith("model_input_names ")]:
-        yield f"{_OTHER_READERS}, because {', '.join(changed[:PARTS_SHOWN])} is not as in the source"
+        parts = ", ".join(changed[:PARTS_SHOWN])
+        yield f"{_OTHER_READERS}, because {parts} is not as in the source"
 
 
 def _is_class(name: str) -> bool:
