@@ -19,7 +19,7 @@ from hubport.parity.loss import compare_loss
 from hubport.parity.outputs import Tables, compare_output, in_doubt
 from hubport.parity.reloading import compare_reloaded
 from hubport.parity.report import Check, Report, failing_as
-from hubport.parity.settings import LABELS, compare_added_keys, compare_settings
+from hubport.parity.settings import LABELS, compare_added_keys, compare_settings, compare_tying
 from hubport.parity.speech import PRECISION, SpeechComparison
 from hubport.parity.target import Target
 from hubport.parity.token_ids import TokenComparison
@@ -141,6 +141,7 @@ def _compare_config(model: ConvertedModel, recording: Recording) -> Findings:
     findings = compare_settings("labels", module.config, labels, overridden)
     findings += compare_settings("config", module.config, others, overridden)
     findings += compare_added_keys(model.folder, type(module.config), model.target, recording)
+    findings += compare_tying(model.folder, module)
     generating = getattr(module, "generation_config", None)
     findings += compare_settings(
         "generation config", generating, recording.generation_config, overridden

@@ -59,6 +59,19 @@ def compare_added_keys(
     return findings
 
 
+def compare_tying(folder: Path, module: Any) -> Findings:
+    """transformers 5 leaves two layers apart if their weights differ, whatever config.json says."""
+    stated = json.loads((folder / "config.json").read_bytes()).get("tie_word_embeddings")
+    if not stated or (head := module.get_output_embeddings()) is None:
+        return Findings()
+    tables = (each.weight for each in module.modules() if hasattr(each, "num_embeddings"))
+    if any(table is head.weight for table in tables):
+        return Findings()
+    return Findings(
+        unproved=["tie_word_embeddings = true, by which transformers 4 would drop the output layer"]
+    )
+
+
 def _meanings_of_unset(loaded: Any) -> dict[str, Any]:
     """What transformers takes a setting to be where a config or generation config has None."""
     if hasattr(loaded, "num_labels"):

@@ -74,9 +74,18 @@ class SpeechComparison:
         return [
             *checks,
             *compare_settings("tokenizer", self._processor.tokenizer, speech.tokenizer).checks,
+            *self._check_added_tokens(),
             self._check_words("transcripts", list(self._greedy_paths()), speech.transcripts),
             self._check_words("vocabulary", [s.path for s in speech.spellings], speech.spellings),
         ]
+
+    def _check_added_tokens(self) -> Iterator[Check]:
+        """A special token that the vocabulary lacks gets an id past the head's last output."""
+        tokenizer = self._processor.tokenizer
+        for index, token in tokenizer.added_tokens_decoder.items():
+            if index >= tokenizer.vocab_size:
+                detail = f"{token.content!r} is a special token, and not in the vocabulary"
+                yield Check(name="tokenizer", passed=False, detail=detail)
 
     def _processed(self, batch: Batch) -> Inputs:
         sounds = [self._sound(probe) for probe in batch.probes]
