@@ -17,6 +17,9 @@ HARMLESS = {
     "`AutoProcessor` takes the class from preprocessor_config.json, where it is checked.": [
         r"tokenizer_config.json:/processor_class",
     ],
+    "It chooses another layout of the same model, which is proved like the first.": [
+        r"pad_target_vocabulary=True",
+    ],
     "tokenizers knows a step by its fields, and a special token by its key, whatever the label.": [
         _TOKENIZER + r"(normalizer|post_processor|decoder)(/\w+/\d+)?/type",
         _TOKENIZER + r"post_processor/special_tokens/.*/id",
@@ -52,6 +55,14 @@ _IN_COLBERT = {
 }
 
 
+_IN_BART = {
+    "No input looks the row up: positions start at 2, and the original's decoder ends at 65.": [
+        r"model\.(en|de)coder\.embed_positions\.weight\[[01]\]",
+        r"model\.decoder\.embed_positions\.weight\[(6[6-9]|[7-9]\d)\]",
+    ],
+}
+
+
 def _in_fused_attention(width):
     """GPT-2 keeps the biases of queries, keys and values in one vector."""
     return {_KEY_BIAS: [rf".*c_attn\.bias\[{index}\]" for index in range(width, 2 * width)]}
@@ -60,6 +71,8 @@ def _in_fused_attention(width):
 HARMLESS_IN_FAMILY = {
     "colbert": _IN_COLBERT,
     "colbert-x": _IN_COLBERT,
+    "fairseq-bart": _IN_BART,
+    "fairseq-mbart": _IN_BART,
     "keras-gpt2": _in_fused_attention(width=16),
     "tf1-gpt2": _in_fused_attention(width=32),
 }

@@ -75,6 +75,8 @@ def _prepends_bos(checkpoint: Checkpoint, draft: Draft) -> bool:
             "that source and output start with <s>, as in BART's hub interface: fairseq-train and "
             "fairseq-generate add none, and neither does --set prepend_bos=false",
         )
+    elif flag is not None:
+        draft.hint("prepend_bos", False, "that the model is not meant for BART's hub interface")
     return prepends
 
 

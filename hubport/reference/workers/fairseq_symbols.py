@@ -90,9 +90,8 @@ class Symbols:
             misfit=self._misfit(),
         )
         if self._flags.get("bpe") == "sentencepiece":
-            names = [dictionary[index] for index in sorted(set(roles.values()))]
             composed = Example(RECENT_COMPOSITIONS, self._encode(RECENT_COMPOSITIONS))
-            vocabulary.encodings = [*disguised(names, self._encode), composed]
+            vocabulary.encodings = [*disguised(special, self._encode), composed]
         if inventory.scores is not None:
             scores = [inventory.scores.get(token or "") for token in (*tokens, *aliases)]
             vocabulary.scores = Scores.of(scores, bars_others=True)
