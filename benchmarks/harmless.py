@@ -49,6 +49,9 @@ _IN_COLBERT = {
         _TOKENIZER + r"post_processor/(pair/.*|single/.*/type_id|special_tokens/.*/tokens/0)",
         _TOKENIZER + r"decoder/decoders/3/pattern/Regex",  # it drops the space before a text
     ],
+    "The whitespace beside an added token is dropped anyway, and ColBERT reads no offsets.": [
+        _TOKENIZER + r"added_tokens/\d+/[lr]strip",
+    ],
     "No piece holds a space mark but at its start, so cutting at each changes nothing.": [
         _TOKENIZER + r"pre_tokenizer/pretokenizers/0/split",
     ],
@@ -59,6 +62,14 @@ _IN_BART = {
     "No input looks the row up: positions start at 2, and the original's decoder ends at 65.": [
         r"model\.(en|de)coder\.embed_positions\.weight\[[01]\]",
         r"model\.decoder\.embed_positions\.weight\[(6[6-9]|[7-9]\d)\]",
+    ],
+}
+_IN_FSMT = {
+    "No input looks the row up: padding has position 1, and tokens start at 2.": [
+        r"model\.(en|de)coder\.embed_positions\.weight\[0\]",
+    ],
+    "Nothing reads it. The direction is in source_lang and target_lang, which are checked.": [
+        r"config.json:/langs(/\d)?",
     ],
 }
 
@@ -73,6 +84,7 @@ HARMLESS_IN_FAMILY = {
     "colbert-x": _IN_COLBERT,
     "fairseq-bart": _IN_BART,
     "fairseq-mbart": _IN_BART,
+    "fairseq-transformer-tied": _IN_FSMT,
     "keras-gpt2": _in_fused_attention(width=16),
     "tf1-gpt2": _in_fused_attention(width=32),
 }

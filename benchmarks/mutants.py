@@ -116,7 +116,7 @@ class Bench:
             output = mutant.make(folder)
             if _digest(folder) == _digest(self.folder):
                 return None
-            is_tensor = mutant.place.endswith("]")
+            is_tensor = re.search(r"\[\d+\]$", mutant.place)
             proof = self._judge(output, folder, TOKENIZER_STAGES if is_tensor else ())
         except HubportError:
             return "failed"

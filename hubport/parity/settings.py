@@ -61,15 +61,14 @@ def compare_added_keys(
 
 def compare_tying(folder: Path, module: Any) -> Findings:
     """transformers 5 leaves two layers apart if their weights differ, whatever config.json says."""
-    stated = json.loads((folder / "config.json").read_bytes()).get("tie_word_embeddings")
-    if not stated or (head := module.get_output_embeddings()) is None:
+    if not json.loads((folder / "config.json").read_bytes()).get("tie_word_embeddings"):
         return Findings()
-    tables = (each.weight for each in module.modules() if hasattr(each, "num_embeddings"))
-    if any(table is head.weight for table in tables):
-        return Findings()
-    return Findings(
-        unproved=["tie_word_embeddings = true, by which transformers 4 would drop the output layer"]
-    )
+    weight = module.get_parameter_or_buffer
+    for name, source in module.get_expanded_tied_weights_keys(all_submodels=True).items():
+        if weight(name) is not weight(source):
+            doubt = f"tie_word_embeddings = true, by which transformers 4 would overwrite {name}"
+            return Findings(unproved=[doubt])
+    return Findings()
 
 
 def _meanings_of_unset(loaded: Any) -> dict[str, Any]:

@@ -47,7 +47,11 @@ def _wrong_in_text(
     name = tokenizer.convert_ids_to_tokens(token.id)
     if token.id not in bare_ids(tokenizer, f"a {name} b", None):
         yield f"{name!r} is not recognised in text"
-    elif (example := token.in_text) is not None:
+    elif (example := token.in_text) is None:
+        loaded = tokenizer.added_tokens_decoder.get(token.id)
+        if loaded and loaded.single_word and token.flags == {"single_word": False}:
+            findings.unproved.append(f"that {name!r} is recognised inside a word, as it was")
+    else:
         ids = bare_ids(tokenizer, example.text, aliases)
         if ids == example.ids:
             return

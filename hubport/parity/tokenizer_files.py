@@ -36,7 +36,7 @@ def check_files(tokenizer: Any, tokens: Sequence[str | None], original: Vocabula
         if original.decoded_by:  # transformers wrote these files, and they are carried over
             return
         if (written := folder / "tokenizer.json").is_file():
-            yield from _added_otherwise(written, config)
+            yield from _added_otherwise(written, config, tokenizer)
             if is_rebuilt(tokenizer):
                 yield from _encoded_otherwise(written, tokenizer, original)
         if (listed := folder / "vocab.txt").is_file():
@@ -54,7 +54,7 @@ def changed_copies(tokenizer: Any, original: Vocabulary) -> Iterator[str]:
     folder = Path(tokenizer.name_or_path)
     if original.decoded_by and (written := folder / "tokenizer.json").is_file():
         config = _read_json(folder / "tokenizer_config.json")
-        if difference := next(_added_otherwise(written, config), None):
+        if difference := next(_added_otherwise(written, config, tokenizer), None):
             yield f"{_OTHER_READERS}, because {difference}"
     ours = digests_of(folder) if original.files else {}
     changed = [part for part, theirs in original.files.items() if ours.get(part, theirs) != theirs]
@@ -74,14 +74,19 @@ def _read_json(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
-def _added_otherwise(path: Path, config: dict[str, Any]) -> Iterator[str]:
-    if "added_tokens_decoder" not in config:
-        return
+def _added_otherwise(path: Path, config: dict[str, Any], tokenizer: Any) -> Iterator[str]:
     # The list comes before the vocabulary, which would take most of a second to parse.
     _, _, rest = path.read_text(encoding="utf-8").partition('"added_tokens"')
     listed, _ = json.JSONDecoder().raw_decode(rest.lstrip(": \n") or "[]")
     written = {str(token.pop("id")): token for token in listed}
-    stated = config["added_tokens_decoder"]
+    if len(written) < len(listed):
+        yield "two added tokens of tokenizer.json have the same id"
+    # Without a list of its own, tokenizer_config.json still resets the tokens that it names.
+    stated = config.get("added_tokens_decoder") or {
+        str(index): token.__getstate__()
+        for index, token in tokenizer.added_tokens_decoder.items()
+        if str(index) in written
+    }
     for index in sorted(written.keys() | stated.keys()):
         one, other = written.get(index, {}), stated.get(index, {})
         if keys := sorted(k for k in one.keys() | other.keys() if one.get(k) != other.get(k)):

@@ -126,7 +126,7 @@ def _added_tokens(tokenizer: Any, encode: Any) -> list[AddedToken]:
         if index not in encode(f"a {token.content} b"):
             continue
         is_skipped = not tokenizer.decode([index], skip_special_tokens=True)
-        added.append(AddedToken(index, is_skipped))
+        added.append(AddedToken(index, is_skipped, flags={"single_word": token.single_word}))
         # A slow tokenizer treats the spaces beside a token otherwise than its own fast form.
         if tokenizer.is_fast and len(added) <= MOST_IN_TEXT:
             text = token.content.join(spans_around(token.content))
