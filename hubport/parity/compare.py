@@ -17,7 +17,7 @@ from hubport.parity.generation import compare_generation
 from hubport.parity.images import compare_processor
 from hubport.parity.loss import compare_loss
 from hubport.parity.outputs import Tables, compare_output, in_doubt
-from hubport.parity.reloading import compare_reloaded
+from hubport.parity.reloading import Copy, compare_reloaded
 from hubport.parity.report import Check, Report, failing_as
 from hubport.parity.settings import LABELS, compare_added_keys, compare_settings, compare_tying
 from hubport.parity.speech import PRECISION, SpeechComparison
@@ -26,6 +26,7 @@ from hubport.parity.token_ids import TokenComparison
 from hubport.parity.vocabulary import compare_vocabulary
 from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Recording
+from hubport.scratch import scratch_folder
 
 NUDGED_RUNS = 3
 
@@ -38,21 +39,23 @@ def compare(
     """Judge `folder`. It is loaded before `original` is called, so that both can work at once."""
     device = device or Device()
     findings, model = Findings(), None
-    with quiet_transformers():
+    with quiet_transformers(), scratch_folder("hubport-saved-") as scratch:
+        copy = Copy(scratch)
         with failing_as("weights", findings.checks, folder):
             model = ConvertedModel(folder, target)
             findings.checks.append(model.check_loading())
             with suppress(Exception):  # only to be ready; whether it is needed shows below
                 _ = (folder / "tokenizer.json").exists() and model.tokenizer
+                copy.save_ahead(model)
         recording = original()
         if model is not None:
-            for name, stage in _stages(recording, findings):
+            for name, stage in _stages(recording, findings, copy):
                 run = partial(model.on, device, partial(stage, model, recording))
                 findings.add_stage(name, run, folder)
     return findings.report(recording, device.name)
 
 
-def _stages(recording: Recording, so_far: Findings) -> Iterator[tuple[str, Stage]]:
+def _stages(recording: Recording, so_far: Findings, copy: Copy) -> Iterator[tuple[str, Stage]]:
     if recording.probes:
         yield "token ids", _compare_tokenizer
     if recording.target_probes:
@@ -71,7 +74,7 @@ def _stages(recording: Recording, so_far: Findings) -> Iterator[tuple[str, Stage
         uses |= {
             "dtype": compare_own_dtype,
             "loss": compare_loss,
-            "save and reload": compare_reloaded,
+            "save and reload": partial(compare_reloaded, copy),
         }
     for name, stage in uses.items():
         if so_far.passed:

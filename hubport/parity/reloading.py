@@ -23,7 +23,6 @@ from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.report import LONGEST_DETAIL, Check
 from hubport.parity.saved_processors import AS_DATA, changed_settings, processor_changes
 from hubport.reference.workers.recording import Recording
-from hubport.scratch import scratch_folder
 
 NAME = "save and reload"
 CHANGES_SHOWN = 3
@@ -38,19 +37,32 @@ class Reloaded:
     """How far the outputs moved, relative to their scale."""
 
 
-def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
-    with scratch_folder("hubport-saved-") as folder:
-        try:
-            findings = _compare(model, recording, folder)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            if os.strerror(errno.ENOSPC) in str(error):  # safetensors has an error of its own
-                return _unchecked("the disk for temporary files became full")
-            # The report is published, and the path may hold the user's name.
-            cause = " ".join(f"{type(error).__name__}: {error}".split())
-            cause = cause.replace(str(folder), ".").replace(str(model.folder), ".")
-            findings = Findings([Check(name=NAME, passed=False, detail=cause[:LONGEST_DETAIL])])
+@dataclass
+class Copy:
+    """The folder that a model is saved to."""
+
+    folder: Path
+    has_weights: bool = False
+
+    def save_ahead(self, model: ConvertedModel) -> None:
+        """Writing takes a tenth of a run, and can be done while the original is still at work."""
+        if not _lack_of_room(model, self.folder):
+            model.module.save_pretrained(self.folder)
+            self.has_weights = True
+
+
+def compare_reloaded(copy: Copy, model: ConvertedModel, recording: Recording) -> Findings:
+    try:
+        findings = _compare(model, recording, copy)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        if os.strerror(errno.ENOSPC) in str(error):  # safetensors has an error of its own
+            return _unchecked("the disk for temporary files became full")
+        # The report is published, and the path may hold the user's name.
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        cause = cause.replace(str(copy.folder), ".").replace(str(model.folder), ".")
+        findings = Findings([Check(name=NAME, passed=False, detail=cause[:LONGEST_DETAIL])])
     if findings.passed or not recording.is_same_class or model.target.overridden:
         return findings
     # The class is the source's own, and earlier stages have shown that its config is too.
@@ -61,12 +73,15 @@ def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
     return Findings(warnings=[warning])
 
 
-def _compare(model: ConvertedModel, recording: Recording, folder: Path) -> Findings:
+def _compare(model: ConvertedModel, recording: Recording, copy: Copy) -> Findings:
+    folder = copy.folder
     model.module.config.save_pretrained(folder)  # AutoTokenizer reads it
     if changes := list(processor_changes(model, recording, folder)):
         return _found(changes)
-    if lack := _lack_of_room(model, folder):
-        return _unchecked(lack)
+    if not copy.has_weights:
+        if lack := _lack_of_room(model, folder):
+            return _unchecked(lack)
+        model.module.save_pretrained(folder)
     return _compare_weights(model, recording, folder)
 
 
@@ -102,7 +117,8 @@ def _compare_weights(model: ConvertedModel, recording: Recording, folder: Path) 
     if not (as_it_is.changes and unsaved):
         return _found(as_it_is.changes)
     with mock.patch.object(module, "_keys_to_ignore_on_save", set()):
-        remedied = _reload(model, inputs, folder)
+        module.save_pretrained(folder)
+    remedied = _reload(model, inputs, folder)
     findings = _found(remedied.changes, "with a remedy, as the class leaves out tensors")
     findings.warnings.append(
         f"After save_pretrained and a reload, the outputs of {type(module).__name__} are off by "
@@ -114,7 +130,6 @@ def _compare_weights(model: ConvertedModel, recording: Recording, folder: Path) 
 
 def _reload(model: ConvertedModel, inputs: Mapping[str, Array], folder: Path) -> Reloaded:
     before = model.module
-    before.save_pretrained(folder)
     after = getattr(transformers, model.target.auto_class).from_pretrained(
         folder, use_safetensors=True, **AS_DATA
     )
