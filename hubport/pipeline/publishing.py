@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hubport.errors import SourceError, UnprovedError, UsageError
-from hubport.hub.card import render_card, with_card
+from hubport.hub.card import check_card_options, render_card, with_card
 from hubport.location import Location, local_path
 from hubport.manifest import CARD_NAME, Manifest
 from hubport.pipeline.converting import check_recipe
@@ -19,6 +19,7 @@ from hubport.pull import pull
 from hubport.recipe import Delivery, Recipe
 
 if TYPE_CHECKING:
+    from hubport.hub.access import Destination
     from hubport.hub.push import Pushed
 
 _DEFAULT_DELIVERY = Delivery()
@@ -42,18 +43,11 @@ def publish(
     # Imported late: the Hub's client is slow to import, and converting does without it.
     from huggingface_hub import constants
 
-    from hubport.hub.access import Destination, check_access, check_destination
     from hubport.hub.description import render_description
     from hubport.hub.push import push
 
-    destination = Destination(
-        repo, delivery.direct, delivery.private, delivery.replace, delivery.tag
-    )
     check_recipe(recipe)
-    check_destination(destination)
-    if not delivery.dry_run:
-        with progress.step(f"Checking access to {repo}"):
-            check_access(destination, progress)
+    check_publishing(repo, recipe, delivery, progress=progress)
     with workspace_for(f"{constants.ENDPOINT}/{repo}", progress) as workspace:
         manifest = _prepare(repo, source, workspace, recipe, delivery, progress)
         _check_proved(manifest.verdict == "passed", delivery)
@@ -62,7 +56,7 @@ def publish(
         (workspace.folder / CARD_NAME).write_text(render_card(manifest, repo), encoding="utf-8")
         pushed = push(
             workspace.folder,
-            destination,
+            _destination(repo, delivery),
             title=f"Add {manifest.model.architecture}, converted from {manifest.model.origin}",
             description=partial(render_description, manifest, repo),
             dry_run=delivery.dry_run,
@@ -72,6 +66,23 @@ def publish(
         # The commit's own description cannot hold its hash.
         progress.notice(f"To check it again: hubport verify {repo} --revision {pushed.commit}")
     return Publication(manifest, pushed)
+
+
+def check_publishing(
+    repo: str, recipe: Recipe, delivery: Delivery, *, progress: Progress = SILENT
+) -> None:
+    """Raise if a push is sure to fail. Writes nothing, and needs neither the model nor torch."""
+    from hubport.hub.preflight import check_push
+
+    check_card_options(recipe.card)
+    destination = _destination(repo, delivery)
+    check_push(destination, recipe.card, dry_run=delivery.dry_run, progress=progress)
+
+
+def _destination(repo: str, delivery: Delivery) -> "Destination":
+    from hubport.hub.access import Destination
+
+    return Destination(repo, delivery.direct, delivery.private, delivery.replace, delivery.tag)
 
 
 def _prepare(
