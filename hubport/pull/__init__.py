@@ -1,21 +1,29 @@
 """A location becomes a local file or folder: fetched, checked against its hash and unpacked."""
 
-import os
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hubport.errors import SourceError, UsageError
 from hubport.formats.source_file import SourceFile
-from hubport.location import Location, file_name, is_telling, public_form, scheme_of
+from hubport.location import Location, file_name, is_telling, parse, public_form, scheme_of
 from hubport.manifest import Pull
 from hubport.progress import SILENT, Progress
 from hubport.pull.archive import is_archive, member_of, unpack, unwrapped
-from hubport.pull.remote import Remote
+from hubport.pull.fingerprints import fingerprint, fingerprint_of_own
+from hubport.pull.local import lfs_pointers
+from hubport.pull.remote import NoReleaseError, NotReleasedError
+from hubport.pull.schemes import remotes_of
 from hubport.pull.store import Stored, download, find, forget, join
 
-_SCHEMES = "https://, hf://, s3://, gs://, gh://, release: and named:"
-_OPTION = re.compile(r"[#&](sha256|path)=([^#&]*)")
+__all__ = [
+    "NoReleaseError",
+    "NotReleasedError",
+    "Pulled",
+    "fingerprint",
+    "fingerprint_of_own",
+    "lfs_pointers",
+    "pull",
+]
 
 
 @dataclass(frozen=True)
@@ -32,12 +40,8 @@ class Pulled:
 
 def pull(source: Location, *, sha256: str | None = None, progress: Progress = SILENT) -> Pulled:
     """A location may end in its own hash and a place in its archive: `#sha256=HEX&path=a/b.pt`."""
-    location, options = _split_options(os.fspath(source))
-    sha256 = sha256 or options.get("sha256")
-    if sha256 is not None and not re.fullmatch(r"[0-9a-f]{64}", sha256 := sha256.lower()):
-        raise UsageError(f"the SHA-256 of {public_form(location)} is not 64 hexadecimal digits")
+    location, sha256, member = parse(source, sha256)
     pulled = _obtain(location, sha256, progress)
-    member = options.get("path")
     if pulled.sha256 and is_archive(pulled.path):
         folder = unpack(Stored(pulled.path, pulled.sha256), progress)
         if member is None:
@@ -49,12 +53,6 @@ def pull(source: Location, *, sha256: str | None = None, progress: Progress = SI
     return pulled
 
 
-def _split_options(source: str) -> tuple[str, dict[str, str]]:
-    if found := re.search(r"#(sha256|path)=", source):
-        return source[: found.start()], dict(_OPTION.findall(source, found.start()))
-    return source, {}
-
-
 def _obtain(location: str, sha256: str | None, progress: Progress) -> Pulled:
     match scheme_of(location):
         case None:
@@ -64,8 +62,6 @@ def _obtain(location: str, sha256: str | None, progress: Progress) -> Pulled:
 
             with progress.step(f"Downloading {public_form(location)}"):
                 return _local(*pull_from_hub(public_form(location), progress), sha256)
-        case "named":
-            raise UsageError(f"{location} is not among the `sources` of a hubport.yaml")
         case "release":
             from hubport.pull.github import in_this_release
 
@@ -97,29 +93,10 @@ def _remote(location: str, sha256: str | None, progress: Progress) -> Pulled:
 
 
 def _fetch(location: str, sha256: str | None, progress: Progress) -> Stored:
-    parts = _parts(location)
+    parts = remotes_of(location, progress)
     pieces = [download(part, progress) for part in parts]
     stored = pieces[0] if len(pieces) == 1 else join(pieces, file_name(location), progress)
     if sha256 not in (None, stored.sha256):
         forget(parts, progress)  # the transfer may be at fault, so the next run makes its own
     stored.check(sha256)
     return stored
-
-
-def _parts(location: str) -> list[Remote]:
-    """What to fetch for one file. Each client is imported only when it is needed."""
-    match scheme_of(location):
-        case "https" | "http":
-            from hubport.pull.http import HttpFile
-
-            return [HttpFile(location)]
-        case "s3" | "gs":
-            from hubport.pull.cloud import CloudFile
-
-            return [CloudFile(location)]
-        case "gh":
-            from hubport.pull.github import release_asset
-
-            return release_asset(public_form(location))
-        case scheme:
-            raise UsageError(f"hubport cannot pull from {scheme}://", hint=f"it knows {_SCHEMES}")

@@ -31,6 +31,11 @@ class CloudFile:
         with self._asking() as storage:
             return self._describe(storage)[1] == version
 
+    def content_id(self) -> str | None:
+        with self._asking() as storage:
+            version = self._describe(storage)[1]
+        return version and f"{self.key} {version}"
+
     @contextmanager
     def open(self, start: int, version: str | None) -> Iterator[Reply]:
         with self._asking() as storage:

@@ -4,20 +4,30 @@ import json
 import os
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_lowercase
+from typing import Any
 from urllib.parse import quote
 
-from hubport.errors import NetworkError, SourceError, UsageError
+from hubport.errors import NetworkError, UsageError
 from hubport.location import safe_name
-from hubport.progress import SILENT
+from hubport.progress import Progress
 from hubport.pull.http import HttpFile, get
-from hubport.pull.remote import Remote, TransientError
+from hubport.pull.remote import NoReleaseError, NotReleasedError, Remote, TransientError
 from hubport.pull.store import persist
 
 _LOCATION = re.compile(r"gh://([\w.-]+/[\w.-]+)@(.+)/([^/]+)")
 # Letters stop at `f`, so that `.gz`, `.md` and `.pt` are no parts.
 _PART_SUFFIX = r"(?:[._-]?part[._-]?|\.)(\d+)|[._-]?(?:part[._-]?)?([a-f][a-z])"
+
+
+@dataclass(frozen=True)
+class Asset(HttpFile):
+    digest: str | None = None
+
+    def content_id(self) -> str | None:
+        return self.digest
 
 
 def in_this_release(location: str) -> str:
@@ -29,14 +39,14 @@ def in_this_release(location: str) -> str:
         tag = ref.removeprefix("refs/tags/")
     tag = os.environ.get("HUBPORT_RELEASE") or tag
     if not (repo and tag):
-        raise UsageError(
+        raise NoReleaseError(
             f"{location} needs a release, and none started this run",
             hint="name one with HUBPORT_RELEASE and GITHUB_REPOSITORY, or use gh://owner/repo@tag/asset",
         )
     return f"gh://{repo}@{tag}/{location.partition(':')[2]}"
 
 
-def release_asset(location: str) -> list[Remote]:
+def release_asset(location: str, progress: Progress) -> list[Remote]:
     """The asset, or its parts in order."""
     if not (found := _LOCATION.fullmatch(location)):
         raise UsageError(f"{location} does not read as gh://owner/repo@tag/asset")
@@ -45,15 +55,15 @@ def release_asset(location: str) -> list[Remote]:
     token = (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN", "")).strip()
     login = {"Authorization": f"Bearer {token}"} if token else {}
 
-    def list_assets() -> dict[str, int]:
+    def list_assets() -> dict[str, Any]:
         with get(f"{releases}/tags/{quote(tag, safe='')}", login) as response:
             try:
-                return {each["name"]: each["id"] for each in json.loads(response.read())["assets"]}
+                return {each["name"]: each for each in json.loads(response.read())["assets"]}
             except (ValueError, LookupError, TypeError):
                 raise NetworkError(f"{releases} did not answer as GitHub does") from None
 
     try:
-        assets = persist(list_assets, SILENT)
+        assets = persist(list_assets, progress)
     except TransientError:
         raise
     except NetworkError as failure:
@@ -61,12 +71,20 @@ def release_asset(location: str) -> list[Remote]:
         raise NetworkError(failure.message, hint=hint) from None
     parts = [name] if name in assets else _parts_of(name, assets)
     if not parts:
-        raise SourceError(
+        raise NotReleasedError(
             f"the release {tag} of {repo} has no asset {name}",
             hint=f"it has {', '.join(assets) or 'none yet'}",
         )
     headers = login | {"Accept": "application/octet-stream"}
-    return [HttpFile(f"{releases}/assets/{assets[p]}", headers, safe_name(p)) for p in parts]
+    return [
+        Asset(f"{releases}/assets/{assets[p]['id']}", headers, safe_name(p), _digest(assets[p]))
+        for p in parts
+    ]
+
+
+def _digest(asset: dict[str, Any]) -> str:
+    """An older asset has none. Its content cannot be replaced without a new id."""
+    return asset.get("digest") or repr([asset.get(key) for key in ("id", "size", "updated_at")])
 
 
 def _parts_of(name: str, assets: Collection[str]) -> list[str]:
@@ -75,7 +93,7 @@ def _parts_of(name: str, assets: Collection[str]) -> list[str]:
     numbered = sorted((_number(found[1] or found[2]), found[0]) for found in matches if found)
     numbers, parts = [number for number, _ in numbered], [part for _, part in numbered]
     if numbers not in (list(range(len(parts))), list(range(1, len(parts) + 1))):
-        raise SourceError(f"a part of {name} is missing or doubled among {', '.join(parts)}")
+        raise NotReleasedError(f"a part of {name} is missing or doubled among {', '.join(parts)}")
     return parts
 
 

@@ -40,6 +40,15 @@ class HttpFile:
         with get(self.url, {**self.headers, **condition}) as response:
             return response.status_code == 304 or _version(response) == version
 
+    def content_id(self) -> str | None:
+        # Not HEAD, for which a signed URL is not valid.
+        with get(self.url, {**self.headers, "Range": "bytes=0-0"}, tolerating=416) as response:
+            version = _version(response)
+        # The query is left out, and a date alone cannot tell apart the files that it picks.
+        if not version or ("?" in self.url and not version.startswith('"')):
+            return None
+        return f"{public_form(self.url)} {version}"
+
     @contextmanager
     def open(self, start: int, version: str | None) -> Iterator[Reply]:
         if start and version:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from hubport.errors import NetworkError
+from hubport.errors import NetworkError, SourceError, UsageError
 
 CHUNK_BYTES = 1 << 20
 
@@ -16,6 +16,14 @@ class TransientError(NetworkError):
     def __init__(self, message: str, *, wait: float | None = None) -> None:
         super().__init__(message, hint="it is safe to run the command again, and it resumes")
         self.wait = wait
+
+
+class NoReleaseError(UsageError):
+    """A `release:` location, in a run that has no release."""
+
+
+class NotReleasedError(SourceError):
+    """The release is there, and its asset, or a part of that, is not."""
 
 
 @dataclass(frozen=True)
@@ -41,3 +49,6 @@ class Remote(Protocol):
         """Read from `start` if the file is still at `version`, and else from the beginning."""
 
     def is_at(self, version: str) -> bool: ...
+
+    def content_id(self) -> str | None:
+        """Changes whenever the content does, costs no download and holds no secret."""

@@ -15,6 +15,12 @@ def sha256(content):
     return hashlib.sha256(content).hexdigest()
 
 
+def pointer_to(content):
+    """What a checkout holds in place of a file that Git LFS has not fetched."""
+    lines = ["version https://git-lfs.github.com/spec/v1", f"oid sha256:{sha256(content)}"]
+    return "\n".join([*lines, f"size {len(content)}", ""]).encode()
+
+
 def files_of(folder, under=""):
     return {f"{under}{path.name}": path.read_bytes() for path in folder.iterdir()}
 
