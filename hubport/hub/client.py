@@ -119,7 +119,7 @@ def _explain(cause: BaseException) -> tuple[str, str]:
             said = cause.server_message or response.reason_phrase
             hint = _HINT_BY_STATUS.get(response.status_code, _TRY_AGAIN)
             if oidc_resource() and response.status_code in (400, 401, 403):
-                hint = _CHECK_PUBLISHER
+                hint = _publisher_hint(response)
             elif wait := _wait_asked(response):
                 hint = f"the Hub asks for a pause of {wait} s; then run the command again"
             return f"the Hub answered {response.status_code}, {said[:500]}", hint
@@ -131,6 +131,17 @@ def _explain(cause: BaseException) -> tuple[str, str]:
                 f"check the network and HF_ENDPOINT; {_TRY_AGAIN}",
             )
     return f"{type(cause).__name__}: {cause}", _TRY_AGAIN
+
+
+def _publisher_hint(refusal: httpx2.Response) -> str:
+    ref = os.environ.get("GITHUB_REF", "")
+    if refusal.url.path.endswith("/oauth/token") and ref.startswith("refs/tags/"):
+        return (
+            f"this run is on the tag {ref.removeprefix('refs/tags/')}, which a claim such as "
+            "`branch = main` does not match: give the repo a trusted publisher with only the "
+            "claims `repository` and `workflow`, or unset HF_OIDC_RESOURCE"
+        )
+    return _CHECK_PUBLISHER
 
 
 def _may_pass(cause: BaseException) -> bool:

@@ -65,6 +65,19 @@ def test_a_job_that_the_repo_does_not_trust_is_refused(hub, publish, monkeypatch
     assert hub.calls == ["exchange_token"]
 
 
+def test_a_branch_claim_is_named_when_the_run_is_on_a_tag(hub, publish, monkeypatch):
+    hub.state.trusted_publishers.clear()
+    hub.trust(REPO, branch="main")
+    monkeypatch.setenv("GITHUB_REF", "refs/tags/v1.0")
+    monkeypatch.setenv("HF_OIDC_ID_TOKEN", hub.id_token(ref="refs/tags/v1.0"))
+
+    with pytest.raises(NetworkError, match=r"on the tag v1\.0.*`branch = main` does not match"):
+        publish()
+
+    hub.trust(REPO, workflow="hubport.yml")
+    assert publish().changed
+
+
 def test_an_echoed_token_is_hidden_to_its_end(hub, publish, monkeypatch):
     renewed = "hf_jwt_head.claims-and_more.signature"
     hub.intercept("commit", lambda *_: refusal(403, f"{renewed} may not"))

@@ -12,6 +12,7 @@ CREATED_AT = "2025-01-01T00:00:00.000Z"
 @routes.on("GET", "/api/models/{repo}/discussions")
 def list_discussions(state, request, repo):
     repo, query = state.repo(request, repo), request.query
+    state.check_discussions(repo)
     statuses = {"open": ["open"], "closed": ["closed", "merged"]}.get(query.get("status"))
     matching = [
         _summary(repo, pull)
@@ -28,12 +29,13 @@ def list_discussions(state, request, repo):
 @routes.on("GET", "/api/models/{repo}/discussions/{number}")
 def discussion(state, request, repo, number):
     repo, pull = _find(state, request, repo, number)
+    conflicts = repo.conflicts_of(pull) if pull.status == "open" else []
     return Reply(
         {
             **_summary(repo, pull),
             "events": [_comment_event(comment) for comment in pull.comments],
             "changes": {"base": "refs/heads/main"},
-            "filesWithConflicts": repo.conflicts_of(pull),
+            "filesWithConflicts": True if conflicts and repo.hides_conflicts else conflicts,
         }
     )
 
@@ -41,8 +43,8 @@ def discussion(state, request, repo, number):
 @routes.on("POST", "/api/models/{repo}/discussions/{number}/title")
 def rename_discussion(state, request, repo, number):
     repo, pull = _find(state, request, repo, number)
-    user = state.writer(request)
-    if user.name != pull.author and not user.may_write(repo.namespace):
+    user = _participant(state, request, repo)
+    if user.name != pull.author and not user.may_write(repo):
         raise RefusedError(403, "You cannot rename this discussion")
     change = {"from": pull.title, "to": request.json()["title"]}
     pull.title = change["to"]
@@ -52,8 +54,8 @@ def rename_discussion(state, request, repo, number):
 @routes.on("POST", "/api/models/{repo}/discussions/{number}/status")
 def change_status(state, request, repo, number):
     repo, pull = _find(state, request, repo, number)
-    user, wanted = state.writer(request), request.json()
-    if user.name != pull.author and not user.may_write(repo.namespace):
+    user, wanted = _participant(state, request, repo), request.json()
+    if user.name != pull.author and not user.may_write(repo):
         raise RefusedError(403, "You cannot change the status of this discussion")
     pull.status = wanted["status"]
     if "comment" in wanted:
@@ -64,8 +66,8 @@ def change_status(state, request, repo, number):
 
 @routes.on("POST", "/api/models/{repo}/discussions/{number}/comment")
 def add_comment(state, request, repo, number):
-    _, pull = _find(state, request, repo, number)
-    comment = Comment(state.writer(request).name, request.json()["comment"])
+    repo, pull = _find(state, request, repo, number)
+    comment = Comment(_participant(state, request, repo).name, request.json()["comment"])
     pull.comments.append(comment)
     return Reply({"newMessage": _comment_event(comment)}, 201)
 
@@ -73,16 +75,24 @@ def add_comment(state, request, repo, number):
 @routes.on("POST", "/api/models/{repo}/discussions/{number}/comment/{comment_id}/edit")
 def edit_comment(state, request, repo, number, comment_id):
     repo, pull = _find(state, request, repo, number)
-    user = state.writer(request)
+    user = _participant(state, request, repo)
     comment = next((comment for comment in pull.comments if comment.id == comment_id), None)
-    if comment is None or not (comment.author == user.name or user.may_write(repo.namespace)):
+    if comment is None or not (comment.author == user.name or user.may_write(repo)):
         raise RefusedError(403, "You cannot edit this comment")
     comment.text, comment.edited = request.json()["content"], True
     return Reply({"updatedComment": _comment_event(comment)})
 
 
+def _participant(state, request, repo):
+    user = state.writer(request)
+    if not user.may_discuss(repo):
+        raise RefusedError(403, "Authorization error.")
+    return user
+
+
 def _find(state, request, name, number):
     repo = state.repo(request, name)
+    state.check_discussions(repo)
     if pull := repo.find_pull_request(f"refs/pr/{number}"):
         return repo, pull
     raise RefusedError(404, f"No discussion found matching num #{number}")
@@ -93,7 +103,7 @@ def _summary(repo, pull):
         "num": pull.number,
         "title": pull.title,
         "status": pull.status,
-        "author": {"name": pull.author},
+        **_by(pull.author),
         "createdAt": CREATED_AT,
         "repo": {"name": repo.name, "type": "model"},
         "isPullRequest": True,
@@ -110,6 +120,11 @@ def _event(event_id, kind, author, data):
         "id": event_id,
         "type": kind,
         "createdAt": CREATED_AT,
-        "author": {"name": author},
+        **_by(author),
         "data": data,
     }
+
+
+def _by(author):
+    """What a deleted account wrote has no author."""
+    return {"author": {"name": author}} if author else {}

@@ -7,14 +7,26 @@ from collections import defaultdict, deque
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.standin_hub import commit_routes, discussion_routes, repo_routes, transfer_routes
+from tests.standin_hub import (
+    account_routes,
+    commit_routes,
+    discussion_routes,
+    repo_routes,
+    transfer_routes,
+)
+from tests.standin_hub.accounts import User
 from tests.standin_hub.repo import File
 from tests.standin_hub.server import RefusedError, Routes, Server
-from tests.standin_hub.state import State, User, belongs_in_lfs
+from tests.standin_hub.state import State, belongs_in_lfs
 
 ROUTES = Routes(
-    repo_routes.routes + commit_routes.routes + discussion_routes.routes + transfer_routes.routes
+    account_routes.routes
+    + repo_routes.routes
+    + commit_routes.routes
+    + discussion_routes.routes
+    + transfer_routes.routes
 )
+CI_JOB = {"repository": "acme/training", "ref": "refs/heads/main", "workflow": "hubport.yml"}
 
 
 class StandInHub:
@@ -60,16 +72,22 @@ class StandInHub:
 
     # Arranging
 
-    def add_user(self, name, *, orgs=None, read_only=False):
-        """Returns a new token. `orgs` gives the user's role in each: read, write or admin."""
+    def add_user(self, name, *, orgs=None, **rights):
+        """Returns a new token. The keywords are the fields of `User`."""
         token = f"hf_{secrets.token_hex(17)}"
-        self.state.users[token] = User(name, orgs or {}, read_only)
+        self.state.users[token] = User(name, orgs or {}, **rights)
         return token
 
-    def trust(self, repo):
-        """Give the repo a trusted publisher, and return the id token of its CI job."""
+    def trust(self, repo, **claims):
+        """Give the repo a trusted publisher, and return the id token of a CI job on main."""
+        publishers = self.state.trusted_publishers.setdefault(repo, [])
+        publishers.append({"repository": CI_JOB["repository"]} | claims)
+        return self.id_token()
+
+    def id_token(self, **claims):
+        """What the CI provider gives a job. The keywords say how it differs from `CI_JOB`."""
         id_token = secrets.token_hex(20)
-        self.state.trusted_publishers[id_token] = repo
+        self.state.id_tokens[id_token] = CI_JOB | claims
         return id_token
 
     def seed(self, repo, files=None, *, private=False, revision="main"):

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -75,6 +76,12 @@ class Repo:
     def __init__(self, name, first_commit, private):
         self.name = name
         self.private = private
+        self.creator = first_commit.author
+        self.group = None
+        """The resource group that it is in."""
+        self.discussions_disabled = False
+        self.hides_conflicts = False
+        """The Hub may say that a pull request has conflicts, and not in which files."""
         self.refs = {"main": first_commit}
         self.tags = {}
         self.pull_requests = []
@@ -83,6 +90,11 @@ class Repo:
     @property
     def namespace(self):
         return self.name.split("/")[0]
+
+    @property
+    def entities(self):
+        """The scopes of a fine-grained token that cover it."""
+        return self.name, self.namespace, self.group
 
     def find_commit(self, revision):
         if named := (self.tags | self.refs).get(revision):
@@ -113,18 +125,39 @@ class Repo:
         paths = before.keys() | after.keys()
         return {path: after.get(path) for path in paths if before.get(path) != after.get(path)}
 
-    def conflicts_of(self, pull):
-        """Files that both sides changed. Stricter than git, which merges line by line."""
+    def merged_files(self, pull):
+        """What a merge does to each file that the pull request changes."""
         main = self.refs["main"].files
-        return sorted(
-            path
+        return {
+            path: _merge_file(pull.base.files.get(path), main.get(path), file)
             for path, file in self.changes_of(pull).items()
-            if main.get(path) not in (file, pull.base.files.get(path))
-        )
+        }
+
+    def conflicts_of(self, pull):
+        return sorted(path for path, file in self.merged_files(pull).items() if file is _CONFLICT)
 
     def merge(self, pull):
         assert pull.status == "open"
         assert not self.conflicts_of(pull)
         pull.status = "merged"
         title = f"{pull.title} (#{pull.number})"
-        return self.commit("main", self.changes_of(pull), pull.author, title)
+        return self.commit("main", self.merged_files(pull), pull.author, title)
+
+
+_CONFLICT = object()
+
+
+def _merge_file(base, ours, theirs):
+    """Git's three-way merge. None is a file that is absent."""
+    if ours in (base, theirs):
+        return theirs
+    if not all(file and not file.lfs for file in (base, ours, theirs)):
+        return _CONFLICT
+    command = ["git", "merge-file", "--stdout", ours.path, base.path, theirs.path]
+    merged = subprocess.run(command, capture_output=True, check=False, cwd=base.path.parent)
+    if merged.returncode:
+        return _CONFLICT
+    path = base.path.with_name(hashlib.sha256(merged.stdout).hexdigest())
+    if not path.exists():
+        path.write_bytes(merged.stdout)
+    return File(path, lfs=False)

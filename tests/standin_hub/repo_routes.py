@@ -1,39 +1,10 @@
-"""Accounts, repos and their listings."""
+"""Repos, their refs and their listings."""
 
-import secrets
 from pathlib import PurePosixPath
 
 from tests.standin_hub.server import RefusedError, Reply, Routes
-from tests.standin_hub.state import User
 
 routes = Routes()
-
-
-@routes.on("GET", "/api/whoami-v2")
-def whoami(state, request):
-    user = state.user(request)
-    if user.only_repo:
-        raise RefusedError(401, "Invalid username or password.")
-    token = {"displayName": "test", "role": "read" if user.read_only else "write"}
-    return Reply(
-        {
-            "type": "user",
-            "name": user.name,
-            "orgs": [{"name": org, "roleInOrg": role} for org, role in user.orgs.items()],
-            "auth": {"type": "access_token", "accessToken": token},
-        }
-    )
-
-
-@routes.on("POST", "/oauth/token")
-def exchange_token(state, request):
-    asked = request.json()
-    repo = state.trusted_publishers.get(asked["subject_token"])
-    if repo != asked["resource"]:
-        return Reply({"error": "invalid_grant"}, 400)
-    token = f"hf_jwt_{secrets.token_urlsafe(9)}.{secrets.token_urlsafe(30)}"
-    state.users[token] = User("[OIDC]", {repo.split("/")[0]: "write"}, False, only_repo=repo)
-    return Reply({"access_token": token, "token_type": "bearer", "expires_in": 3600})
 
 
 @routes.on("POST", "/api/repos/create")
@@ -41,7 +12,7 @@ def create_repo(state, request):
     user, wanted = state.writer(request), request.json()
     namespace = wanted["organization"] or user.name
     name = f"{namespace}/{wanted['name']}"
-    if user.only_repo or not user.may_write(namespace):
+    if not user.may_create_in(namespace):
         raise RefusedError(403, f"You don't have the rights to create a model under {namespace}")
     created = {"url": f"{state.url}/{name}", "name": name}
     with state.lock:
@@ -54,7 +25,7 @@ def create_repo(state, request):
 @routes.on("GET", "/api/models/{repo}/auth-check(?:/{access})?")
 def auth_check(state, request, repo, access=None):
     repo = state.repo(request, repo)
-    if access == "write" and not state.user(request).may_write(repo.namespace):
+    if access == "write" and not state.user(request).may_write(repo):
         raise RefusedError(403, "You do not have write access to this repository")
     return Reply(b"OK")
 
@@ -75,14 +46,36 @@ def list_refs(state, request, repo):
 
 @routes.on("POST", "/api/models/{repo}/tag/{revision}")
 def create_tag(state, request, repo, revision):
-    repo, tag = state.repo(request, repo), request.json()["tag"]
-    if not state.writer(request).may_write(repo.namespace):
-        raise RefusedError(403, "You do not have write access to this repository")
+    repo, tag = _writable(state, request, repo), request.json()["tag"]
     with state.lock:
         if tag in repo.tags:
             raise RefusedError(409, "Tag reference exists already")
         repo.tags[tag] = state.commit_at(repo, revision)
     return Reply({})
+
+
+@routes.on("POST", "/api/models/{repo}/branch/{branch}")
+def create_branch(state, request, repo, branch):
+    repo = _writable(state, request, repo)
+    with state.lock:
+        if branch in repo.refs:
+            raise RefusedError(409, "Reference already exists")
+        repo.refs[branch] = state.commit_at(repo, request.json().get("startingPoint", "main"))
+    return Reply({})
+
+
+@routes.on("DELETE", "/api/models/{repo}/branch/{branch}")
+def delete_branch(state, request, repo, branch):
+    if _writable(state, request, repo).refs.pop(branch, None) is None:
+        raise RefusedError(404, f"Invalid rev id: {branch}", "RevisionNotFound")
+    return Reply({})
+
+
+def _writable(state, request, name):
+    repo = state.repo(request, name)
+    if not state.writer(request).may_write(repo):
+        raise RefusedError(403, "You do not have write access to this repository")
+    return repo
 
 
 @routes.on("GET", "/api/models/{repo}(?:/revision/{revision})?")

@@ -135,7 +135,7 @@ class _Connection(BaseHTTPRequestHandler):
             pass  # The next request on this connection starts where this body ends.
         self._send(reply)
 
-    do_HEAD = do_POST = do_PUT = do_GET  # noqa: N815
+    do_HEAD = do_POST = do_PUT = do_DELETE = do_GET  # noqa: N815
 
     def log_message(self, *_):
         pass

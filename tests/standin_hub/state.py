@@ -3,7 +3,6 @@
 import hashlib
 import secrets
 import threading
-from dataclasses import dataclass
 
 from tests.standin_hub.repo import Commit, File, Repo
 from tests.standin_hub.server import RefusedError
@@ -18,22 +17,6 @@ def belongs_in_lfs(path, size):
     return size > LFS_ABOVE_BYTES or (size > 0 and path.endswith(LFS_SUFFIXES))
 
 
-@dataclass(frozen=True)
-class User:
-    name: str
-    orgs: dict
-    """The user's role in each: read, write or admin."""
-    read_only: bool
-    only_repo: str | None = None
-    """Set for a trusted publisher, whose token is for one repo."""
-
-    def role_in(self, namespace):
-        return "admin" if namespace == self.name else self.orgs.get(namespace)
-
-    def may_write(self, namespace):
-        return not self.read_only and self.role_in(namespace) in ("write", "admin")
-
-
 class State:
     def __init__(self, url, storage):
         self.url = url
@@ -41,7 +24,11 @@ class State:
         self.users = {}
         self.repos = {}
         self.trusted_publishers = {}
-        """The repo that each OIDC id token may write to."""
+        """By repo, the claims that each of its publishers asks for."""
+        self.id_tokens = {}
+        """The claims of each OIDC id token that a CI provider has signed."""
+        self.oidc_author = "[OIDC]"
+        """Who a trusted publisher appears as, which the docs leave open. None is no one."""
         self.multipart_bytes = 64 << 20
         self.lock = threading.RLock()
         """Held while a repo changes, and never while a file is transferred."""
@@ -80,7 +67,7 @@ class State:
         repo = self.repos.get(name)
         if user and user.only_repo not in (None, name):
             raise RefusedError(403, "This token is for another repo")
-        if repo and (not repo.private or (user and user.role_in(repo.namespace))):
+        if repo and (not repo.private or (user and user.may_see(repo))):
             return repo
         raise RefusedError(404 if user else 401, "Repository not found", "RepoNotFound")
 
@@ -97,9 +84,17 @@ class State:
         pull = repo.find_pull_request(ref)
         if pull and pull.status != "open":
             raise RefusedError(403, f"Pull request {pull.number} is {pull.status}")
+        if pull or request.flag("create_pr"):
+            self.check_discussions(repo)
         is_own = request.flag("create_pr") or (pull and pull.author == user.name)
-        if not (is_own or user.may_write(repo.namespace)):
+        if not (is_own or user.may_write(repo)):
             raise RefusedError(
                 403, "Pass create_pr=1 as a query parameter to create a Pull Request"
             )
+        if not (user.may_write(repo) or user.may_discuss(repo)):
+            raise RefusedError(403, "Authorization error.")
         return user
+
+    def check_discussions(self, repo):
+        if repo.discussions_disabled:
+            raise RefusedError(403, "Discussions are disabled for this repo")
