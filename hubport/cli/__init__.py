@@ -5,13 +5,14 @@ import io
 import os
 import sys
 
+from hubport import private
 from hubport.cli.commands import app
 from hubport.reference.workers.unused_imports import putting_off_unused_imports
 
 
 def main() -> None:
     # The C locale would garble accents in arguments.
-    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+    if sys.getfilesystemencoding() == "ascii" and not private.has_interpreter_option("utf8"):
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

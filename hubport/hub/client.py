@@ -8,16 +8,23 @@ from contextlib import contextmanager
 from functools import cache
 
 import httpx2
-from huggingface_hub import HfApi, constants, get_token, set_client_factory
+from huggingface_hub import (
+    HfApi,
+    constants,
+    get_session,
+    get_token,
+    hf_raise_for_status,
+    set_client_factory,
+)
 from huggingface_hub.errors import (
     HfHubHTTPError,
     HFValidationError,
     OfflineModeIsEnabled,
     OIDCError,
 )
-from huggingface_hub.utils import _http
-from huggingface_hub.utils._validators import validate_repo_id
+from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers, validate_repo_id
 
+from hubport import private
 from hubport.errors import NetworkError, UsageError
 from hubport.version import __version__
 
@@ -100,6 +107,16 @@ def asking_hub(to: str) -> Iterator[HfApi]:
         raise error from None
 
 
+def get_bytes(api: HfApi, url: str) -> bytes:
+    """A request to the Hub for which `api` has no method, with the same token."""
+    headers = build_hf_headers(
+        token=api.token, library_name=api.library_name, library_version=api.library_version
+    )
+    response = get_session().get(url, headers=headers)
+    hf_raise_for_status(response)
+    return response.content
+
+
 def _specific_cause(failure: BaseException) -> BaseException:
     specific = (OfflineModeIsEnabled, OIDCError, HfHubHTTPError, httpx2.TransportError)
     cause: BaseException | None = failure
@@ -160,7 +177,7 @@ def _may_pass(cause: BaseException) -> bool:
 
 def _wait_asked(response: httpx2.Response) -> int:
     # Every reply has the RateLimit header, so it counts only when the allowance is used up.
-    limit = _http.parse_ratelimit_headers(response.headers)
+    limit = parse_ratelimit_headers(response.headers)
     if response.status_code == 429 and limit and limit.remaining == 0:
         return limit.reset_in_seconds + 1
     retry_after = response.headers.get("Retry-After", "")
@@ -170,7 +187,7 @@ def _wait_asked(response: httpx2.Response) -> int:
 @cache
 def _install_timeouts() -> None:
     # Wraps the current factory, which may carry the caller's proxy or certificates.
-    make_client = _http._GLOBAL_CLIENT_FACTORY
+    make_client = private.hub_client_factory()
 
     def make_client_with_timeouts() -> httpx2.Client:
         client = make_client()

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from huggingface_hub import HfApi, get_session, hf_hub_url
+from huggingface_hub import HfApi, hf_hub_url
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from huggingface_hub.hf_api import RepoSibling
-from huggingface_hub.utils._http import hf_raise_for_status
 
 from hubport.errors import UsageError
+from hubport.hub.client import get_bytes
 from hubport.hub.release import CARD, MANIFEST, Identity
 
 
@@ -87,10 +87,7 @@ class Revision:
         return lfs.sha256 if lfs else hashlib.sha256(self.read(name)).hexdigest()
 
     def read(self, name: str) -> bytes:
-        url = hf_hub_url(self.repo, name, revision=self.commit)
-        response = get_session().get(url, headers=self.api._build_hf_headers())
-        hf_raise_for_status(response)
-        return response.content
+        return get_bytes(self.api, hf_hub_url(self.repo, name, revision=self.commit))
 
 
 def find_main(api: HfApi, repo: str) -> Revision | None:

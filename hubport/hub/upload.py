@@ -8,6 +8,7 @@ from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelet
 from huggingface_hub.errors import BadRequestError
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
+from hubport import private
 from hubport.errors import UsageError
 from hubport.hub.changes import Changes
 from hubport.hub.release import CARD, Release
@@ -18,7 +19,7 @@ from hubport.progress import Advance, Progress
 def validate_card(api: HfApi, card: str) -> None:
     """Ask the Hub now what it would otherwise only say after the upload."""
     try:
-        api._validate_yaml(card)
+        private.validate_card_metadata(api, card)
     except ValueError as error:
         if not isinstance(error.__cause__, BadRequestError):
             raise
@@ -78,7 +79,7 @@ def _addition(release: Release, changes: Changes, name: str) -> CommitOperationA
 
 def _check_none_ignored(repo: str, additions: list[CommitOperationAdd]) -> None:
     """The client would leave such files out of the commit, and report success."""
-    if ignored := [addition.path_in_repo for addition in additions if addition._should_ignore]:
+    if ignored := [each.path_in_repo for each in additions if private.is_gitignored(each)]:
         raise UsageError(
             f"the .gitignore of {repo} excludes {', '.join(ignored)}",
             hint="remove the lines that match from it",

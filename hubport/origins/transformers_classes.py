@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from glob import escape
 from typing import Any
 
+from hubport import private
 from hubport.errors import SourceError
 from hubport.mapping.rules import Rule, drop
 from hubport.origins.buildable import check_buildable
@@ -98,8 +99,7 @@ def family_classes(model_type: str) -> list[ModelClass]:
                 f"transformers {transformers.__version__} knows no model type {model_type!r}"
             )
         for auto_class, task in _TASKS.items():
-            names = getattr(transformers, auto_class)._model_mapping._model_mapping.get(model_type)
-            for name in [names] if isinstance(names, str) else names or ():
+            for name in private.class_names(getattr(transformers, auto_class), model_type):
                 found.setdefault(name, ModelClass(name, auto_class, _OWN_TASKS.get(name, task)))
     return list(found.values())
 
@@ -205,7 +205,7 @@ def _skeleton(model: Any, as_saved: Callable[[Any, dict[str, Any]], dict[str, An
     tieable = {
         f"{scope}.{copy}".lstrip("."): f"{scope}.{original}".lstrip(".")
         for scope, module in model.named_modules()
-        for copy, original in (getattr(module, "_tied_weights_keys", None) or {}).items()
+        for copy, original in private.tieable_weights(module).items()
     }
     buffers = {name: tensor for name, tensor in model.named_buffers() if name not in state}
     return Skeleton(
@@ -214,7 +214,7 @@ def _skeleton(model: Any, as_saved: Callable[[Any, dict[str, Any]], dict[str, An
         tieable=renamed(tieable),
         computed=frozenset(as_saved(model, buffers)),
         prefix=model.base_model_prefix,
-        ignored=frozenset(model._keys_to_ignore_on_load_unexpected or ()),
+        ignored=private.allowed_unexpected(model),
         optional=frozenset(old_names[name] for name in _set_by_the_class(model) if name in state),
         arguments=frozenset(inspect.signature(model.forward).parameters),
         generates=model.can_generate(),
@@ -223,11 +223,11 @@ def _skeleton(model: Any, as_saved: Callable[[Any, dict[str, Any]], dict[str, An
 
 def _set_by_the_class(model: Any) -> set[str]:
     """Marian's sinusoids, or BART's bias of zeros. A missing parameter would be random."""
-    excused = model._keys_to_ignore_on_load_missing or ()
+    excused = private.allowed_missing(model)
     buffers = (name for name, _ in model.named_buffers())
     return {
         name
-        for name in (*buffers, *(model._keys_to_ignore_on_save or ()))
+        for name in (*buffers, *private.unsaved_tensors(model))
         if any(re.search(pattern, name) for pattern in excused)
     }
 

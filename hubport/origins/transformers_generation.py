@@ -10,6 +10,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from hubport import private
 from hubport.errors import SourceError
 from hubport.origins.conversion import Draft, json_bytes
 from hubport.origins.transformers_files import GENERATION_CONFIG, host_transformers
@@ -33,7 +34,7 @@ def keep_generation(draft: Draft, needed: Mapping[str, Any] = {}) -> Generation:
     """Write the file if version 5 would read otherwise. See `Family.generation` for `needed`."""
     with host_transformers() as transformers:
         generation = transformers.GenerationConfig
-        defaults = generation().to_dict() | generation._get_default_generation_params()
+        defaults = generation().to_dict() | private.generation_defaults(generation)
         del defaults["transformers_version"], defaults[_DERIVED]
         config = transformers.AutoConfig.for_model(**copy.deepcopy(dict(draft.settings)))
         decoder = config.get_text_config(decoder=True).to_dict()

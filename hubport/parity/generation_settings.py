@@ -7,6 +7,7 @@ from typing import Any
 
 from transformers import GenerationConfig
 
+from hubport import private
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.findings import Findings
 from hubport.parity.report import Check
@@ -23,7 +24,7 @@ def compare_unstated(model: ConvertedModel, recording: Recording) -> Findings:
         return Findings()
     settings: dict[str, Any] = model.module.generation_config.to_diff_dict()
     suppressed = settings.pop("suppress_tokens", None) or []
-    defaults = GenerationConfig._get_default_generation_params()
+    defaults = private.generation_defaults(GenerationConfig)
     known = {*recording.generation_config, *_WITHOUT_EFFECT_ON_TOKENS}
     faults = [
         f"{key} is {value!r:.{VALUE_SHOWN}}, and the original has no such setting"

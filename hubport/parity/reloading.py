@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
 import transformers
 
+from hubport import private
 from hubport.formats.tensor import Array
 from hubport.parity import memory
 from hubport.parity.converted import ConvertedModel
@@ -113,10 +113,10 @@ def _compare_weights(model: ConvertedModel, recording: Recording, folder: Path) 
     module = model.module
     inputs = _one_short_row(model.inputs_of(recording.batches[0], recording))
     as_it_is = _reload(model, inputs, folder)
-    unsaved = sorted(module._keys_to_ignore_on_save or ())
+    unsaved = sorted(private.unsaved_tensors(module))
     if not (as_it_is.changes and unsaved):
         return _found(as_it_is.changes)
-    with mock.patch.object(module, "_keys_to_ignore_on_save", set()):
+    with private.saving_every_tensor(module):
         module.save_pretrained(folder)
     remedied = _reload(model, inputs, folder)
     findings = _found(remedied.changes, "with a remedy, as the class leaves out tensors")

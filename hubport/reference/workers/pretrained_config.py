@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any, Dict, Mapping
 
-from . import disclosures
+from . import disclosures, private
 
 Settings = Dict[str, Any]
 
@@ -114,8 +114,7 @@ def in_effect(transformers: Any, settings: Settings) -> Settings:
 def _generation_defaults(transformers: Any) -> Settings:
     """Version 5 leaves every setting at None, and has the defaults apart."""
     generation = transformers.GenerationConfig
-    apart: Settings = getattr(generation, "_get_default_generation_params", dict)()
-    return {**generation().to_dict(), **apart}
+    return {**generation().to_dict(), **private.generation_defaults(generation)}
 
 
 def _is_public(key: str, value: Any) -> bool:

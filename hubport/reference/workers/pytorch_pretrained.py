@@ -12,7 +12,7 @@ from typing import Any, Iterator
 import torch
 import transformers
 
-from . import devices, torch_loading
+from . import devices, private, torch_loading
 from .pretrained import Pretrained
 from .pretrained_config import Settings
 from .pretrained_inputs import Inputs
@@ -38,7 +38,7 @@ class PytorchPretrained(Pretrained):
     def round_weights(self, dtype: str) -> None:
         """Sinusoids that the files leave out are computed on loading, so nothing rounds them."""
         state = self.model.state_dict()
-        unsaved = state.keys() & set(self.model._keys_to_ignore_on_save or ())
+        unsaved = state.keys() & private.unsaved_tensors(self.model)
         computed = {name: state[name].clone() for name in unsaved and unsaved - self._stored()}
         torch_loading.round_weights(self.model, dtype)
         self.model.load_state_dict(computed, strict=False)

@@ -15,8 +15,10 @@ from unittest import mock
 import numpy as np
 import torch
 
+from .private import PythonUnpickler
+
 _TORCH_LOAD = torch.load
-_INSTRUCTIONS: Any = pickle._Unpickler.dispatch
+_INSTRUCTIONS: Any = PythonUnpickler.dispatch
 _ALLOWED = {
     "argparse": {"Namespace"},
     "collections": {"OrderedDict"},
@@ -66,7 +68,7 @@ _REPLACED = {
 }
 
 
-class _Unpickler(pickle._Unpickler):
+class _Unpickler(PythonUnpickler):
     """The unpickler in pure Python, because its instructions can be replaced."""
 
     stack: list[Any]
