@@ -9,8 +9,6 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from transformers import GenerationConfig
-
 from hubport import private
 from hubport.parity.findings import Findings
 from hubport.parity.report import Check
@@ -79,7 +77,7 @@ def _meanings_of_unset(loaded: Any) -> dict[str, Any]:
     if hasattr(loaded, "num_labels"):
         is_single = loaded.num_labels == 1
         return {"problem_type": "regression" if is_single else "single_label_classification"}
-    return private.generation_defaults(loaded) if isinstance(loaded, GenerationConfig) else {}
+    return private.generation_defaults(loaded) if hasattr(loaded, "num_beams") else {}
 
 
 def _as_stored(value: Any) -> Any:
