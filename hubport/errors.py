@@ -49,6 +49,17 @@ class RuntimeSetupError(HubportError):
     exit_status = 5
 
 
+class MissingLibraryError(RuntimeSetupError):
+    """hubport was installed without a library that this run needs, as it may be for pushing."""
+
+    def __init__(self, library: str) -> None:
+        super().__init__(
+            f"this run needs {library}, which is not installed",
+            hint="install hubport with all its dependencies; "
+            "without them it can only publish a folder that is converted already",
+        )
+
+
 class Refusals:
     """Collects every reason not to convert, so that the user learns them all in one run."""
 

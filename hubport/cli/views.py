@@ -52,6 +52,8 @@ def outcome(model: "Summary", report: "Report | None") -> RenderableType:
         checks.add_row(mark, printable(check.name), _gauge(check), printable(check.finding))
     remarks = [f"Known exception: {printable(exception)}" for exception in report.exceptions]
     remarks += [f"In the reference: {printable(patch)}" for patch in report.patches]
+    if report.gpu_failure:
+        remarks.append(f"Repeated on the CPU. On the GPU, {printable(report.gpu_failure)}")
     if report.coverage:
         remarks.append(f"Compared: {printable(report.covered)}")
     if report.rounding_drift is not None:

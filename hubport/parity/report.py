@@ -54,7 +54,9 @@ class Report(BaseModel):
     hashes_only: str | None = None
     """Why no output was compared, where a re-check had only the files' hashes to go by."""
     diagnosis: str | None = None
-    """Why intact files failed a re-check."""
+    """Why a comparison may have failed though the files are intact."""
+    gpu_failure: str | None = None
+    """What failed on a GPU, where this report is that of the repeat on the CPU."""
 
     @classmethod
     def of_hashes(cls, checks: list[Check], why: str) -> Self:

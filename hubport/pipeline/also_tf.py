@@ -1,6 +1,5 @@
 """`--also tf`: the converted model as `tf_model.h5`, judged against the same original."""
 
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,7 +32,7 @@ def add_tensorflow_weights(
             progress.step("Writing tf_model.h5"),
         ):
             replayed = Recording.load(worker.wait())
-        written = [Path(shutil.move(path, folder)) for path in sorted(scratch.glob("tf_model*"))]
+        written = [path.replace(folder / path.name) for path in sorted(scratch.glob("tf_model*"))]
     hashes = {path.name: sha256_of(path) for path in written}
     return hashes, _checks(replayed, original) if original else []
 

@@ -18,7 +18,7 @@ from hubport.manifest import (
 )
 from hubport.output import Output
 from hubport.parity.evidence import Evidence
-from hubport.parity.report import Report
+from hubport.parity.report import Check, Report
 from hubport.pipeline.also_tf import add_tensorflow_weights
 from hubport.pipeline.hashes import Hashes
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
@@ -26,6 +26,7 @@ from hubport.pipeline.proving import Original, ParityError, check_device, run_or
 from hubport.progress import SILENT, Progress
 from hubport.pull import pull
 from hubport.recipe import Recipe
+from hubport.reference.workers.recording import Recording
 from hubport.staging import check_output, staged
 
 
@@ -89,13 +90,19 @@ def carry_out(
     with running as original, staged(out) as folder:
         hashes.start(*sources.values())
         files = output.write(folder, progress)
-        report = _passed(original, original.judge(folder)) if original else None
-        if "tf" in recipe.also:
-            recording = original.recording if original else None
+
+        def also_tf(recording: Recording | None) -> list[Check]:
+            if "tf" not in recipe.also:
+                return []
             written, checks = add_tensorflow_weights(output, folder, recording, progress)
-            files |= written
-            if original and report:
-                report = _passed(original, report.with_checks(checks))
+            files.update(written)
+            return checks
+
+        report = None
+        if original:
+            report = _passed(original, original.judge(folder, also_tf))
+        else:
+            also_tf(None)
         model = original.summary(report) if original and report else output.summary()
         manifest = Manifest(
             verdict="passed" if report else "unverified",

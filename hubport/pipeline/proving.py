@@ -1,20 +1,22 @@
 """Running the original beside a converted folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hubport.errors import RuntimeSetupError, UnprovedError, UsageError
+from hubport.errors import MissingLibraryError, RuntimeSetupError, UnprovedError, UsageError
 from hubport.manifest import Summary
 from hubport.mapping.settings import Settings
 from hubport.origins.bundle.contents import Bundle
 from hubport.origins.bundle.loading import build, user_model
 from hubport.output import Output
 from hubport.parity import memory
-from hubport.parity.report import Report
+from hubport.parity.cpu_retry import Attempt, compare_with_cpu_retry
+from hubport.parity.report import Check, Report
 from hubport.parity.settings import LABELS
 from hubport.progress import Progress
 from hubport.reference.process import Worker, start_worker
@@ -35,7 +37,7 @@ class ParityError(UnprovedError):
         self.report = report
 
 
-@dataclass(frozen=True)
+@dataclass
 class Original:
     """The original of a conversion, running."""
 
@@ -74,41 +76,63 @@ class Original:
             update={"unproved": [*dict.fromkeys(doubts)], "warnings": [*dict.fromkeys(warnings)]}
         )
 
-    def judge(self, folder: Path) -> Report:
-        with self.progress.step("Comparing with the original"):
-            if self.goes_first:
-                self.worker.wait()
-            # Imported late: torch and transformers take seconds.
-            from hubport.parity.judge import judge
-            from hubport.reference.workers.devices import Device
+    def judge(
+        self, folder: Path, more_checks: Callable[[Recording], list[Check]] = lambda _: []
+    ) -> Report:
+        """`more_checks` follow if all else passes. The verdict rests on `recording` as it ends."""
 
-            target, device = self.output.conversion.target, Device(self.output.recipe.device)
-            if target.library == "pytorch":
-                report = self._judge_bundle(folder, device)
-            else:
-                report = judge(folder, target, lambda: self.recording, device)
+        def attempt(device: str) -> Attempt:
+            with self.progress.step("Comparing with the original"):
+                report, used_gpu = self._compare(folder, device)
+            if report.verdict == "passed":
+                report = report.with_checks(more_checks(self.recording))
+            return Attempt(report, used_gpu)
+
+        return compare_with_cpu_retry(attempt, self.output.recipe.device, self.progress)
+
+    def _compare(self, folder: Path, requested: str) -> Attempt:
+        is_repeat = requested != self.output.recipe.device
+        if is_repeat and self.recording.device != "cpu":
+            self._record_on_cpu()
+        if self.goes_first:
+            self.worker.wait()
+        # Imported late: torch and transformers take seconds.
+        from hubport.parity.judge import judge
+        from hubport.reference.workers.devices import Device
+
+        target, device = self.output.conversion.target, Device(requested)
+        if target.library == "pytorch":
+            report = self._judge_bundle(folder, device)
+            used_gpu = report.device != "cpu"
+        else:
+            report = judge(folder, target, lambda: self.recording, device)
+            used_gpu = device.used_gpu or self.recording.device != "cpu"
         self._tell_of(device.fallback, "The converted model")
-        return report
+        return Attempt(report, used_gpu)
 
     def _judge_bundle(self, folder: Path, device: "Device") -> Report:
         """One seed gives other numbers on a GPU than on the CPU, so both sides run on the same."""
         from hubport.parity.bundle import compare_bundle
         from hubport.reference.workers.devices import Device
 
-        def compare_with(recording: Recording, device: Device) -> Report:
-            return compare_bundle(folder, load, calls, recording, device)
+        def compare_on(device: Device) -> Report:
+            return compare_bundle(folder, load, calls, self.recording, device)
 
         def load() -> object:
             return build(model_class, Bundle.in_folder(folder))
 
         model_class, calls = user_model(self.output.recipe)
         if self.recording.device == device.name and not self.recording.fallback:
-            report = compare_with(self.recording, device)
+            report = compare_on(device)
             if self.recording.device == device.name:
                 return report
         # Both start afresh: a run that broke off may have changed a model's state.
+        self._record_on_cpu()
+        return compare_on(Device("cpu"))
+
+    def _record_on_cpu(self) -> None:
         with run_original(self.output, self.progress, device="cpu") as again:
-            return compare_with(again.recording, Device("cpu"))
+            self.recording = again.recording
 
     def _tell_of(self, fallback: str | None, side: str) -> None:
         if fallback:
@@ -127,7 +151,9 @@ def _overrides(settings: Settings, original: Recording) -> Iterator[str]:
 
 
 def check_device(requested: str) -> None:
-    """Refuse a GPU that is not there. Only naming one costs the import of torch."""
+    """Refuse a comparison that cannot run here. Only naming a GPU costs the import of torch."""
+    if find_spec("torch") is None:
+        raise MissingLibraryError("torch")
     if not requested.startswith("cuda"):
         return
     from hubport.reference.workers.devices import gpu_count, gpu_index

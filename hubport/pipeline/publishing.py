@@ -46,7 +46,8 @@ def publish(
     from hubport.hub.description import render_description
     from hubport.hub.push import push
 
-    check_recipe(recipe)
+    if not (source and (here := local_path(source)) and Manifest.find(here)):
+        check_recipe(recipe)  # a folder that is converted already needs no device, and no torch
     check_publishing(repo, recipe, delivery, progress=progress)
     with workspace_for(f"{constants.ENDPOINT}/{repo}", progress) as workspace:
         manifest = _prepare(repo, source, workspace, recipe, delivery, progress)

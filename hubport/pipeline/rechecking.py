@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from hubport.hub.changes import find_shadowing
 from hubport.manifest import EVIDENCE_NAME, Manifest, tool_versions
+from hubport.parity.cpu_retry import Attempt, compare_with_cpu_retry
 from hubport.parity.evidence import Evidence
 from hubport.parity.report import Check, Report, failing_as
+from hubport.pipeline.proving import check_device
 from hubport.progress import Progress
 
 _KINDS = {
@@ -38,21 +41,29 @@ def recheck(folder: Path, manifest: Manifest, device: str, progress: Progress) -
     if evidence is None:
         return Report.of_hashes(checks, "the recorded outputs cannot be read")
 
-    with progress.step("Comparing with the original's recorded outputs"):
-        from hubport.parity.judge import judge
-        from hubport.reference.workers.devices import Device
-
-        report = judge(folder, evidence.target, lambda: evidence.recording, place := Device(device))
-    if place.fallback:
-        progress.notice(f"The model {place.fallback}, so it ran on the CPU")
+    check_device(device)
+    report = compare_with_cpu_retry(partial(_compare, folder, evidence, progress), device, progress)
     is_intact = files.passed and all(check.passed for check in checks)
+    diagnosis = "; ".join(filter(None, [_blame_libraries(manifest), report.diagnosis]))
     return report.model_copy(
         update={
             "reference": f"the recorded outputs of {report.reference}",
             "checks": checks + report.checks,
-            "diagnosis": _blame_libraries(manifest) if is_intact and report.first_failure else None,
+            "diagnosis": diagnosis if is_intact and report.first_failure else None,
         }
     )
+
+
+def _compare(folder: Path, evidence: Evidence, progress: Progress, requested: str) -> Attempt:
+    with progress.step("Comparing with the original's recorded outputs"):
+        from hubport.parity.judge import judge
+        from hubport.reference.workers.devices import Device
+
+        device = Device(requested)
+        report = judge(folder, evidence.target, lambda: evidence.recording, device)
+    if device.fallback:
+        progress.notice(f"The model {device.fallback}, so it ran on the CPU")
+    return Attempt(report, device.used_gpu)
 
 
 def _check_files(folder: Path, manifest: Manifest) -> Check:

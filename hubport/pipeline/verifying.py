@@ -30,7 +30,8 @@ def verify(
     progress: Progress = SILENT,
 ) -> Verification:
     """Without a `source`, use the recorded outputs. A mismatch is in the report, not raised."""
-    check_device(recipe.device)
+    if source or not Path(target).is_dir():  # a folder at hand may have only hashes to check
+        check_device(recipe.device)
     if comment and pr is None:
         raise UsageError("--comment posts on a pull request", hint="name one with --pr")
     with progress.step(f"Opening {target}"):

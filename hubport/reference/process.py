@@ -24,8 +24,21 @@ LOG_LINES_SHOWN = 6
 
 _WORKERS = Path(__file__).with_name("workers")
 # An allow-list, so that no token reaches a process that opens a stranger's file.
-_INHERITED = frozenset({"PATH", "SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"})
-_INHERITED_PREFIXES = ("OMP_", "MKL_", "OPENBLAS_", "CUDA_")
+_INHERITED = re.compile(
+    r"""
+    PATH | SYSTEMROOT | (DY)?LD_LIBRARY_PATH
+    | (OMP | MKL | OPENBLAS) _\w+                                  # threads
+    | CUDA_\w+ | PYTORCH_NVML_BASED_CUDA_CHECK                     # NVIDIA
+    | (HIP | HSA | MIOPEN | ROCM | ROCR) _\w+ | GPU_DEVICE_ORDINAL # AMD
+    | (ROCBLAS | HIPBLASLT) _TENSILE_LIBPATH
+    | PYTORCH_ (CUDA_ | HIP_)? ALLOC_CONF                          # allocators
+    | PYTORCH_NO_ (CUDA | HIP) _MEMORY_CACHING
+    | TF_FORCE_GPU_ALLOW_GROWTH | TF_GPU_ALLOCATOR
+    """,
+    re.VERBOSE,
+)
+# Even under those prefixes: secrets, and switches for TF32, which AMD also calls XF32.
+_WITHHELD = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|KEY|AUTH|[TX]F32")
 # As Python, torch and TensorFlow put it.
 _OUT_OF_MEMORY = re.compile("MemoryError|can(not|'t) allocate memory|ResourceExhausted", re.I)
 _WAY_FORWARD = (
@@ -116,7 +129,7 @@ def _environment(runtime: Runtime | None, home: Path, path: list[str]) -> dict[s
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
+        if _INHERITED.fullmatch(name) and not _WITHHELD.search(name)
     }
     own = {"HOME": str(home), "TMPDIR": str(home), "PYTHONUTF8": "1", "HF_HUB_OFFLINE": "1"}
     # Idle threads would spin on the cores that the other side needs, and glibc would hand each

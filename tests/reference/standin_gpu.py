@@ -1,5 +1,6 @@
 """A stand-in for a GPU. It computes on the CPU, but tracks which tensors would be on `cuda:0`,
-and as CUDA does, refuses to mix them with others or to make numpy arrays of them.
+and as CUDA does, refuses to mix them with others or to make numpy arrays of them. Its
+memory-efficient attention rounds as torch's does (mem_eff_attention/gemm_kernel_utils.h).
 """
 
 import torch
@@ -41,7 +42,21 @@ def check_allowed(name, inputs):
         raise RuntimeError(f"Expected all tensors to be on the same device in {name}")
 
 
+def as_two_tf32(tensor):
+    """What 3xTF32 keeps of a float32: one TF32 number, and another for the remainder."""
+
+    def tf32(values):
+        return (values.view(torch.int32) & -(1 << 13)).view(torch.float32)
+
+    return tf32(tensor) + tf32(tensor - tf32(tensor)) if tensor.dtype == torch.float32 else tensor
+
+
 class StandInGpu(TorchFunctionMode):
+    def __init__(self, fault=0):
+        """Every `linear` on this GPU is off by `fault` of its value."""
+        super().__init__()
+        self.fault = fault
+
     def __torch_function__(self, func, types, args=(), kwargs=None):
         name, kwargs = func.__name__, kwargs or {}
         inputs = tensors_in((args, kwargs))
@@ -63,7 +78,14 @@ class StandInGpu(TorchFunctionMode):
 
         if named:
             args, kwargs = tree_map(lambda v: "cpu" if kind_named(v) else v, (args, kwargs))
-        result = func(*args, **kwargs)
+        result = self._kernel(func, args, kwargs) if on_gpu else func(*args, **kwargs)
         if name in ("to", "cpu", "type_as", "as_tensor") and is_on_gpu(result) != on_gpu:
             result = result.clone()
         return marked(result, on_gpu)
+
+    def _kernel(self, func, args, kwargs):
+        is_attention = func.__name__ == "scaled_dot_product_attention"
+        if is_attention and torch.backends.cuda.mem_efficient_sdp_enabled():
+            args = (*map(as_two_tf32, args[:3]), *args[3:])
+        result = func(*args, **kwargs)
+        return result * (1 + self.fault) if self.fault and func.__name__ == "linear" else result

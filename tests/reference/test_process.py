@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from hubport import Recipe, RuntimeSetupError, convert
+from hubport.reference.process import Reference, start_worker
 from hubport.reference.runtimes import FAIRSEQ
 
 
@@ -75,3 +76,22 @@ def test_a_hung_worker_is_given_up_on(python, example, out, monkeypatch):
 def test_a_python_that_does_not_exist_is_named(example, out):
     with pytest.raises(RuntimeSetupError, match="cannot start /no/python"):
         convert(example, out, Recipe(reference_python="/no/python"))
+
+
+def test_a_worker_inherits_what_its_gpu_needs_but_no_switch_for_tf32(python, tmp_path, monkeypatch):
+    needed = {"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION"}
+    needed |= {"ROCM_PATH", "MIOPEN_FIND_MODE", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"}
+    needed |= {f"PYTORCH_{kind}ALLOC_CONF" for kind in ("", "CUDA_", "HIP_")}
+    needed |= {"TF_FORCE_GPU_ALLOW_GROWTH"}
+    withheld = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "NVIDIA_TF32_OVERRIDE", "HIPBLASLT_ALLOW_TF32"}
+    withheld |= {"MIOPEN_TF32_OVERRIDE", "ROCM_REPO_TOKEN", "CUDA_API_KEY", "PATH_TO_VAULT"}
+    for name in needed | withheld:
+        monkeypatch.setenv(name, "1")
+    seen = tmp_path / "environment"
+    running = start_worker(Reference(None, "", {}), python=python(f"env > {seen}").reference_python)
+
+    with running as worker, pytest.raises(RuntimeSetupError, match="without a word"):
+        worker.wait()
+
+    names = {line.partition("=")[0] for line in seen.read_text().splitlines()}
+    assert names & (needed | withheld) == needed

@@ -6,13 +6,14 @@ A worker takes part by ending in `serve(on_device(Worker))`, and making its inpu
 from __future__ import annotations
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Callable, Mapping, Protocol, TypeVar
 
 import torch
 
-from .precision import full_precision
+from .precision import full_precision, math_attention
 from .recording import Recording
 from .serve import Original, Request
 
@@ -47,6 +48,10 @@ class Device:
         self.fallback: str | None = None
         """Why the model left the GPU, if it did."""
 
+    @property
+    def used_gpu(self) -> bool:
+        return self.name != CPU or self.fallback is not None
+
     def run(self, model: Any, compute: Callable[[], Result]) -> Result:
         """Move `model` here and call `compute`, which may be called again on the CPU."""
         if _first_tensor(model) is None:  # nothing would draw its inputs to a GPU
@@ -66,7 +71,8 @@ class Device:
 
     def _attempt(self, model: Any, compute: Callable[[], Result]) -> Result:
         model.to(self.name)
-        with full_precision():
+        # The CPU's fused attention is exact and faster, and obeys the same switches.
+        with full_precision(), nullcontext() if self.name == CPU else math_attention():
             return compute()
 
     def _cause_to_leave(self, error: Exception) -> str | None:

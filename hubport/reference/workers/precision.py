@@ -23,6 +23,7 @@ _EXACT = {
     "mkldnn.conv.fp32_precision": "ieee",
     "mkldnn.rnn.fp32_precision": "ieee",
 }
+_ATTENTION_BACKENDS = ("math", "flash", "mem_efficient", "cudnn")
 
 # If two threads make a process's first call of MKL's `tanh`, `sin` and the like together, one may
 # get a kernel that is off by 1e-4. One element takes one thread. This cannot wait for the block
@@ -42,6 +43,22 @@ def full_precision() -> Iterator[None]:
         if hasattr(torch, "autocast"):
             for kind in ("cpu", "cuda"):
                 stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+@contextmanager
+def math_attention() -> Iterator[None]:
+    """Attention as plain matrix products in the block.
+
+    On a GPU, torch's memory-efficient kernel computes float32 as three TF32 products, whatever the
+    TF32 switches say. `sdpa_kernel` needs torch 2.3, and a worker's torch may be older.
+    """
+    cuda = torch.backends.cuda
+    with ExitStack() as stack:
+        for backend in _ATTENTION_BACKENDS:
+            if enable := getattr(cuda, f"enable_{backend}_sdp", None):
+                stack.callback(enable, getattr(cuda, f"{backend}_sdp_enabled")())
+                enable(backend == "math")
         yield
 
 
