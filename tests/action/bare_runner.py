@@ -1,0 +1,108 @@
+"""A self-hosted runner that has nothing of hubport, on which the Action installs with no network."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock
+from uv import find_uv_bin
+
+ROOT = Path(__file__).parents[2]
+LOCKS = ROOT / "locks"
+SETUP_PYTHON = Path(__file__).with_name("standins") / "setup-python"
+ACTION_FOLDERS = (".github", "hubport", "locks", "scripts", "workflows")
+ACTION_FILES = ("action.yml", "LICENSE", "pyproject.toml", "README.md")
+# uv files what it has cached under the index that it came from.
+UV_INDEXES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL")
+
+
+def copy_action(target: Path) -> None:
+    """Copy what the Action needs of this checkout, as a runner's download of it would hold it."""
+    compiled = shutil.ignore_patterns("__pycache__")
+    for name in ACTION_FOLDERS:
+        shutil.copytree(ROOT / name, target / name, symlinks=True, ignore=compiled)
+    for name in ACTION_FILES:
+        shutil.copy(ROOT / name, target)
+
+
+def prepare(cache: Path) -> dict[str, str]:
+    """Gather what the locks name, and give the variables under which they install offline.
+
+    This needs the package index the first time. uv's part stays in uv's own cache, which has most
+    of it since scripts/install ran.
+    """
+    cache = cache.absolute()
+    cache.mkdir(parents=True, exist_ok=True)
+    wheels = cache / "wheels"
+    with FileLock(cache / "lock"):
+        download_wheels(wheels)
+        fill_uv_cache()
+    return {
+        "AGENT_TOOLSDIRECTORY": str(tool_cache(cache)),
+        "PIP_FIND_LINKS": str(wheels),
+        "PIP_NO_INDEX": "1",
+        "UV_CACHE_DIR": run(find_uv_bin(), "cache", "dir").strip(),
+        "UV_FIND_LINKS": str(wheels),
+        "UV_OFFLINE": "1",
+    } | {name: value for name, value in os.environ.items() if name in UV_INDEXES}
+
+
+def tool_cache(cache: Path) -> Path:
+    """A tool cache with a Python that, like setup-python's, starts only with LD_LIBRARY_PATH."""
+    version, tools = platform.python_version(), cache / "tools"
+    home = tools / "Python" / version / "x64"
+    interpreter, stdlib = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
+    with FileLock(cache / "lock"):
+        if (home / "bin/python").exists() and (home / "lib" / stdlib.name).resolve() == stdlib:
+            return tools
+        shutil.rmtree(tools, ignore_errors=True)
+        (home / "bin").mkdir(parents=True)
+        (home / "lib").mkdir()
+        (home / "lib" / stdlib.name).symlink_to(stdlib)
+        library = [
+            "-shared",
+            "-fPIC",
+            f'-DINTERPRETER="{interpreter}"',
+            SETUP_PYTHON / "libpython.c",
+        ]
+        run("gcc", *library, "-o", home / "lib/libpython-standin.so")
+        built_for = f"-Wl,-rpath,/opt/hostedtoolcache/Python/{version}/x64/lib"
+        run("gcc", f"-L{home}/lib", "-lpython-standin", built_for, "-o", home / "bin/python")
+    return tools
+
+
+def download_wheels(wheels):
+    """uv, which pip installs, and torch, of which pip's settings may point to a CPU build."""
+    for lock, name in (("uv", "uv"), ("model", "torch")):
+        lines = (LOCKS / f"{lock}.txt").read_text().split()
+        [version] = [line.partition("==")[2] for line in lines if line.startswith(f"{name}==")]
+        if not any(wheels.glob(f"{name}-{version}[+-]*.whl")):
+            pin = f"{name}=={version}"
+            run(
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                "--quiet",
+                "--no-deps",
+                "--dest",
+                wheels,
+                pin,
+            )
+
+
+def fill_uv_cache():
+    for lock in ("build", "no-model", "model"):
+        with tempfile.TemporaryDirectory() as target:
+            install = ["pip", "install", "--quiet", "--no-config", "--python", sys.executable]
+            locked = ["--requirements", LOCKS / f"{lock}.txt", "--excludes", "-"]
+            run(find_uv_bin(), *install, "--target", target, *locked, input="torch")
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
