@@ -3,10 +3,9 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
 from hubport.errors import UsageError
 from hubport.hub.card_section import SECTION_END, SECTION_START
+from hubport.hub.card_yaml import dump_metadata
 from hubport.hub.markdown import FILTERS, render
 from hubport.location import HUB_ID
 from hubport.manifest import Manifest
@@ -61,7 +60,7 @@ def render_card(manifest: Manifest, repo: str | None = None) -> str:
         body = render("card.md.jinja", repo=repo, model=manifest.model, **sections)
     else:
         body = _render_users(manifest, repo, sections)
-    header = yaml.safe_dump(_metadata(manifest), sort_keys=False, allow_unicode=True)
+    header = dump_metadata(_metadata(manifest))
     return f"---\n{header}---\n\n{SECTION_START}\n{body}\n{SECTION_END}\n"
 
 

@@ -1,18 +1,16 @@
 """Merges hubport's card into a README.md that may be someone else's."""
 
+import json
 import re
 from dataclasses import dataclass
-from typing import Any
-
-import yaml
 
 from hubport.errors import UsageError
+from hubport.hub.card_yaml import Metadata, load_metadata, set_value
 
 SECTION_START = "<!-- hubport:start -->"
 SECTION_END = "<!-- hubport:end -->"
 
-Metadata = dict[str, Any]
-
+_BOM = "\ufeff"
 _FRONT_MATTER = re.compile(
     r"(\ufeff?\s*---[ \t]*\r?\n)(.*?)(^---[ \t]*(?:\r?\n|\Z))", re.DOTALL | re.MULTILINE
 )
@@ -37,37 +35,48 @@ class _Card:
 
 
 def read_metadata(card: str) -> Metadata:
-    metadata = _parse(_Card.split(card).header)
-    if metadata is None:
+    try:
+        return load_metadata(_Card.split(card).header)
+    except ValueError as error:
         raise UsageError(
-            "the metadata at the top of README.md is not a YAML mapping",
+            f"the metadata at the top of README.md is not a YAML mapping: {error!s:.200}",
             hint="correct it, so that hubport can add to it",
-        )
-    return metadata
+        ) from None
 
 
 def has_own_text(card: str) -> bool:
     """Whether anything was written outside hubport's section."""
-    body = _Card.split(card).body.strip()
+    body = _Card.split(card.removeprefix(_BOM)).body.strip()
     return not (body.startswith(SECTION_START) and body.endswith(SECTION_END))
 
 
 def merge_card(existing: str | None, ours: str) -> str:
     """`existing` with our section and metadata in it, and every other byte as it was."""
-    if existing is None or not existing.strip():
+    if existing is None or not existing.removeprefix(_BOM).strip():
         return ours
+    if existing.startswith(_BOM):
+        return _BOM + merge_card(existing.lstrip(_BOM), ours)
     card = _Card.split(existing)
-    before = read_metadata(existing)
-    after = before | {
-        key: _merge_value(before.get(key), value) for key, value in read_metadata(ours).items()
-    }
-    body = _with_section(card.body, _Card.split(ours).body.strip())
-    if after == before:
-        front_matter = card.opening + card.header + card.closing
-    else:
-        header = _edit_header(card.header, before, after)
-        front_matter = (card.opening or "---\n") + header + (card.closing or "---\n")
-    return _ending_line(front_matter) + body
+    newline = "\r\n" if existing.partition("\n")[0].endswith("\r") else "\n"
+    header = _with_metadata(card.header, read_metadata(existing), read_metadata(ours), newline)
+    body = _with_section(card.body, _Card.split(ours).body.strip(), newline)
+    fence = f"---{newline}" if header else ""
+    return (card.opening or fence) + header + _ending_line(card.closing or fence, newline) + body
+
+
+def _with_metadata(header: str, theirs: Metadata, ours: Metadata, newline: str) -> str:
+    for key, value in ours.items():
+        merged = _merge_value(theirs.get(key), value)
+        if key in theirs and merged == theirs[key]:
+            continue
+        try:
+            header = set_value(header, key, merged, newline)
+        except ValueError:
+            raise UsageError(
+                f"cannot change {key} in the metadata of README.md and leave the rest as it is",
+                hint=f"edit it so that {key} has {json.dumps(value, ensure_ascii=False)}",
+            ) from None
+    return header
 
 
 def _merge_value(theirs: object, ours: object) -> object:
@@ -79,10 +88,11 @@ def _merge_value(theirs: object, ours: object) -> object:
     return kept + new if new else theirs
 
 
-def _with_section(body: str, section: str) -> str:
+def _with_section(body: str, section: str, newline: str) -> str:
+    section = re.sub(r"\r?\n", newline, section)
     markers = list(_MARKER_LINE.finditer(body))
     if not markers:
-        return f"{_ending_line(body)}\n{section}\n"
+        return _ending_line(body, newline) + newline + section + newline
     if [marker[0] for marker in markers] != [SECTION_START, SECTION_END]:
         raise UsageError(
             "cannot tell which part of the repo's README.md is hubport's",
@@ -92,32 +102,5 @@ def _with_section(body: str, section: str) -> str:
     return body[: start.start()] + section + body[end.end() :]
 
 
-def _edit_header(header: str, before: Metadata, after: Metadata) -> str:
-    """Rewrite only the keys that change, so that comments and layout survive elsewhere."""
-    edited = header
-    for key, value in after.items():
-        if key in before and before[key] == value:
-            continue
-        # The key's line, and the indented lines and list items that continue it.
-        entry = re.compile(rf"^{re.escape(key)}[ \t]*:.*\n(?:[ \t-].*\n)*", re.MULTILINE)
-        found = entry.search(edited)
-        start, end = found.span() if found else (len(edited), len(edited))
-        edited = edited[:start] + _dump({key: value}) + edited[end:]
-    # YAML has spellings that a line-wise edit gets wrong, such as anchors and flow style.
-    return edited if _parse(edited) == after else _dump(after)
-
-
-def _parse(header: str) -> Metadata | None:
-    try:
-        metadata = yaml.safe_load(header) or {}
-    except (yaml.YAMLError, ValueError):
-        return None
-    return metadata if isinstance(metadata, dict) else None
-
-
-def _dump(metadata: Metadata) -> str:
-    return yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True)
-
-
-def _ending_line(text: str) -> str:
-    return text if not text or text.endswith("\n") else text + "\n"
+def _ending_line(text: str, newline: str) -> str:
+    return text if not text or text.endswith("\n") else text + newline
