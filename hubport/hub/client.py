@@ -42,6 +42,8 @@ _HINT_BY_STATUS = {
 }
 _TRY_AGAIN = "it is safe to run the command again"
 _CHECK_PUBLISHER = "check the repo's trusted publisher, or unset HF_OIDC_RESOURCE"
+_WITHOUT_XET = "if they do, set HF_HUB_DISABLE_XET=1 to transfer files without Xet"
+_FREE_STORAGE = "delete large files that the repo's owner no longer needs, or upgrade their plan"
 _PASSING_STATUSES = {408, 412, 429, *range(500, 600)}
 
 # The client has no common base class: LFS fails with RuntimeError, Xet with ConnectionError, and
@@ -54,6 +56,10 @@ _CLIENT_FAILURES = (
     RuntimeError,
     ValueError,
     KeyError,
+)
+# Of a refusal, hf_xet passes on only the status and the URL without its query, both as text.
+_XET_REFUSAL = re.compile(
+    r"HTTP status client error \((?P<status>4\d\d)[^)]*\), domain: (?P<url>\S+)"
 )
 _CREDENTIAL = re.compile(r"\bhf_(?:jwt_[\w.-]+|\w{20,})|(?<=Bearer )[^'\"]+")
 
@@ -87,13 +93,14 @@ def check_repo_id(repo: str) -> None:
 def asking_hub(to: str) -> Iterator[HfApi]:
     """Span requests to the Hub. `to` completes the message "could not ..." if one fails."""
     _install_timeouts()
-    token = None
+    token = api = None
     try:
         token = get_token()
         # Not the token itself: the client then looks it up for each call, and renews an OIDC one.
-        yield HfApi(token=token is not None, library_name="hubport", library_version=__version__)
+        api = HfApi(token=token is not None, library_name="hubport", library_version=__version__)
+        yield api
     except _CLIENT_FAILURES as failure:
-        cause = _specific_cause(failure)
+        cause = _specific_cause((api and _refusal_behind_xet(api, failure)) or failure)
         reason, hint = _explain(cause)
         if token:
             reason = reason.replace(token, "***")
@@ -117,6 +124,26 @@ def get_bytes(api: HfApi, url: str) -> bytes:
     return response.content
 
 
+def _refusal_behind_xet(api: HfApi, failure: Exception) -> Exception | None:
+    """If the Hub refused hf_xet a token for its store, ask once more to hear the reason."""
+    found = _XET_REFUSAL.search(str(failure))
+    token_route = rf"{re.escape(api.endpoint)}/api/\S+/xet-(read|write)-token/\S+"
+    if not (found and re.fullmatch(token_route, url := found["url"])):
+        return None
+    try:
+        # The client asks for the revision None when the upload is to open a pull request.
+        get_bytes(api, f"{url}?create_pr=1" if url.endswith("/None") else url)
+    except _CLIENT_FAILURES as refusal:
+        return refusal
+    return None
+
+
+def _is_forbidden_by_xet_store(cause: BaseException) -> bool:
+    """Its 401 is for a token that has expired, and the next attempt gets a new one."""
+    found = _XET_REFUSAL.search(str(cause))
+    return found is not None and found["status"] == "403" and "-token/" not in found["url"]
+
+
 def _specific_cause(failure: BaseException) -> BaseException:
     specific = (OfflineModeIsEnabled, OIDCError, HfHubHTTPError, httpx2.TransportError)
     cause: BaseException | None = failure
@@ -135,7 +162,9 @@ def _explain(cause: BaseException) -> tuple[str, str]:
         case HfHubHTTPError(response=response):
             said = cause.server_message or response.reason_phrase
             hint = _HINT_BY_STATUS.get(response.status_code, _TRY_AGAIN)
-            if oidc_resource() and response.status_code in (400, 401, 403):
+            if "storage limit" in said.lower():
+                hint = _FREE_STORAGE
+            elif oidc_resource() and response.status_code in (400, 401, 403):
                 hint = _publisher_hint(response)
             elif wait := _wait_asked(response):
                 hint = f"the Hub asks for a pause of {wait} s; then run the command again"
@@ -147,6 +176,8 @@ def _explain(cause: BaseException) -> tuple[str, str]:
                 f"the connection to {constants.ENDPOINT} failed: {cause}",
                 f"check the network and HF_ENDPOINT; {_TRY_AGAIN}",
             )
+    if _is_forbidden_by_xet_store(cause):
+        return "the Hub's Xet store answered 403", f"{_HINT_BY_STATUS[403]}; {_WITHOUT_XET}"
     return f"{type(cause).__name__}: {cause}", _TRY_AGAIN
 
 
@@ -169,7 +200,9 @@ def _may_pass(cause: BaseException) -> bool:
             # An upload keeps the token that it began with, and an OIDC one lasts an hour.
             may_have_expired = response.status_code == 401 and oidc_resource() is not None
             return may_have_expired or response.status_code in _PASSING_STATUSES
-    # Xet's failures carry no status, and card validation reads a server's error page as JSON.
+    if _is_forbidden_by_xet_store(cause):
+        return False
+    # Xet's other failures may pass, and card validation reads a server's error page as JSON.
     return isinstance(
         cause, httpx2.TransportError | ConnectionError | RuntimeError | json.JSONDecodeError
     )

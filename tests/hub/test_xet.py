@@ -10,13 +10,13 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from huggingface_hub import CommitOperationAdd, HfApi
+from huggingface_hub import CommitOperationAdd, HfApi, constants
 
 from hubport.errors import NetworkError
 from hubport.hub.push import Pushed
 from hubport.progress import Progress
 from tests.hub.folders import SHARDED
-from tests.standin_hub import HangUpError, refusal
+from tests.standin_hub import HangUpError, refusal, xet_routes
 
 REPO = "acme/model"
 PR = "refs/pr/1"
@@ -140,6 +140,74 @@ def test_a_lasting_fault_publishes_nothing_and_names_no_token(hub, publish, rout
     assert_nothing_published(hub)
     told = "".join(traceback.format_exception(raised.value))
     assert not [token for token in tokens(hub) if token in told]
+
+
+@pytest.mark.parametrize("direct", [False, True])
+@pytest.mark.parametrize(
+    ("status", "reason", "hint"),
+    [
+        (403, "Your token lacks the right to write", "the token's permissions"),
+        (403, "Private repository storage limit reached", "upgrade their plan"),
+        (401, "The token was revoked", "hf auth login"),
+    ],
+)
+def test_a_refused_xet_token_fails_at_once_with_the_hubs_reason(
+    hub, publish, waits, direct, status, reason, hint
+):
+    asked = []
+
+    def refuse(request, proceed):
+        asked.append((request.path, request.flag("create_pr"), request.token))
+        return refusal(status, reason)
+
+    hub.intercept("xet_token", refuse, times=100)
+
+    with pytest.raises(NetworkError, match=f"the Hub answered {status}, {reason}") as raised:
+        publish(FILES, direct=direct)
+
+    assert hint in raised.value.hint
+    assert waits == []
+    assert asked == [asked[0]] * 2, "hf_xet's request, and the same once more for its reason"
+    assert_nothing_published(hub)
+
+
+def test_a_token_that_is_revoked_during_the_upload_fails_at_once(hub, publish, waits, monkeypatch):
+    def grant_and_revoke(request, proceed):
+        granted = proceed()
+        del hub.state.users[hub.token]
+        return granted
+
+    monkeypatch.setattr(xet_routes, "TOKEN_SECONDS", 0)  # so that hf_xet must renew its own
+    hub.intercept("xet_token", grant_and_revoke)
+
+    with pytest.raises(NetworkError, match="the Hub answered 401, Invalid credentials"):
+        publish(FILES)
+
+    assert waits == []
+    assert_nothing_published(hub)
+
+
+@pytest.mark.parametrize("route", ["xet_upload_xorb", "xet_upload_shard"])
+def test_an_upload_that_the_store_forbids_is_not_repeated(hub, publish, waits, monkeypatch, route):
+    hub.intercept(route, lambda request, proceed: refusal(403, "Wrong scope"), times=100)
+
+    with pytest.raises(NetworkError, match="Xet store answered 403") as raised:
+        publish(FILES)
+
+    assert waits == []
+    assert "HF_HUB_DISABLE_XET=1" in raised.value.hint
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+    publish(FILES)
+    assert_published_once(hub)
+
+
+@pytest.mark.parametrize(("route", "status"), [("xet_token", 403), ("xet_upload_shard", 401)])
+def test_a_refusal_that_a_new_token_ends_is_survived(hub, publish, route, status):
+    hub.intercept(route, lambda request, proceed: refusal(status, "Expired"))
+
+    publish(FILES)
+
+    assert_published_once(hub)
 
 
 @pytest.mark.parametrize("route", NEEDED)
