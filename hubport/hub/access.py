@@ -1,20 +1,19 @@
 """Where a model is to go, and whether the user may put it there."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from huggingface_hub import HfApi, get_token
+from huggingface_hub import HfApi
 from huggingface_hub.errors import HfHubHTTPError
 
 from hubport.errors import NetworkError, UsageError
+from hubport.hub.account import DISCUSS, WRITE, Account, find_account
 from hubport.hub.client import LOG_IN, check_repo_id, oidc_resource
 from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision, find_main
 from hubport.hub.tag import check_tag_name
 from hubport.progress import SILENT, Progress
 
-OIDC_AUTHOR = "[OIDC]"
-"""To whom the Hub attributes what a trusted publisher does. No account can have this name."""
+_ROLES_THAT_CANNOT_CREATE = ("no_access", "read")
 
 
 @dataclass(frozen=True)
@@ -28,31 +27,8 @@ class Destination:
     tag: str | None = None
 
 
-@dataclass(frozen=True)
-class Account:
-    name: str
-    token_role: str | None
-    """`read`, `write` or `fineGrained`."""
-    org_roles: dict[str, str | None]
-
-    @classmethod
-    def of(cls, whoami: dict[str, Any]) -> "Account":
-        return cls(
-            name=whoami["name"],
-            token_role=whoami.get("auth", {}).get("accessToken", {}).get("role"),
-            org_roles={org["name"].lower(): org.get("roleInOrg") for org in whoami.get("orgs", [])},
-        )
-
-    def may_create_in(self, namespace: str) -> bool:
-        """False only where the Hub is sure to refuse."""
-        if namespace.lower() in self.org_roles:
-            return self.org_roles[namespace.lower()] != "read"
-        # A fine-grained token need not reveal its owner's organisations.
-        return namespace.lower() == self.name.lower() or self.token_role == "fineGrained"
-
-
 def check_access(destination: Destination, progress: Progress = SILENT) -> None:
-    """Fail now if a push is sure to fail later. Writes nothing."""
+    """Fail now if the token is sure to be refused later. Writes nothing."""
     check_destination(destination)
     insisting(f"check access to {destination.repo}", lambda api: enter(api, destination), progress)
 
@@ -66,29 +42,14 @@ def check_destination(destination: Destination) -> None:
 
 def enter(
     api: HfApi, destination: Destination, *, to_write: bool = True
-) -> tuple[str | None, Revision | None]:
-    """The name under which the token writes, and the repo's main branch, where they exist."""
+) -> tuple[Account | None, Revision | None]:
+    """The token's owner and the repo's main branch, where they exist."""
     account = find_account(api)
     main = find_main(api, destination.repo)
     if to_write:
         check_permissions(api, destination, account, main)
     check_visibility(destination, main)
-    return (account.name if account else None), main
-
-
-def find_account(api: HfApi) -> Account | None:
-    """The token's owner, or None without a token."""
-    if not api.token:
-        return None
-    if oidc_resource() or (get_token() or "").startswith("hf_jwt_"):
-        # Such a token is a repo's and no user's, so whoami may refuse it.
-        return Account(OIDC_AUTHOR, token_role="write", org_roles={})
-    try:
-        return Account.of(api.whoami())
-    except HfHubHTTPError as refusal:
-        if refusal.response.status_code != 401:
-            raise
-    raise NetworkError("the Hub does not accept the token", hint=LOG_IN)
+    return account, main
 
 
 def check_permissions(
@@ -99,19 +60,16 @@ def check_permissions(
         raise NetworkError(f"publishing to {repo} needs a Hugging Face token", hint=LOG_IN)
     if account.token_role == "read":
         raise NetworkError(f"the token of {account.name} is read-only", hint=LOG_IN)
-    if account.name == OIDC_AUTHOR:
+    if account.name is None:
         _check_trusted_publisher(repo, main)
     elif main is None:
-        namespace, name = repo.split("/")
-        if not account.may_create_in(namespace):
-            raise NetworkError(
-                f"{repo} does not exist or is private, and {account.name} cannot create it",
-                hint=f"ask for write access to {namespace}, or publish to {account.name}/{name}",
-            )
-    elif destination.direct and not _may_write(api, repo):
+        _check_may_create(repo, account)
+    elif destination.direct:
+        _check_may_commit(api, repo, account)
+    elif account.lacks(DISCUSS, repo) and account.lacks(WRITE, repo):
         raise NetworkError(
-            f"{account.name} has no write access to {repo}",
-            hint="leave out --direct to open a pull request",
+            f"the fine-grained token of {account.name} may not open a pull request on {repo}",
+            hint=account.what_to_tick(DISCUSS, repo),
         )
 
 
@@ -136,11 +94,41 @@ def _check_trusted_publisher(repo: str, main: Revision | None) -> None:
         )
 
 
-def _may_write(api: HfApi, repo: str) -> bool:
+def _check_may_create(repo: str, account: Account) -> None:
+    namespace, name = repo.split("/")
+    cannot = f"{repo} does not exist or is private, and {account.name} cannot create it"
+    if (role := account.org_roles.get(namespace.lower())) in _ROLES_THAT_CANNOT_CREATE:
+        raise NetworkError(
+            f"{cannot} with the role {role} in {namespace}",
+            hint="ask for the role contributor or write, create the repo on the Hub in a resource "
+            f"group of yours, or publish to {account.name}/{name}",
+        )
+    is_member = account.is_named(namespace) or namespace.lower() in account.org_roles
+    # A fine-grained token need not reveal its owner's organisations.
+    if not is_member and account.token_role != "fineGrained":
+        raise NetworkError(
+            cannot, hint=f"ask for write access to {namespace}, or publish to {account.name}/{name}"
+        )
+    if account.lacks(WRITE, repo):
+        raise NetworkError(
+            f"{cannot} with this fine-grained token",
+            hint=account.what_to_tick(WRITE, repo, exists=False),
+        )
+
+
+def _check_may_commit(api: HfApi, repo: str, account: Account) -> None:
+    """The Hub is asked, because it alone knows a contributor's repos and the resource groups."""
+    if account.lacks(WRITE, repo):
+        raise NetworkError(
+            f"the fine-grained token of {account.name} may not commit to {repo}",
+            hint=f"{account.what_to_tick(WRITE, repo)}, or leave out --direct",
+        )
     try:
         api.auth_check(repo, write=True)
     except HfHubHTTPError as refusal:
         if refusal.response.status_code not in (401, 403):
             raise
-        return False
-    return True
+        raise NetworkError(
+            f"{account.name} has no write access to {repo}",
+            hint="leave out --direct to open a pull request",
+        ) from None

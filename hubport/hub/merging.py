@@ -6,9 +6,10 @@ A merge keeps whatever main has done since the pull request branched off.
 from collections.abc import Collection
 
 from huggingface_hub import HfApi, constants
+from huggingface_hub.errors import RevisionNotFoundError
 
 from hubport.hub.changes import find_shadowing
-from hubport.hub.pull_request import PullRequest
+from hubport.hub.pull_request import PullRequest, conflict_of
 from hubport.hub.release import CARD
 from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision
@@ -16,13 +17,26 @@ from hubport.parity.report import Check
 from hubport.progress import Progress
 
 
-def find_drift(
-    files: Collection[str], unlike_main: Collection[str], base: Revision, main: Revision
+def find_obstacle(
+    pull_request: PullRequest, files: Collection[str], unlike_main: Collection[str], main: Revision
 ) -> str | None:
-    """What main has done since `base` that spoils the model made of `files`.
+    """Why merging it cannot give the model made of `files`, whatever is committed to it.
 
     `unlike_main` are the names that the pull request holds otherwise than main does.
     """
+    if main.commit == pull_request.base:
+        return pull_request.conflict
+    try:
+        base = Revision.fetch(main.api, main.repo, pull_request.base)
+    except RevisionNotFoundError:
+        return "the commit that it branched from is gone"
+    drift = _find_drift(files, unlike_main, base, main)
+    return f"since it was opened, {drift}" if drift else pull_request.conflict
+
+
+def _find_drift(
+    files: Collection[str], unlike_main: Collection[str], base: Revision, main: Revision
+) -> str | None:
     moved = {
         name for name in {*base.files, *main.files} if base.blob_id(name) != main.blob_id(name)
     }
@@ -45,22 +59,24 @@ def check_merge(repo: str, number: int, commit: str, progress: Progress) -> list
         progress.notice(f"What a merge into main would give is not checked: {because}")
         return []
 
+    def failed(detail: str) -> list[Check]:
+        return [Check(name="merge", passed=False, detail=detail)]
+
     def attempt(api: HfApi) -> list[Check]:
         details = api.get_discussion_details(repo, number)
         if details.status == "merged":
             return []
         if (pull_request := PullRequest.of(details)) is None:
+            if conflict := conflict_of(details):
+                return failed(f"the pull request cannot be merged: {conflict}")
             return unchecked("the description lacks hubport's record of where it branched off")
-        base, head, main = (
-            Revision.fetch(api, repo, at) for at in (pull_request.base, commit, "main")
-        )
+        head, main = (Revision.fetch(api, repo, at) for at in (commit, "main"))
         files = head.identity.files.keys() if head.identity else head.files.keys() - {CARD}
         unlike_main = [name for name in files if head.blob_id(name) != main.blob_id(name)]
-        if drift := find_drift(files, unlike_main, base, main):
-            detail = (
-                f"a merge would not give this model: since the pull request was opened, {drift}"
+        if obstacle := find_obstacle(pull_request, files, unlike_main, main):
+            return failed(
+                f"a merge would not give this model, so its author must publish again: {obstacle}"
             )
-            return [Check(name="merge", passed=False, detail=detail)]
         detail = f"merging into main ({main.commit:.7}) gives this model"
         return [Check(name="merge", passed=True, detail=detail)]
 

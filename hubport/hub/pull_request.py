@@ -1,4 +1,4 @@
-"""Recognises hubport's own pull request, by its author and a marker in its description."""
+"""A pull request with hubport's marker in its description."""
 
 import re
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from huggingface_hub import DiscussionComment, DiscussionWithDetails, HfApi
 
 _MARKER = re.compile(r"<!-- hubport:pull-request base=([0-9a-f]+) model=([0-9a-f]+)( new)? -->")
+_UPDATE_MARKER = re.compile(r"<!-- hubport:update commit=([0-9a-f]+) -->")
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,7 @@ class PullRequest:
     repo: str
     number: int
     url: str
+    author: str
     title: str
     description_id: str
     base: str
@@ -21,41 +24,55 @@ class PullRequest:
     """The fingerprint of the release that its description is about."""
     is_new: bool
     """Its description was written before it had a number."""
+    commented_commits: tuple[str, ...]
+    """Those that a comment describes, because the description could not be edited."""
+    conflict: str | None
+
+    @classmethod
+    def fetch(cls, api: HfApi, repo: str, number: int) -> "PullRequest | None":
+        return cls.of(api.get_discussion_details(repo, number))
 
     @classmethod
     def of(cls, details: DiscussionWithDetails) -> "PullRequest | None":
         """None unless its author's own description holds the marker."""
-        comments = (event for event in details.events if isinstance(event, DiscussionComment))
-        first = next(comments, None)
-        if first is None or first.author != details.author or not details.is_pull_request:
+        comments = [event for event in details.events if isinstance(event, DiscussionComment)]
+        if not comments or comments[0].author != details.author or not details.is_pull_request:
             return None
-        if not (markers := _MARKER.findall(first.content)):
+        if not (markers := _MARKER.findall(comments[0].content)):
             return None
         base, model, new = markers[-1]
+        authors_text = "\n".join(c.content for c in comments if c.author == details.author)
         return cls(
-            details.repo_id,
-            details.num,
-            details.url,
-            details.title,
-            first.id,
-            base,
-            model,
-            bool(new),
+            repo=details.repo_id,
+            number=details.num,
+            url=details.url,
+            author=details.author,
+            title=details.title,
+            description_id=comments[0].id,
+            base=base,
+            described_model=model,
+            is_new=bool(new),
+            commented_commits=tuple(_UPDATE_MARKER.findall(authors_text)),
+            conflict=conflict_of(details),
         )
 
     @property
     def ref(self) -> str:
         return f"refs/pr/{self.number}"
 
-    def describe(self, api: HfApi, title: str, description: str, model: str) -> None:
-        if title != self.title:
-            api.rename_discussion(self.repo, self.number, title)
-        # The marker goes last, so a run that dies before this point is finished by the next.
+    def describe(self, api: HfApi, description: str, model: str) -> None:
         text = with_marker(description, base=self.base, model=model)
         api.edit_discussion_comment(self.repo, self.number, self.description_id, text)
 
-    def close_as_copy_of(self, api: HfApi, original: "PullRequest") -> None:
-        comment = f"#{original.number} holds the same model."
+    def describe_in_comment(self, api: HfApi, description: str, commit: str) -> None:
+        text = (
+            f"**As of commit {commit:.7}, this comment replaces the descriptions above**, which "
+            f"hubport may not edit.\n\n{description.rstrip()}\n\n"
+            f"<!-- hubport:update commit={commit} -->"
+        )
+        api.comment_discussion(self.repo, self.number, text)
+
+    def close(self, api: HfApi, comment: str) -> None:
         api.change_discussion_status(self.repo, self.number, "closed", comment=comment)
 
 
@@ -64,16 +81,11 @@ def with_marker(description: str, *, base: str | None, model: str, is_new: bool 
     return f"{description.rstrip()}\n\n<!-- hubport:pull-request {facts} -->"
 
 
-def find_own_pull_requests(api: HfApi, repo: str, author: str) -> list[PullRequest]:
-    """The open ones, oldest first, so that every run settles on the same."""
-    listed = api.get_repo_discussions(
-        repo, discussion_type="pull_request", discussion_status="open"
-    )
-    # A mirror may ignore the filters, and a wrong match would write to someone else's work.
-    numbers = {
-        candidate.num
-        for candidate in listed
-        if candidate.author == author and candidate.status in ("open", "draft")
-    }
-    found = (PullRequest.of(api.get_discussion_details(repo, number)) for number in sorted(numbers))
-    return [pull_request for pull_request in found if pull_request]
+def conflict_of(details: DiscussionWithDetails) -> str | None:
+    """The Hub lists the files that conflict, or only says that some do."""
+    if not (files := details.conflicting_files):
+        return None
+    if files is True:
+        return "it conflicts with main"
+    more = f" and {len(files) - _MOST_NAMED} more" if len(files) > _MOST_NAMED else ""
+    return f"it conflicts with main in {', '.join(files[:_MOST_NAMED])}{more}"

@@ -9,16 +9,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from huggingface_hub import HfApi
-from huggingface_hub.errors import HfHubHTTPError
 
 from hubport.hub.access import Destination, check_access, check_destination, check_visibility, enter
+from hubport.hub.account import Account
+from hubport.hub.merging import find_obstacle
+from hubport.hub.ownership import claim, find_own_pull_requests
 from hubport.hub.proposal import Proposal
-from hubport.hub.pull_request import PullRequest, find_own_pull_requests, with_marker
+from hubport.hub.pull_request import PullRequest, with_marker
 from hubport.hub.push_plan import Plan, check_overwrites_nothing_new, plan_push
 from hubport.hub.release import Release
 from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision
 from hubport.hub.tag import create_tag, is_tagged
+from hubport.hub.upkeep import Upkeep
 from hubport.hub.upload import commit_changes, validate_card
 from hubport.progress import SILENT, Progress
 
@@ -74,22 +77,34 @@ class _Push:
     def attempt(self, api: HfApi) -> Pushed:
         repo, tag = self.destination.repo, self.destination.tag
         with self.progress.step(f"Comparing with {repo}"):
-            author, main = enter(api, self.destination, to_write=not self.dry_run)
+            account, main = enter(api, self.destination, to_write=not self.dry_run)
             self.created_repo |= main is None
             tagged = bool(tag and main and is_tagged(self.release, main, tag))
             plan = plan_push(
-                self.release, self.destination, main or Revision.empty(api, repo), author
+                self.release, self.destination, main or Revision.empty(api, repo), account
             )
+        if plan.changes:
+            validate_card(api, plan.changes.card, self.progress)
         if self.dry_run:
+            for old, obstacle in plan.replaced.items():
+                self.progress.notice(f"Would close and replace {old.url}, because {obstacle}")
             return replace(self._outcome(plan, plan), tag=tag if tagged else None)
 
-        if plan.changes:
-            validate_card(api, plan.changes.card)
         if main is None:
-            plan = plan_push(self.release, self.destination, self._create_repo(api), author)
+            plan = plan_push(self.release, self.destination, self._create_repo(api), account)
         self.first_plan = self.first_plan or plan
         check_overwrites_nothing_new(plan, self.first_plan)
-        pushed = self._carry_out(plan, author)
+        pushed, pull_request = self._commit(plan)
+        if pull_request and pull_request.conflict:
+            if not plan.opens_pull_request:
+                # The commit touched lines that main has edited too. The next plan replaces it.
+                return self.attempt(api)
+            self.progress.notice(
+                f"{pull_request.url} cannot be merged, as {pull_request.conflict}, which has "
+                "changed meanwhile: run the command again"
+            )
+        if pull_request and account:
+            pushed = self._settle(plan, pushed, pull_request, account)
         if tag and (tagged or self._tag(plan.main, pushed, tag)):
             return replace(pushed, tag=tag)
         return pushed
@@ -114,69 +129,69 @@ class _Push:
         check_visibility(self.destination, main)
         return main
 
-    def _carry_out(self, plan: Plan, author: str | None) -> Pushed:
-        api, repo, pull_request = plan.main.api, plan.main.repo, plan.pull_request
-        if plan.changes:
-            self.sent = plan
-        pushed = self._outcome(plan, self.sent or plan)
-        if plan.changes:
-            commit = commit_changes(
-                self.release,
-                plan.changes,
-                plan.parent,
-                branch=plan.branch,
-                create_pr=plan.opens_pull_request,
-                title=self.title,
-                description=self._commit_description(plan),
-                progress=self.progress,
-            )
-            pushed = replace(pushed, commit=commit.oid, pr_url=commit.pr_url or pushed.pr_url)
-            if commit.pr_num is not None:
-                pull_request = PullRequest.of(api.get_discussion_details(repo, commit.pr_num))
-        if pull_request and author:
-            kept = self._close_copies(api, pull_request, author)
-            if kept.number != pull_request.number:
-                head = Revision.fetch(api, repo, kept.ref)
-                pushed = replace(pushed, pr_url=kept.url, commit=head.commit)
-            self._update_description(plan, kept)
+    def _commit(self, plan: Plan) -> tuple[Pushed, PullRequest | None]:
+        """The outcome, and the pull request as the Hub reports it afterwards."""
+        if not plan.changes:
+            return self._outcome(plan, self.sent or plan), plan.pull_request
+        self.sent = plan
+        commit = commit_changes(
+            self.release,
+            plan.changes,
+            plan.parent,
+            branch=plan.branch,
+            create_pr=plan.opens_pull_request,
+            title=self.title,
+            description=self._commit_description(plan),
+            progress=self.progress,
+        )
+        pushed = self._outcome(plan, plan)
+        pushed = replace(pushed, commit=commit.oid, pr_url=commit.pr_url or pushed.pr_url)
+        if (number := plan.pull_request.number if plan.pull_request else commit.pr_num) is None:
+            return pushed, None
+        return pushed, PullRequest.fetch(plan.main.api, plan.main.repo, number)
+
+    def _settle(self, plan: Plan, pushed: Pushed, ours: PullRequest, account: Account) -> Pushed:
+        """Leave one open pull request that says what it holds."""
+        api, model = plan.main.api, self.release.fingerprint
+        kept, *copies = self._with_copies(plan, ours, account)
+        if kept.number != ours.number:
+            head = Revision.fetch(api, kept.repo, kept.ref)
+            pushed = replace(pushed, pr_url=kept.url, commit=head.commit)
+        claim(api, kept, account, self.progress)
+        upkeep = Upkeep(api, kept, self.progress)
+        if pushed.commit and (plan.changes or kept.is_new or kept.described_model != model):
+            text = self._description(plan, kept)
+            upkeep.describe(self.title, text, model=model, head=pushed.commit)
+        for copy in copies:
+            upkeep.close_copy(copy)
+        upkeep.close_replaced(plan.replaced)
         return pushed
+
+    def _with_copies(self, plan: Plan, ours: PullRequest, account: Account) -> list[PullRequest]:
+        """Oldest first. A commit that timed out can land after all, and two runs can race."""
+        same = {
+            each.number: each
+            for each in find_own_pull_requests(plan.main.api, ours.repo, account, known=ours)
+            if each.described_model == self.release.fingerprint
+            and not find_obstacle(each, self.release.files, plan.against_main.written, plan.main)
+        }
+        return [each for _, each in sorted((same | {ours.number: ours}).items())]
 
     def _description(self, plan: Plan, pull_request: PullRequest | None) -> str:
         proposal = Proposal.of(
             self.release, plan.main, plan.against_main, is_direct=self.destination.direct
         )
         number = pull_request.number if pull_request else None
-        return self.describe(replace(proposal, number=number))
+        text = self.describe(replace(proposal, number=number))
+        for old, obstacle in plan.replaced.items():
+            text = f"{text.rstrip()}\n\nThis replaces #{old.number}, because {obstacle}.\n"
+        return text
 
     def _commit_description(self, plan: Plan) -> str:
         text = self._description(plan, plan.pull_request)
         if not plan.opens_pull_request:
             return text
         return with_marker(text, base=plan.main.commit, model=self.release.fingerprint, is_new=True)
-
-    def _update_description(self, plan: Plan, pull_request: PullRequest) -> None:
-        model = self.release.fingerprint
-        is_true = pull_request.described_model == model
-        if is_true and not pull_request.is_new and not plan.changes:
-            return
-        try:
-            text = self._description(plan, pull_request)
-            pull_request.describe(plan.main.api, self.title, text, model)
-        except HfHubHTTPError as refusal:
-            # A token may be allowed to commit and not to edit. Only a false text is a failure.
-            if not is_true or refusal.response.status_code != 403:
-                raise
-            self.progress.notice(f"The token may not edit the description of {pull_request.url}")
-
-    def _close_copies(self, api: HfApi, ours: PullRequest, author: str) -> PullRequest:
-        """Keep the oldest. A commit that timed out can land after all, and two runs can race."""
-        own = find_own_pull_requests(api, ours.repo, author)
-        same = {p.number: p for p in own if p.described_model == self.release.fingerprint}
-        oldest, *copies = (each for _, each in sorted((same | {ours.number: ours}).items()))
-        for copy in copies:
-            copy.close_as_copy_of(api, oldest)
-            self.progress.notice(f"Closed {copy.url}, a copy of {oldest.url}")
-        return oldest
 
     def _tag(self, main: Revision, pushed: Pushed, tag: str) -> bool:
         if pushed.pr_url or pushed.commit is None:

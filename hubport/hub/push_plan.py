@@ -1,13 +1,15 @@
 """Where a push commits and what, given the repo as it is now."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from hubport.errors import NetworkError, UsageError
 from hubport.hub.access import Destination
+from hubport.hub.account import Account
 from hubport.hub.card_section import read_metadata
 from hubport.hub.changes import Changes, plan_changes
-from hubport.hub.merging import find_drift
-from hubport.hub.pull_request import PullRequest, find_own_pull_requests
+from hubport.hub.merging import find_obstacle
+from hubport.hub.ownership import find_own_pull_requests
+from hubport.hub.pull_request import PullRequest
 from hubport.hub.release import CARD, Release
 from hubport.hub.revision import Revision
 
@@ -22,6 +24,12 @@ class Plan:
     pull_request: PullRequest | None = None
     """The open one to update."""
     opens_pull_request: bool = False
+    replaced: dict[PullRequest, str] = field(default_factory=dict)
+    """Open ones that are to be closed, each with the reason.
+
+    A commit through the Hub's API has one parent, so none can move the point where a pull request
+    branched off. Only a new pull request starts from main as it is now.
+    """
 
     @property
     def branch(self) -> str:
@@ -29,16 +37,13 @@ class Plan:
 
 
 def plan_push(
-    release: Release, destination: Destination, main: Revision, author: str | None
+    release: Release, destination: Destination, main: Revision, account: Account | None
 ) -> Plan:
     changes = plan_changes(release, main)
     needs_review = bool(changes) and not destination.direct
     plan = Plan(main, changes, main, changes, opens_pull_request=needs_review)
-    may_have_one = needs_review and main.commit
-    if may_have_one and author and (own := find_own_pull_requests(main.api, main.repo, author)):
-        _check_still_mergeable(release, own[0], main, changes)
-        head = Revision.fetch(main.api, main.repo, own[0].ref)
-        plan = Plan(main, changes, head, plan_changes(release, head), own[0])
+    if needs_review and main.commit and account:
+        plan = _plan_among(find_own_pull_requests(main.api, main.repo, account), release, plan)
     if plan.changes.shadowing and not destination.replace:
         raise UsageError(
             f"{main.repo} has files that hubport did not write and that would shadow or alter the "
@@ -69,16 +74,17 @@ def check_overwrites_nothing_new(plan: Plan, first: Plan) -> None:
         )
 
 
-def _check_still_mergeable(
-    release: Release, pull_request: PullRequest, main: Revision, against_main: Changes
-) -> None:
-    """No commit on a pull request undoes what main did after it branched off."""
-    if main.commit == pull_request.base:
-        return
-    base = Revision.fetch(main.api, main.repo, pull_request.base)
-    if drift := find_drift(release.files, against_main.written, base, main):
-        again = "with --replace" if against_main.shadowing else "again"
-        raise UsageError(
-            f"merging {pull_request.url} would not give this model: since it was opened, {drift}",
-            hint=f"close that pull request, then publish {again}",
-        )
+def _plan_among(own: list[PullRequest], release: Release, fresh: Plan) -> Plan:
+    """Update the oldest that can be merged. Without one, the `fresh` plan stands."""
+    main, written = fresh.main, fresh.against_main.written
+    replaced = {
+        each: obstacle
+        for each in own
+        if (obstacle := find_obstacle(each, release.files, written, main))
+    }
+    if (kept := next((each for each in own if each not in replaced), None)) is None:
+        return replace(fresh, replaced=replaced)
+    head = Revision.fetch(main.api, main.repo, kept.ref)
+    return Plan(
+        main, fresh.against_main, head, plan_changes(release, head), kept, replaced=replaced
+    )

@@ -17,20 +17,26 @@ def check_tag_name(tag: str) -> None:
         )
 
 
-def is_tagged(release: Release, main: Revision, tag: str) -> bool:
-    """Whether the tag is on this model already. If it is on anything else, that is an error."""
+def find_tagged(main: Revision, tag: str) -> Revision | None:
+    """The hubport model that has the tag, if any. Anything else of that name is an error."""
     refs = main.api.list_repo_refs(main.repo)
     if any(branch.name == tag for branch in refs.branches):
         raise UsageError(f"{main.repo} has a branch named {tag}", hint="choose another --tag")
     if not any(existing.name == tag for existing in refs.tags):
-        return False
+        return None
     tagged = Revision.fetch(main.api, main.repo, tag)
+    if tagged.identity is None:
+        raise _taken(tag, tagged)
+    return tagged
+
+
+def is_tagged(release: Release, main: Revision, tag: str) -> bool:
+    """Whether the tag is on this model already. If it is on anything else, that is an error."""
+    if (tagged := find_tagged(main, tag)) is None:
+        return False
     lists_the_model = tagged.identity is not None and tagged.identity.files == release.files
     if not lists_the_model or tagged.lacking(release.folder, release.files):
-        raise UsageError(
-            f"the tag {tag} of {main.repo} is on another model, in commit {tagged.commit}",
-            hint="hubport never moves a tag; choose another --tag",
-        )
+        raise _taken(tag, tagged)
     return True
 
 
@@ -38,3 +44,10 @@ def create_tag(release: Release, main: Revision, tag: str, commit: str) -> None:
     main.api.create_tag(main.repo, tag=tag, revision=commit, exist_ok=True)
     # Someone else may have taken the name meanwhile, which the client passes over in silence.
     is_tagged(release, main, tag)
+
+
+def _taken(tag: str, tagged: Revision) -> UsageError:
+    return UsageError(
+        f"the tag {tag} of {tagged.repo} is on another model, in commit {tagged.commit}",
+        hint="hubport never moves a tag; choose another --tag",
+    )

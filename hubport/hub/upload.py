@@ -3,30 +3,48 @@
 import io
 from contextlib import ExitStack
 from pathlib import Path
+from textwrap import shorten
 
-from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub import (
+    CommitInfo,
+    CommitOperationAdd,
+    CommitOperationDelete,
+    HfApi,
+    get_session,
+    hf_raise_for_status,
+)
 from huggingface_hub.errors import BadRequestError
-from huggingface_hub.utils.tqdm import disable_progress_bars
+from huggingface_hub.utils import build_hf_headers, disable_progress_bars
 
 from hubport import private
 from hubport.errors import UsageError
 from hubport.hub.changes import Changes
+from hubport.hub.refusal import refusal_of
 from hubport.hub.release import CARD, Release
 from hubport.hub.revision import Revision
 from hubport.progress import Advance, Progress
 
 
-def validate_card(api: HfApi, card: str) -> None:
+def validate_card(api: HfApi, card: str, progress: Progress) -> None:
     """Ask the Hub now what it would otherwise only say after the upload."""
-    try:
-        private.validate_card_metadata(api, card)
-    except ValueError as error:
-        if not isinstance(error.__cause__, BadRequestError):
-            raise
-        raise UsageError(
-            f"the Hub rejects the card's metadata: {error.__cause__.server_message}",
-            hint=f"correct the option that sets it, or the repo's own {CARD}",
-        ) from None
+
+    # Not `ModelCard.validate`, which sends the metadata as it parsed it, with `no` as `false`.
+    def ask() -> None:
+        response = get_session().post(
+            f"{api.endpoint}/api/validate-yaml",
+            json={"content": card, "repoType": "model"},
+            headers=build_hf_headers(token=api.token),
+        )
+        try:
+            hf_raise_for_status(response)
+        except BadRequestError as error:
+            raise UsageError(
+                f"the Hub rejects the card's metadata: {shorten(error.server_message or '', 500)}",
+                hint=f"correct the option that sets it, or the repo's own {CARD}",
+            ) from None
+
+    if refusal := refusal_of(ask):
+        progress.notice(f"The card is not validated: {api.endpoint} answered {refusal}")
 
 
 def commit_changes(

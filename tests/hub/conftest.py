@@ -5,7 +5,7 @@ from huggingface_hub.utils import _http
 
 from hubport.hub import retry
 from hubport.hub.push import Destination, push
-from hubport.progress import SILENT
+from hubport.progress import SILENT, Progress
 from tests.hub.folders import MODEL, write_folder
 
 
@@ -16,6 +16,15 @@ def waits(monkeypatch):
     monkeypatch.setattr(retry, "time", clock)
     monkeypatch.setattr(_http, "time", clock)
     return waits
+
+
+@pytest.fixture
+def progress():
+    """Keeps its `notices`."""
+    progress = Progress()
+    progress.notices = []
+    progress.notice = progress.notices.append
+    return progress
 
 
 @pytest.fixture

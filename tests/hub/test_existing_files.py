@@ -92,8 +92,13 @@ def test_a_shadowing_file_that_reached_main_later_is_noticed(hub, publish):
     assert not publish(SHARDED).changed
 
     hub.seed(REPO, {"model.safetensors": "old"})
-    with pytest.raises(UsageError, match=r"model\.safetensors.*close that pull request"):
-        publish(SHARDED, replace=True)
+    with pytest.raises(UsageError, match=r"model\.safetensors.*--replace"):
+        publish(SHARDED)
+    assert [pull.status for pull in hub.pull_requests(REPO)] == ["open"]
+
+    publish(SHARDED, replace=True)
+    hub.merge(REPO, 2)
+    assert "model.safetensors" not in hub.files(REPO)
 
 
 @pytest.mark.parametrize(("content", "deed"), [('{"edited": true}', "changed"), (None, "deleted")])
@@ -105,11 +110,11 @@ def test_a_model_file_that_main_changed_beside_the_pull_request_is_noticed(
     publish(retrained)
     hub.seed(REPO, {"config.json": content})
 
-    with pytest.raises(UsageError, match=rf"main has {deed} config\.json.*then publish again"):
-        publish(retrained)
-
-    hub.close(REPO, 1)
     publish(retrained)
+
+    old, new = hub.pull_requests(REPO)
+    assert old.status == "closed"
+    assert f"main has {deed} config.json" in new.description
     hub.merge(REPO, 2)
     assert {name: hub.read(REPO, name) for name in retrained} == retrained
 

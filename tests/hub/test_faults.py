@@ -203,7 +203,7 @@ def test_an_upload_that_is_cut_off_arrives_whole(hub, publish):
 
 def test_a_rerun_brings_a_description_that_was_left_behind_up_to_date(hub, publish):
     publish()
-    hub.intercept("edit_comment", lambda *_: refusal(403, "No"))
+    hub.intercept("edit_comment", server_error, times=5)
     with pytest.raises(NetworkError):
         publish(SHARDED, description="Now in shards.")
 
@@ -211,11 +211,39 @@ def test_a_rerun_brings_a_description_that_was_left_behind_up_to_date(hub, publi
     assert hub.pull_requests(REPO)[0].description.startswith("Now in shards.")
 
 
-def test_a_token_that_may_not_edit_still_opens_a_pull_request(hub, publish):
-    hub.intercept("edit_comment", lambda *_: refusal(403, "No"))
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_token_that_may_not_edit_still_opens_a_pull_request(hub, publish, progress, status):
+    hub.intercept("edit_comment", lambda *_: refusal(status, "No"))
 
-    assert publish().changed
-    assert_one_whole_pull_request(hub)
+    assert publish(progress=progress).changed
+
+    assert len(assert_one_whole_pull_request(hub).comments) == 1
+    assert "refused to edit the description" in progress.notices[0]
+
+
+def test_a_description_that_may_not_be_edited_is_corrected_once_by_a_comment(hub, publish):
+    publish()
+    for route in ("rename_discussion", "edit_comment"):
+        hub.intercept(route, lambda *_: refusal(403, "No"), times=9)
+
+    sharded, _ = (publish(SHARDED, title="Shard it", description="In shards.") for _ in range(2))
+    reverted = publish(description="Whole again.")
+
+    _, first, second = (comment.text for comment in assert_one_whole_pull_request(hub).comments)
+    assert sharded.commit[:7] in first
+    assert "In shards." in first
+    assert reverted.commit[:7] in second
+    assert "Whole again." in second
+
+
+def test_a_description_that_stays_false_is_told(hub, publish, progress):
+    publish()
+    for route in ("edit_comment", "add_comment"):
+        hub.intercept(route, lambda *_: refusal(403, "No"))
+
+    assert publish(SHARDED, progress=progress).changed
+
+    assert "describes an earlier model" in progress.notices[0]
 
 
 @pytest.mark.parametrize("revision", ["main", PR])

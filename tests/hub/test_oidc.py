@@ -1,12 +1,15 @@
 import pytest
-from huggingface_hub import get_token
+from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.utils import _auth
 
 from hubport.errors import NetworkError
+from hubport.pipeline.publishing import check_publishing
+from hubport.recipe import Delivery, Recipe
 from tests.hub.folders import MODEL, SHARDED
-from tests.standin_hub import refusal
+from tests.standin_hub import HangUpError, refusal
 
 REPO = "acme/model"
+AUTHORS = ["[OIDC]", "github-actions[OIDC]", "system", None]
 
 
 @pytest.fixture(autouse=True)
@@ -17,10 +20,12 @@ def trusted_publisher(hub, monkeypatch):
     monkeypatch.setenv("HF_OIDC_ID_TOKEN", hub.trust(REPO))
 
 
+@pytest.mark.parametrize("author", AUTHORS)
 @pytest.mark.parametrize("exchanged_by_hand", [False, True])
 def test_a_trusted_publisher_updates_its_own_pull_request(
-    hub, publish, monkeypatch, exchanged_by_hand
+    hub, publish, monkeypatch, exchanged_by_hand, author
 ):
+    hub.state.oidc_author = author
     if exchanged_by_hand:
         monkeypatch.setenv("HF_TOKEN", get_token())
         monkeypatch.delenv("HF_OIDC_RESOURCE")
@@ -28,7 +33,80 @@ def test_a_trusted_publisher_updates_its_own_pull_request(
     assert [publish(files).changed for files in (MODEL, MODEL, SHARDED)] == [True, False, True]
 
     (pull,) = hub.pull_requests(REPO)
-    assert (pull.author, len(hub.commits(REPO, pull.ref))) == ("[OIDC]", 3)
+    assert (pull.author, len(hub.commits(REPO, pull.ref))) == (author, 3)
+
+
+@pytest.mark.parametrize("author", AUTHORS)
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_it_leaves_alone_a_strangers_copy_of_its_pull_request(hub, publish, author, is_deleted):
+    hub.state.oidc_author = author
+    publish()
+    HfApi(token=hub.add_user("mallory")).create_commit(
+        REPO,
+        [CommitOperationAdd("notes.txt", b"Theirs.")],
+        commit_message="Add the model",
+        commit_description=hub.pull_requests(REPO)[0].description,
+        create_pr=True,
+    )
+    theirs = hub.pull_requests(REPO)[1]
+    if is_deleted:
+        theirs.author = theirs.comments[0].author = None
+    hub.close(REPO, 1)
+
+    assert publish().pr_url == publish(SHARDED).pr_url == f"{hub.url}/{REPO}/discussions/3"
+
+    assert (theirs.status, len(theirs.comments)) == ("open", 1)
+    assert set(hub.files(REPO, theirs.ref)) == {".gitattributes", "notes.txt"}
+
+
+@pytest.mark.parametrize(
+    ("author", "branches"), [("[OIDC]", ["main"]), ("system", ["main", "hubport-opened-pr-2"])]
+)
+def test_a_branch_names_the_open_pull_request_only_if_its_author_does_not(
+    hub, publish, author, branches
+):
+    hub.state.oidc_author = author
+    publish()
+    hub.merge(REPO, 1)
+
+    publish(SHARDED)
+
+    assert [branch.name for branch in HfApi().list_repo_refs(REPO).branches] == branches
+
+
+def test_a_lost_reply_leaves_one_open_pull_request_that_is_found_again(hub, publish):
+    def lose_reply(request, proceed):
+        proceed()
+        raise HangUpError
+
+    hub.intercept("commit", lose_reply)
+
+    assert publish().pr_url == publish(SHARDED).pr_url
+    assert [pull.status for pull in hub.pull_requests(REPO)] == ["open", "closed"]
+
+
+def test_a_refused_branch_does_not_fail_the_pull_request(hub, publish, progress):
+    hub.intercept("create_branch", lambda *_: refusal(403, "No"))
+
+    assert publish(progress=progress).pr_url
+
+    assert "a later run will not recognise" in progress.notices[0]
+
+
+def test_one_process_checks_several_repos_each_with_its_own_token(hub, monkeypatch):
+    hub.seed("acme/second", private=True)
+    hub.trust("acme/second")
+    hub.seed("acme/untrusting")
+
+    def check(repo):
+        monkeypatch.setenv("HF_OIDC_RESOURCE", repo)
+        check_publishing(repo, Recipe(), Delivery())
+
+    check(REPO)
+    check("acme/second")
+    with pytest.raises(NetworkError, match="invalid_grant"):
+        check("acme/untrusting")
+    assert hub.calls.count("exchange_token") == 3
 
 
 def test_it_leaves_alone_a_marked_pull_request_that_it_could_write_to(hub, publish, monkeypatch):

@@ -155,7 +155,7 @@ def test_a_dry_run_says_what_the_push_then_does(hub, publish):
 
     planned = publish(dry_run=True)
 
-    assert set(hub.calls) <= READS
+    assert set(hub.calls) <= {*READS, "validate_yaml"}
     assert (planned.changed, planned.pr_url, planned.commit) == (True, None, None)
     done = publish()
     assert planned.added == done.added == ("model.safetensors",)
@@ -171,7 +171,7 @@ def test_a_dry_run_needs_no_token(hub, publish, monkeypatch, exists):
     planned = publish(dry_run=True)
 
     assert planned == Pushed(True, None, None, added=EVERYTHING, created_repo=not exists)
-    assert hub.calls == ["model_info"]
+    assert hub.calls == ["model_info", "validate_yaml"]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,8 @@ def test_a_damaged_folder_is_refused_before_any_request(hub, tmp_path, name, con
     assert hub.calls == []
 
 
-def test_invalid_metadata_is_refused_before_the_repo_is_created(hub, publish):
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_invalid_metadata_is_refused_before_the_repo_is_created(hub, publish, dry_run):
     with pytest.raises(UsageError, match='"license" must be one of'):
-        publish(license="Apache 2")
+        publish(license="Apache 2", dry_run=dry_run)
     assert hub.repos == []

@@ -38,6 +38,20 @@ def test_what_main_did_to_the_model_meanwhile_fails(hub, head, on_main, said):
     assert check.detail.endswith(said)
 
 
+@pytest.mark.parametrize("is_hubports", [True, False])
+@pytest.mark.parametrize(("is_listed", "said"), [(True, "main in hubport.json"), (False, "main")])
+def test_a_conflict_fails(hub, head, is_hubports, is_listed, said):
+    hub.seed(REPO, {"hubport.json": "{}"})
+    hub.repo(REPO).hides_conflicts = not is_listed
+    if not is_hubports:
+        hub.pull_requests(REPO)[0].comments[0].text = "Rewritten."
+
+    (check,) = check_merge(REPO, 1, head, SILENT)
+
+    assert not check.passed
+    assert check.detail.endswith(f"it conflicts with {said}")
+
+
 def test_other_commits_on_main_pass(hub, head):
     hub.seed(REPO, {"README.md": "Ours.", "notes.txt": "", "model.safetensors": b"\0retrained"})
 

@@ -27,7 +27,7 @@ class State:
         """By repo, the claims that each of its publishers asks for."""
         self.id_tokens = {}
         """The claims of each OIDC id token that a CI provider has signed."""
-        self.oidc_author = "[OIDC]"
+        self.oidc_author = "system"
         """Who a trusted publisher appears as, which the docs leave open. None is no one."""
         self.multipart_bytes = 64 << 20
         self.lock = threading.RLock()
