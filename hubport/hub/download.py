@@ -13,7 +13,7 @@ from hubport.errors import UsageError
 from hubport.hub.client import PassingError, check_repo_id
 from hubport.hub.release import MANIFEST, Identity
 from hubport.hub.retry import insisting
-from hubport.hub.revision import Revision, find_main
+from hubport.hub.revision import RepoType, Revision, fetch_info, find_main
 from hubport.manifest import EVIDENCE_NAME
 from hubport.progress import SILENT, Progress
 
@@ -99,7 +99,9 @@ def source_files(names: Collection[str], *, weights: bool = True) -> list[str]:
 
 def link_files(revision: Revision, names: Sequence[str], folder: Path, progress: Progress) -> None:
     patterns = [glob.escape(name) for name in names]
-    snapshot = _snapshot(revision.repo, revision.commit, patterns, progress)
+    snapshot = _snapshot(
+        revision.repo, revision.commit, patterns, progress, repo_type=revision.repo_type
+    )
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if not (folder / name).exists():
@@ -127,13 +129,20 @@ def _snapshot(
     patterns: list[str],
     progress: Progress,
     but: Sequence[str] = (),
+    repo_type: RepoType = "model",
 ) -> Path:
     def attempt(api: HfApi) -> Path:
-        info = None if constants.is_offline_mode() else api.model_info(repo, revision=revision)
-        known = info and _cached_revision(api, repo, revision, info.sha)
+        info = known = None
+        if not constants.is_offline_mode():
+            info = fetch_info(api, repo, repo_type, revision)
+            known = _cached_revision(api, repo, repo_type, revision, info.sha)
         folder = Path(
             api.snapshot_download(
-                repo, revision=known or revision, allow_patterns=patterns, ignore_patterns=list(but)
+                repo,
+                repo_type=repo_type,
+                revision=known or revision,
+                allow_patterns=patterns,
+                ignore_patterns=list(but),
             )
         )
         if info is None:
@@ -152,9 +161,13 @@ def _snapshot(
     return insisting(f"download {name}", attempt, progress)
 
 
-def _cached_revision(api: HfApi, repo: str, revision: str | None, commit: str | None) -> str | None:
+def _cached_revision(
+    api: HfApi, repo: str, repo_type: RepoType, revision: str | None, commit: str | None
+) -> str | None:
     """If the cache knows `revision` as this commit, the client need not ask the Hub once more."""
     with suppress(RevisionResolutionError):
-        cached = api.resolve_revision(repo, revision=revision, local_files_only=True)
+        cached = api.resolve_revision(
+            repo, repo_type=repo_type, revision=revision, local_files_only=True
+        )
         return cached if cached.resolved == commit else None
     return None

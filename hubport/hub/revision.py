@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
-from huggingface_hub import HfApi, hf_hub_url
+from huggingface_hub import DatasetInfo, HfApi, ModelInfo, hf_hub_url
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from huggingface_hub.hf_api import RepoSibling
 
 from hubport.errors import UsageError
 from hubport.hub.client import get_bytes
 from hubport.hub.release import CARD, MANIFEST, Identity
+
+RepoType = Literal["model", "dataset"]
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,15 @@ class Revision:
     """None stands for a repo that is yet to be created."""
     private: bool
     files: dict[str, RepoSibling]
+    repo_type: RepoType = "model"
 
     @classmethod
-    def fetch(cls, api: HfApi, repo: str, revision: str) -> "Revision":
-        info = api.model_info(repo, revision=revision, files_metadata=True)
+    def fetch(
+        cls, api: HfApi, repo: str, revision: str, repo_type: RepoType = "model"
+    ) -> "Revision":
+        info = fetch_info(api, repo, repo_type, revision, files_metadata=True)
         files = {file.rfilename: file for file in info.siblings or []}
-        return cls(api, repo, info.sha, bool(info.private), files)
+        return cls(api, repo, info.sha, bool(info.private), files, repo_type)
 
     @classmethod
     def empty(cls, api: HfApi, repo: str) -> "Revision":
@@ -87,7 +93,20 @@ class Revision:
         return lfs.sha256 if lfs else hashlib.sha256(self.read(name)).hexdigest()
 
     def read(self, name: str) -> bytes:
-        return get_bytes(self.api, hf_hub_url(self.repo, name, revision=self.commit))
+        url = hf_hub_url(self.repo, name, repo_type=self.repo_type, revision=self.commit)
+        return get_bytes(self.api, url)
+
+
+def fetch_info(
+    api: HfApi,
+    repo: str,
+    repo_type: RepoType,
+    revision: str | None,
+    *,
+    files_metadata: bool = False,
+) -> ModelInfo | DatasetInfo:
+    ask = api.dataset_info if repo_type == "dataset" else api.model_info
+    return ask(repo, revision=revision, files_metadata=files_metadata)
 
 
 def find_main(api: HfApi, repo: str) -> Revision | None:

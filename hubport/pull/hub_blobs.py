@@ -5,29 +5,19 @@ import posixpath
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import PurePosixPath
-from urllib.parse import unquote
 
 from huggingface_hub.errors import RevisionNotFoundError
 
-from hubport.errors import SourceError, UsageError
-from hubport.hub.client import check_repo_id
 from hubport.hub.download import find_original, source_files
 from hubport.hub.release import MANIFEST
 from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision
 from hubport.progress import Progress
-from hubport.pull.hub import _LOCATION, _wanted
+from hubport.pull.hub import find_on_hub
 
 
 def blobs_at(location: str, progress: Progress) -> dict[str, str] | None:
-    if not (found := _LOCATION.fullmatch(location)):
-        raise UsageError(f"{location} does not read as hf://org/name[@revision][/path]")
-    repo, revision, path = found[1], unquote(found[2] or "main"), found[3] or ""
-    check_repo_id(repo)
-    at = insisting(f"look into {repo}", lambda api: Revision.fetch(api, repo, revision), progress)
-    if not (names := _wanted(list(at.files), PurePosixPath(path))):
-        raise SourceError(f"{location} holds no checkpoint", hint="name an archive by its path")
+    at, names, path = find_on_hub(location, progress)
     return _if_known({posixpath.relpath(name, path or "."): at.blob_id(name) for name in names})
 
 
