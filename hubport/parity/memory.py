@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from hubport.errors import UsageError
 from hubport.recipe import bytes_in
@@ -12,11 +13,34 @@ LIMIT_VARIABLE = "HUBPORT_MEMORY"
 FRAMEWORK_BYTES = 10**9
 """What a framework and the activations take beside the weights."""
 
-# The limit and the usage of a container, in cgroups 2 and 1.
-_CGROUPS = (
-    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
-    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "rss"),
-)
+_SYSTEM = Path("/")
+
+
+class _Controller(NamedTuple):
+    """Where one version of cgroups keeps its accounts of memory."""
+
+    mount: str
+    limits: tuple[str, ...]
+    usage: str
+    reclaimable: tuple[str, ...]
+    """The keys of memory.stat for what the kernel frees on demand. Files in a tmpfs are not."""
+
+
+# By their names in /proc/self/cgroup, where version 2 has none.
+_CONTROLLERS = {
+    "": _Controller(
+        "sys/fs/cgroup",
+        ("memory.max", "memory.high"),
+        "memory.current",
+        ("active_file", "inactive_file", "slab_reclaimable"),
+    ),
+    "memory": _Controller(
+        "sys/fs/cgroup/memory",
+        ("memory.limit_in_bytes",),
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
+}
 
 
 def needed_for(parameters: int) -> int:
@@ -32,11 +56,35 @@ def available() -> int:
             raise UsageError(f"{LIMIT_VARIABLE}: {error}") from None
     import psutil
 
-    return min((int(psutil.virtual_memory().available), *_left_in_container()))
+    return min((int(psutil.virtual_memory().available), *_headrooms()))
 
 
-def _left_in_container() -> Iterator[int]:
-    for limit, usage, key in _CGROUPS:
-        with suppress(OSError, ValueError, KeyError):  # no such cgroup, or no limit
-            used = dict(map(str.split, Path(usage).read_text().splitlines()))[key]
-            yield int(Path(limit).read_text()) - int(used)
+def _headrooms() -> Iterator[int]:
+    """What is left under each limit on this process."""
+    for folder, controller in _cgroups():
+        for limit in controller.limits:
+            with suppress(OSError, ValueError):  # no such cgroup, or the limit is `max`
+                yield max(0, int((folder / limit).read_text()) - _used(folder, controller))
+
+
+def _cgroups() -> Iterator[tuple[Path, _Controller]]:
+    """The process's own and all above them: Slurm limits a job, and runs it two levels down.
+
+    A container may be told its path on the host, and have that mounted as the root.
+    """
+    try:
+        memberships = os.fsdecode((_SYSTEM / "proc/self/cgroup").read_bytes()).splitlines()
+    except OSError:  # not Linux
+        return
+    for membership in memberships:
+        _, names, path = membership.split(":", 2)
+        own = Path(path.lstrip("/"))
+        for controller in filter(None, map(_CONTROLLERS.get, names.split(","))):
+            for group in (own, *own.parents):
+                yield _SYSTEM / controller.mount / group, controller
+
+
+def _used(folder: Path, controller: _Controller) -> int:
+    stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+    reclaimable = sum(int(stats.get(key, 0)) for key in controller.reclaimable)
+    return int((folder / controller.usage).read_text()) - reclaimable

@@ -187,6 +187,6 @@ def _fit_side_by_side(output: Output) -> bool:
         raise RuntimeSetupError(
             f"the original needs about {needed / 1e9:.1f} GB of memory to run, "
             f"and {free / 1e9:.1f} GB are free",
-            hint="verify on a larger machine, or pass --no-verify",
+            hint="verify in a job or on a machine with more memory, or pass --no-verify",
         )
     return 2 * needed <= free

@@ -2,6 +2,7 @@
 
 import gc
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 from transformers import BertConfig, BertForMaskedLM
@@ -69,3 +70,46 @@ def test_a_limit_that_is_no_size_is_named(monkeypatch):
 
     with pytest.raises(UsageError, match="HUBPORT_MEMORY"):
         memory.available()
+
+
+V2_STAT = "anon 200\nfile 500\nshmem 100\nactive_file 150\ninactive_file 250\n"
+V1_STAT = "rss 0\ntotal_rss 200\ntotal_active_file 150\ntotal_inactive_file 250\n"
+
+
+def v2(limit="max", high="max", used=700):
+    return {"max": limit, "high": high, "current": used, "stat": V2_STAT}
+
+
+def v1(limit=2**63 - 4096):
+    return {"limit_in_bytes": limit, "usage_in_bytes": 700, "stat": V1_STAT}
+
+
+@pytest.mark.parametrize(
+    ("membership", "groups", "left"),
+    [
+        ("0::/job/step/task", {"job": v2(1000), "job/step": v2(), "job/step/task": v2()}, 700),
+        ("0::/user/a:b.scope", {"user": v2(5000), "user/a:b.scope": v2(2000, high=900)}, 600),
+        ("0::/user/ours", {"user": v2(5000, used=5300), "user/ours": v2(1000)}, 100),
+        ("0::/ours", {"ours": v2(high=100), "theirs": v2(1000)}, 0),
+        ("0::/", {"": v2(1000)}, 700),
+        (
+            "5:cpu,cpuacct:/other\n4:memory:/job/step\n0::/",
+            {"memory/job": v1(1000), "memory/job/step": v1(), "memory/other": v1(400)},
+            700,
+        ),
+        ("4:memory:/docker/abc", {"memory": v1(1000)}, 700),
+        (None, {}, 10**6),
+    ],
+    ids=["Slurm", "systemd", "busy parent", "throttled", "Docker", "Slurm 1", "Docker 1", "macOS"],
+)
+def test_the_tightest_cgroup_counts(tmp_path, monkeypatch, membership, groups, left):
+    files = {"proc/self/cgroup": membership} if membership else {}
+    for group, accounts in groups.items():
+        files |= {f"sys/fs/cgroup/{group}/memory.{key}": text for key, text in accounts.items()}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}".strip() + "\n")
+    monkeypatch.setattr(memory, "_SYSTEM", tmp_path, raising=False)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**6))
+
+    assert memory.available() == left
