@@ -16,6 +16,7 @@ from pydantic import (
     ValidationError,
 )
 
+from hubport.bounded_yaml import AliasError, BoundedLoader
 from hubport.errors import UsageError
 
 StorageDtype = Literal["float32", "float16", "bfloat16"]
@@ -37,12 +38,14 @@ def typed_yaml(written: str) -> Any:
     """The value of a `--set`."""
     try:
         value = yaml.load(written, _ValueLoader)
+    except AliasError as error:
+        raise ValueError(error.problem) from None
     except (yaml.YAMLError, RecursionError):
         raise ValueError("the value is not valid YAML") from None
     return {str(key): item for key, item in value.items()} if isinstance(value, dict) else value
 
 
-class _ValueLoader(yaml.SafeLoader):
+class _ValueLoader(BoundedLoader):
     """YAML 1.1 reads 1e-5 as text, which no one who types it means."""
 
 

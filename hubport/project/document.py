@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import yaml
 
+from hubport.bounded_yaml import BoundedLoader
 from hubport.errors import UsageError
 from hubport.recipe import typed_yaml
 from hubport.tokenization.text import tidy
@@ -29,7 +30,7 @@ class Item:
     @classmethod
     def read(cls, file: Path) -> Self:
         try:
-            node = yaml.compose(tidy(file.read_bytes()), yaml.SafeLoader)
+            node = yaml.compose(tidy(file.read_bytes()), BoundedLoader)
         except OSError as error:
             hint = _INIT if isinstance(error, FileNotFoundError) else None
             raise UsageError(f"cannot read {file}: {error.strerror}", hint=hint) from None

@@ -134,7 +134,7 @@ def test_anchors_and_merges_work(load):
         ("sources: {run: a}\ndefaults:\n  from: named:rum", "line 4: no source is named rum (did"),
         ("sources:\n  a: named:a", "line 3: a source cannot name another"),
         ("models:\n  acme/m: [", "line 4: expected the node content"),
-        ("defaults: &a\n  <<: *a", "expected keys and values"),
+        ("defaults: &a\n  <<: *a", "*a is inside the value that it stands for"),
     ],
 )
 def test_a_mistake_gives_its_line(load, text, said):
