@@ -81,5 +81,5 @@ class Refusals:
         if len(self._causes) == 1:
             raise self._causes[0]
         if self._causes:
-            listed = "".join(f"\n  - {cause}" for cause in self._causes)
+            listed = "".join(f"\n  - {cause}" for cause in dict.fromkeys(map(str, self._causes)))
             raise SourceError(f"this checkpoint cannot be converted:{listed}")

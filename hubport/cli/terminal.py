@@ -12,11 +12,16 @@ from typing import Any, NoReturn, Self
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from hubport.errors import HubportError, RuntimeSetupError, UsageError
+from hubport.cli.shortening import shortened
+from hubport.errors import HubportError, MissingLibraryError, RuntimeSetupError, UsageError
 from hubport.progress import Advance, Progress
 
 INTERRUPTED = 130
 DEFECT = 70
+LONGEST_MESSAGE = 1800
+LONGEST_HINT = 600
+# The Action installs hubport without these for a job that only pushes.
+_LARGE_LIBRARIES = ("torch", "transformers", "sentence_transformers", "scipy")
 
 
 class _FailedError(Exception):
@@ -88,6 +93,8 @@ class Terminal(Progress):
             sys.exit(status)
 
     def _explain(self, error: BaseException) -> int:
+        if isinstance(error, ModuleNotFoundError) and error.name in _LARGE_LIBRARIES:
+            error = MissingLibraryError(error.name)
         match error:
             case HubportError():
                 message, hint, status = error.message, error.hint, error.exit_status
@@ -102,14 +109,23 @@ class Terminal(Progress):
             case _:
                 message, status = f"unexpected {type(error).__name__}: {error}", DEFECT
                 hint = "this is a defect in hubport; HUBPORT_DEBUG=1 shows where"
-        self._say("error", "bold red", message)
+        # Escaped first for the terminal, because an escape is longer than its character.
+        self._say("error", "bold red", _fitted(printable(message), LONGEST_MESSAGE))
         if hint:
-            self._say("hint", "cyan", hint)
-        self._document["error"] = {"message": message, "hint": hint, "exit_status": status}
+            self._say("hint", "cyan", _fitted(printable(hint), LONGEST_HINT))
+        self._document["error"] = {
+            "message": _fitted(message, LONGEST_MESSAGE),
+            "hint": hint and _fitted(hint, LONGEST_HINT),
+            "exit_status": status,
+        }
         return status
 
     def _say(self, label: str, style: str, message: str) -> None:
         self._stderr.print(Text.assemble((f"{label}: ", style), printable(message)), soft_wrap=True)
+
+
+def _fitted(text: str, most_characters: int) -> str:
+    return text if os.environ.get("HUBPORT_DEBUG") else shortened(text, most_characters)
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -107,16 +107,29 @@ def start_worker(
 ) -> Iterator[Worker]:
     """Start the reference, in the user's `python` if given. It ends with the block."""
     path = [] if python else _import_path(reference.runtime, progress)
-    with scratch_folder("hubport-reference-") as scratch:
-        # A copy, so that the worker has nothing else of hubport on its path.
-        shutil.copytree(_WORKERS, scratch / "workers")
-        request = json.dumps(reference.request, default=lambda path: str(path.absolute()))
-        (scratch / "request.json").write_text(request, encoding="utf-8")
-        with _spawn(python, reference, scratch, path) as process:
-            try:
-                yield Worker(process, scratch)
-            finally:
-                process.kill()
+    with ExitStack() as stack:
+        with _writing_temporary_files():
+            scratch = stack.enter_context(scratch_folder("hubport-reference-"))
+            # A copy, so that the worker has nothing else of hubport on its path.
+            shutil.copytree(_WORKERS, scratch / "workers")
+            request = json.dumps(reference.request, default=lambda path: str(path.absolute()))
+            (scratch / "request.json").write_text(request, encoding="utf-8")
+            process = stack.enter_context(_spawn(python, reference, scratch, path))
+        stack.callback(process.kill)
+        yield Worker(process, scratch)
+
+
+@contextmanager
+def _writing_temporary_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # `copytree` goes on past a failure, then lists each file with its reason.
+        reason = error.args[0][0][-1] if isinstance(error, shutil.Error) else error
+        raise RuntimeSetupError(
+            f"cannot write the original's temporary files: {reason}",
+            hint="make room for them, or set TMPDIR to another folder",
+        ) from error
 
 
 def _import_path(runtime: Runtime | None, progress: Progress) -> list[str]:
