@@ -11,6 +11,7 @@ from hubport.errors import (
     UsageError,
 )
 from hubport.lazy import importing_from
+from hubport.platforms import refuse_windows
 from hubport.progress import Progress
 from hubport.version import __version__
 
@@ -67,4 +68,9 @@ __all__ = [
 _LAZY_MODULES = ("recipe", "parity.report", "manifest", "pipeline", "project")
 
 if not TYPE_CHECKING:  # so that `hubport --help` does not wait for numpy and pydantic
-    __getattr__ = importing_from(__name__, _LAZY_MODULES, __all__)
+    _import_lazily = importing_from(__name__, _LAZY_MODULES, __all__)
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            refuse_windows()
+        return _import_lazily(name)

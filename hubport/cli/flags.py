@@ -11,6 +11,7 @@ from typer import Option
 import hubport
 from hubport.cli.terminal import Terminal
 from hubport.errors import UsageError
+from hubport.platforms import refuse_windows
 
 Flags = Callable[..., dict[str, Any]]
 """A function whose parameters are flags, and whose result is the `Recipe` fields that they set."""
@@ -146,6 +147,7 @@ def with_flags(*groups: Flags) -> Callable[[Callable[..., None]], Callable[..., 
                 return group(**{each.name: arguments.pop(each.name) for each in _parameters(group)})
 
             with take(_output) as terminal:
+                refuse_windows()
                 if groups:
                     fields = {key: value for group in groups for key, value in take(group).items()}
                     arguments["recipe"] = hubport.Recipe(**_given(fields))
