@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from httpx2 import Client
-    from huggingface_hub import CommitOperationAdd, HfApi
+    from huggingface_hub import CommitOperationAdd
 
 
 # Python
@@ -34,14 +34,6 @@ def hub_client_factory() -> Callable[[], "Client"]:
     from huggingface_hub.utils import _http
 
     return _http._GLOBAL_CLIENT_FACTORY
-
-
-def validate_card_metadata(api: "HfApi", card: str) -> None:
-    """Raises a ValueError, caused by a BadRequestError, if the Hub rejects the metadata.
-
-    `ModelCard.validate` sends the metadata as PyYAML rewrites it, with `no` turned into `false`.
-    """
-    api._validate_yaml(card)
 
 
 def is_gitignored(addition: "CommitOperationAdd") -> bool:

@@ -11,13 +11,11 @@ import httpx2
 import pytest
 import transformers
 from huggingface_hub import CommitOperationAdd, HfApi, set_client_factory
-from huggingface_hub.errors import BadRequestError
 from safetensors.numpy import load_file
 
 import hubport
 from hubport import private
 from hubport.reference.workers import private as workers_private
-from tests.standin_hub import Reply
 
 PACKAGE = Path(hubport.__file__).parent
 EXEMPT = ["hubport/private.py", "workers/private.py", "workers/fairseq_*.py"]
@@ -99,21 +97,6 @@ def test_the_client_factory_is_the_one_last_set():
         assert private.hub_client_factory() is httpx2.Client
     finally:
         set_client_factory(before)
-
-
-def test_the_hub_validates_the_card_as_it_is_written(hub):
-    card, sent = "---\nlanguage:\n- no\n---\n", []
-
-    def reject(request, proceed):
-        sent.append(request.json()["content"])
-        return Reply({"errors": [{"message": "Bad licence"}]}, 400)
-
-    hub.intercept("validate_yaml", reject)
-    with pytest.raises(ValueError, match="Bad licence") as raised:
-        private.validate_card_metadata(HfApi(), card)
-
-    assert isinstance(raised.value.__cause__, BadRequestError)
-    assert sent == [card]
 
 
 def test_a_gitignored_file_is_known_after_the_preupload(hub):

@@ -202,7 +202,7 @@ def _may_pass(cause: BaseException) -> bool:
             return may_have_expired or response.status_code in _PASSING_STATUSES
     if _is_forbidden_by_xet_store(cause):
         return False
-    # Xet's other failures may pass, and card validation reads a server's error page as JSON.
+    # Xet's other failures may pass, and a server's error page may be read as JSON.
     return isinstance(
         cause, httpx2.TransportError | ConnectionError | RuntimeError | json.JSONDecodeError
     )
