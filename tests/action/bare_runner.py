@@ -1,15 +1,20 @@
-"""A self-hosted runner that has nothing of hubport, on which the Action installs with no network."""
+"""A self-hosted runner without hubport, on which the Action installs with no network."""
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
+import zipfile
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from filelock import FileLock
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[2]
@@ -76,24 +81,30 @@ def tool_cache(cache: Path) -> Path:
     return tools
 
 
+def pins(lock: str) -> dict[str, Requirement]:
+    lines = re.findall(r"^\w[^\\\n]*", (LOCKS / f"{lock}.txt").read_text(), re.MULTILINE)
+    return {each.name: each for each in map(Requirement, lines)}
+
+
 def download_wheels(wheels):
     """uv, which pip installs, and torch, of which pip's settings may point to a CPU build."""
-    for lock, name in (("uv", "uv"), ("model", "torch")):
-        lines = (LOCKS / f"{lock}.txt").read_text().split()
-        [version] = [line.partition("==")[2] for line in lines if line.startswith(f"{name}==")]
-        if not any(wheels.glob(f"{name}-{version}[+-]*.whl")):
-            pin = f"{name}=={version}"
-            run(
-                sys.executable,
-                "-m",
-                "pip",
-                "download",
-                "--quiet",
-                "--no-deps",
-                "--dest",
-                wheels,
-                pin,
-            )
+    download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", wheels]
+    locked = pins("model")
+    wanted = [str(locked["uv"]), str(locked["torch"])]
+    if (done := wheels / "+".join(wanted)).exists():
+        return
+    shutil.rmtree(wheels, ignore_errors=True)
+    run(*download, "--no-deps", *wanted)
+    [torch] = wheels.glob("torch-*.whl")
+    [metadata] = [path for path in zipfile.Path(torch).iterdir() if path.suffix == ".dist-info"]
+    needs = filter(applies, map(Requirement, PathDistribution(metadata).requires))
+    if gpu_libraries := [str(each) for each in needs if canonicalize_name(each.name) not in locked]:
+        run(*download, *gpu_libraries)
+    done.touch()
+
+
+def applies(requirement):
+    return not requirement.marker or requirement.marker.evaluate()
 
 
 def fill_uv_cache():
