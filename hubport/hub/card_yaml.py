@@ -12,10 +12,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import yaml
 
-Metadata = dict[str, Any]
+from hubport.bounded_yaml import BoundedLoader
 
-MAX_VALUES = 1_000_000
-"""With aliases written out. A few lines of nested aliases can stand for billions."""
+Metadata = dict[str, Any]
 
 _TAG = "tag:yaml.org,2002:"
 _CORE_SCHEMA = {
@@ -31,7 +30,7 @@ _SEPARATING_SPACE = re.compile(r"(?<=[:,-])[ \t]+|(?<![ \t])[ \t]+(?=#|\r?$)", r
 _ITEM_START = re.compile(r"^ *- *", re.MULTILINE)
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(BoundedLoader):
     """YAML 1.2's core schema. An alias becomes a node of its own, marked where it is written."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
@@ -40,19 +39,12 @@ class _Loader(yaml.SafeLoader):
         super().__init__(_SEPARATING_SPACE.sub(lambda space: " " * len(space[0]), text))
         self.aliases: dict[yaml.Node, yaml.Node] = {}
         """Each alias, with the node that it stands for."""
-        self._sizes: dict[yaml.Node, int] = {}
-        self._values = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        event, values_before = self.peek_event(), self._values  # type: ignore[no-untyped-call]
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
         node = super().compose_node(parent, index)
-        if not isinstance(event, yaml.AliasEvent):
-            self._values += 1
-            self._sizes[node] = self._values - values_before
+        if node is None or not isinstance(event, yaml.AliasEvent):
             return node
-        self._values += self._sizes.get(node, MAX_VALUES)  # no size yet: it contains itself
-        if self._values > MAX_VALUES:
-            raise ValueError("its aliases stand for too many values")
         alias = copy.copy(node)
         alias.start_mark, alias.end_mark = event.start_mark, event.end_mark
         self.aliases[alias] = node

@@ -140,5 +140,5 @@ def test_a_card_that_could_lose_text_is_refused(existing):
 def test_nested_aliases_are_refused_before_anything_walks_them():
     levels = [f"a{n}: &a{n} [{f'*a{n - 1}, ' * 10}]\n" for n in range(1, 10)]
 
-    with pytest.raises(UsageError, match="too many values"):
+    with pytest.raises(UsageError, match="expand to over"):
         read_metadata(f"---\na0: &a0 x\n{''.join(levels)}---\n")
