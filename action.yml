@@ -6,14 +6,21 @@ branding:
 
 inputs:
   command:
-    description: publish, convert, verify, list, or push (publish only a folder that convert wrote).
+    description: publish, convert, verify, list, preflight, tag, or push (publish only a folder that convert wrote).
     default: publish
   model:
-    description: The Hub repo, as org/model. Without one, publish takes every model of hubport.yaml.
+    description: The Hub repo, as org/model. Without one, publish, list, preflight and tag take every model of hubport.yaml.
   from:
     description: The source, such as a path, a URL or release:ASSET.
   out:
     description: The folder that convert writes.
+  artifact:
+    description: The name of an artifact that carries the folder from convert to push, in place of out and from.
+  dry-run:
+    description: Write nothing to the Hub.
+    default: "false"
+  fingerprint:
+    description: From the matrix of preflight. Later releases skip the model while it holds.
   config:
     description: The project's file, if it is not hubport.yaml.
   args:
@@ -36,7 +43,7 @@ inputs:
     description: The Python to install into.
     default: "3.11"
   cache:
-    description: Keep runtimes and downloads in the Actions cache.
+    description: Keep runtimes in the Actions cache.
     default: "true"
 
 outputs:
@@ -50,16 +57,20 @@ outputs:
     description: The Hub commit that holds the model. Of several models, one a line.
     value: ${{ steps.hubport.outputs.commit }}
   matrix:
-    description: From list, the models as a job matrix.
+    description: From list and preflight, the models as a job matrix. Empty if there is none.
     value: ${{ steps.hubport.outputs.matrix }}
 
 runs:
   using: composite
   steps:
     - id: runner
-      name: Look for an installed hubport
+      name: Look for an installed hubport, and name the artifact's folder
       shell: bash
-      run: echo "prepared=${HUBPORT_PYTHON:+true}" >> "$GITHUB_OUTPUT"
+      env:
+        ARTIFACT: ${{ inputs.artifact }}
+      run: |
+        echo "prepared=${HUBPORT_PYTHON:+true}" >> "$GITHUB_OUTPUT"
+        echo "folder=${ARTIFACT:+$(mktemp -d "$RUNNER_TEMP/hubport-model.XXXXXX")}" >> "$GITHUB_OUTPUT"
 
     - id: python
       if: steps.runner.outputs.prepared != 'true'
@@ -79,28 +90,33 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/scripts/action-install"
 
     - id: caches
-      name: Name the caches
-      if: inputs.cache == 'true' && inputs.command != 'list' && inputs.command != 'push'
+      name: Name the cache
+      if: inputs.cache == 'true' && contains(fromJSON('["convert", "publish", "verify"]'), inputs.command)
       shell: bash
       env:
         PYTHON: ${{ steps.install.outputs.python }}
-        WITH_CONFIG: ${{ inputs.config }}
         WITH_FROM: ${{ inputs.from }}
         WITH_MODEL: ${{ inputs.model }}
-        WITH_RELEASE: ${{ inputs.release }}
       run: '"$PYTHON" -P -m hubport.action.caches'
 
-    - if: steps.caches.outputs.runtimes
+    - if: steps.caches.outputs.mode == 'save'
       uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ steps.caches.outputs.runtimes }}
         key: ${{ steps.caches.outputs.runtimes-key }}
 
-    - if: steps.caches.outputs.downloads
-      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+    - if: steps.caches.outputs.mode == 'restore'
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: ${{ steps.caches.outputs.downloads }}
-        key: ${{ steps.caches.outputs.downloads-key }}
+        path: ${{ steps.caches.outputs.runtimes }}
+        key: ${{ steps.caches.outputs.runtimes-key }}
+
+    - name: Fetch the folder, which exists only if its conversion succeeded
+      if: inputs.artifact && inputs.command == 'push'
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ steps.runner.outputs.folder }}
 
     - id: hubport
       name: Run hubport
@@ -110,17 +126,31 @@ runs:
         WITH_ARGS: ${{ inputs.args }}
         WITH_COMMAND: ${{ inputs.command }}
         WITH_CONFIG: ${{ inputs.config }}
-        WITH_FROM: ${{ inputs.from }}
+        WITH_DRY_RUN: ${{ inputs.dry-run }}
+        WITH_FINGERPRINT: ${{ inputs.fingerprint }}
+        WITH_FROM: ${{ inputs.command == 'push' && steps.runner.outputs.folder || inputs.from }}
         WITH_GITHUB_TOKEN: ${{ inputs.github-token }}
         WITH_HF_TOKEN: ${{ inputs.hf-token }}
         WITH_MODEL: ${{ inputs.model }}
         WITH_OIDC: ${{ inputs.oidc }}
-        WITH_OUT: ${{ inputs.out }}
+        WITH_OUT: ${{ inputs.out || steps.runner.outputs.folder }}
         WITH_RELEASE: ${{ inputs.release }}
       # -P: nothing in the workspace may stand in for a module of hubport.
       run: exec "$PYTHON" -P -m hubport.action
 
+    - if: inputs.artifact && inputs.command == 'convert'
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ inputs.out || steps.runner.outputs.folder }}
+        if-no-files-found: error
+        compression-level: 0
+        retention-days: 1
+        overwrite: true
+
     - if: ${{ !cancelled() && steps.hubport.outputs.report }}
+      # A full artifact store must not fail a publish that is done.
+      continue-on-error: true
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ steps.hubport.outputs.report-name }}

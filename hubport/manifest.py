@@ -93,6 +93,8 @@ class Manifest(_Record):
     tools: dict[str, str]
     pulled: Pull | None = None
     """Where the source came from. A local path is never recorded."""
+    job_fingerprint: str | None = None
+    """Of the source and options in hubport.yaml. While they have it, a release converts nothing."""
     sources: dict[str, str]
     """The SHA-256 of each file that was read, by its name."""
     files: dict[str, str]

@@ -1,4 +1,5 @@
 # Checks that each published model still gives the original's outputs under the newest transformers.
+# GitHub disables a public repository's schedule after 60 days without activity.
 name: Re-check the Hub repos
 
 on:

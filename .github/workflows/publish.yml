@@ -1,4 +1,5 @@
-# Publishes each model of the caller's hubport.yaml, on a runner of its own. See docs/action.md.
+# Publishes each changed model of the caller's hubport.yaml, on a runner of its own. It can use
+# self-hosted runners only for a caller with the same owner. See docs/action.md.
 name: Publish models
 
 on:
@@ -16,6 +17,14 @@ on:
         description: The tag that release:ASSET refers to. By default, that of the event.
         type: string
         default: ""
+      model:
+        description: Only this model, as org/model, changed or not.
+        type: string
+        default: ""
+      one-job:
+        description: Convert and push in one job, with no model artifact.
+        type: boolean
+        default: false
       dry-run:
         description: Do all but write to the Hub.
         type: boolean
@@ -29,22 +38,25 @@ on:
         type: string
         default: ""
       cache:
-        description: Keep runtimes and downloads in the Actions cache.
+        description: Keep runtimes in the Actions cache.
         type: boolean
         default: true
     secrets:
       HF_TOKEN:
-        description: Writes to the Hub. Only the push job sees it.
+        description: Writes to the Hub. The convert job never sees it.
         required: false
       HF_READ_TOKEN:
         description: Reads private or gated sources on the Hub.
         required: false
+      HUBPORT_TOKEN:
+        description: Reads hubport's own repository on GitHub, if that is private.
+        required: false
 
+# list and push have the caller's permissions: to ask for id-token here would fail every caller
+# that does not grant it.
 jobs:
   list:
     runs-on: ubuntu-latest
-    permissions:
-      contents: read
     outputs:
       matrix: ${{ steps.list.outputs.matrix }}
     steps:
@@ -57,16 +69,24 @@ jobs:
           repository: ${{ job.workflow_repository }}
           ref: ${{ job.workflow_sha }}
           path: .hubport-action
+          token: ${{ secrets.HUBPORT_TOKEN || github.token }} # zizmor: ignore[secrets-outside-env]
           persist-credentials: false
       - id: list
         uses: ./.hubport-action
         with:
-          command: list
+          # preflight cannot tell what publish-args would change or allow.
+          command: ${{ inputs.publish-args && 'list' || 'preflight' }}
+          model: ${{ inputs.model }}
           config: ${{ inputs.config }}
+          release: ${{ inputs.release }}
+          dry-run: ${{ inputs.dry-run }}
+          hf-token: ${{ !inputs.dry-run && secrets.HF_TOKEN || secrets.HF_READ_TOKEN }} # zizmor: ignore[secrets-outside-env]
+          oidc: ${{ inputs.oidc && !inputs.dry-run && !inputs.publish-args }}
 
   convert:
     name: convert ${{ matrix.model }}
     needs: list
+    if: ${{ !cancelled() && needs.list.outputs.matrix != '' && !inputs.dry-run && !inputs.one-job }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.list.outputs.matrix) }}
@@ -83,37 +103,29 @@ jobs:
           repository: ${{ job.workflow_repository }}
           ref: ${{ job.workflow_sha }}
           path: .hubport-action
+          token: ${{ secrets.HUBPORT_TOKEN || github.token }} # zizmor: ignore[secrets-outside-env]
           persist-credentials: false
       - uses: ./.hubport-action
         with:
           command: convert
           model: ${{ matrix.model }}
-          out: ${{ runner.temp }}/converted
+          artifact: hubport-model-${{ matrix.slug }}
           config: ${{ inputs.config }}
           release: ${{ inputs.release }}
           requirements: ${{ join(matrix.requirements, fromJSON('"\n"')) }}
           cache: ${{ inputs.cache }}
           hf-token: ${{ secrets.HF_READ_TOKEN }} # zizmor: ignore[secrets-outside-env]
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        with:
-          name: hubport-model-${{ matrix.slug }}
-          path: ${{ runner.temp }}/converted
-          if-no-files-found: error
-          compression-level: 0
-          retention-days: 1
-          overwrite: true
 
-  # This job has the caller's permissions: to ask for id-token here would fail every caller
-  # that does not grant it.
+  # In a dry run, or with one-job, this job converts too.
   push:
     name: push ${{ matrix.model }}
     needs: [list, convert]
     # One model's failure does not hold back the others.
-    if: ${{ !cancelled() && needs.list.result == 'success' }}
+    if: ${{ !cancelled() && needs.list.outputs.matrix != '' }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.list.outputs.matrix) }}
-    runs-on: ubuntu-latest
+    runs-on: ${{ (inputs.dry-run || inputs.one-job) && (matrix.runs-on || inputs.runs-on) || 'ubuntu-latest' }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -124,18 +136,19 @@ jobs:
           repository: ${{ job.workflow_repository }}
           ref: ${{ job.workflow_sha }}
           path: .hubport-action
+          token: ${{ secrets.HUBPORT_TOKEN || github.token }} # zizmor: ignore[secrets-outside-env]
           persist-credentials: false
-      - name: Fetch the folder, which exists only if its conversion succeeded
-        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          name: hubport-model-${{ matrix.slug }}
-          path: ${{ runner.temp }}/converted
       - uses: ./.hubport-action
         with:
-          command: push
+          command: ${{ (inputs.dry-run || inputs.one-job) && 'publish' || 'push' }}
           model: ${{ matrix.model }}
-          from: ${{ runner.temp }}/converted
+          artifact: hubport-model-${{ matrix.slug }}
+          fingerprint: ${{ matrix.fingerprint }}
           config: ${{ inputs.config }}
-          args: ${{ inputs.publish-args }} ${{ inputs.dry-run && '--dry-run' || '' }}
+          release: ${{ inputs.release }}
+          requirements: ${{ (inputs.dry-run || inputs.one-job) && join(matrix.requirements, fromJSON('"\n"')) || '' }}
+          cache: ${{ inputs.cache }}
+          args: ${{ inputs.publish-args }}
+          dry-run: ${{ inputs.dry-run }}
           hf-token: ${{ !inputs.dry-run && secrets.HF_TOKEN || secrets.HF_READ_TOKEN }} # zizmor: ignore[secrets-outside-env]
           oidc: ${{ inputs.oidc && !inputs.dry-run }}

@@ -1,32 +1,36 @@
-"""Tells actions/cache what to keep, and under which keys."""
+"""Tells actions/cache what to keep, under which key, and whether this run should save it.
+
+Only runtimes are kept. A checkpoint is converted once, and no later release would want it.
+"""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 
 from hubport.action.inputs import Inputs
 from hubport.action.runner import set_outputs
 from hubport.cache import cache_folder
-from hubport.project import FILE_NAME
 from hubport.reference.runtimes import RUNTIMES
 
 
 def caches(inputs: Inputs) -> dict[str, str]:
-    """A saved cache never changes, so each model has its own: another may need other content."""
-    pins = [runtime.folder.name for runtime in RUNTIMES.values()]
-    config = Path(inputs.config or FILE_NAME)
-    sources = config.read_bytes() if config.is_file() else None
-    release = inputs.release or os.environ.get("GITHUB_REF_NAME")
+    """A saved cache never changes, so each model has its own: another may need another runtime."""
+    (folder := cache_folder("runtimes")).mkdir(parents=True, exist_ok=True)
+    identity = (inputs.model or inputs.from_, [each.folder.name for each in RUNTIMES.values()])
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
     return {
-        **_cache("runtimes", inputs.model or inputs.from_, pins),
-        **_cache("downloads", inputs.model, inputs.from_, sources, release),
+        "runtimes": str(folder),
+        "runtimes-key": f"hubport-runtimes-{digest}",
+        "mode": "save" if _is_on_default_branch() else "restore",
     }
 
 
-def _cache(name: str, *identity: object) -> dict[str, str]:
-    (folder := cache_folder(name)).mkdir(parents=True, exist_ok=True)
-    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
-    return {name: str(folder), f"{name}-key": f"hubport-{name}-{digest}"}
+def _is_on_default_branch() -> bool:
+    """What a run on a tag or a pull request saves, no other release or pull request can read."""
+    event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
+    branch = event.get("repository", {}).get("default_branch")
+    return os.environ["GITHUB_REF"] == f"refs/heads/{branch}"
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ class Inputs:
     args: str
     oidc: str
     release: str
+    dry_run: str
+    fingerprint: str
     hf_token: str = field(repr=False)
     github_token: str = field(repr=False)
 
@@ -44,13 +46,12 @@ class Inputs:
 
     def environment(self) -> dict[str, str]:
         """An input that is not given leaves the job's own variable as it is."""
-        if self.oidc not in ("true", "false", ""):
-            raise UsageError(f"the input oidc is {self.oidc!r}, not true or false")
-        if self.oidc == "true" and not self.model:
+        has_oidc = self._is_on("oidc")
+        if has_oidc and not self.model and self.command not in ("preflight", "tag"):
             raise UsageError("oidc needs the input model", hint="its token is for one repo")
         given = {
             "HF_TOKEN": self.hf_token,
-            "HF_OIDC_RESOURCE": self.model if self.oidc == "true" else "",
+            "HF_OIDC_RESOURCE": self.model if has_oidc else "",
             "GITHUB_TOKEN": self.github_token,
             "HUBPORT_RELEASE": self.release,
         }
@@ -58,12 +59,19 @@ class Inputs:
         return inherited | {key: value for key, value in given.items() if value}
 
     def _command(self) -> list[str]:
-        source = _flag("from", self.from_)
+        source, model = _flag("from", self.from_), list(filter(None, [self.model]))
+        pushing = [*source, *self._switch("dry-run"), *_flag("fingerprint", self.fingerprint)]
         match self.command:
             case "list":
-                return ["list"]
+                return ["list", *model]
+            case "preflight":
+                return ["preflight", *self._switch("dry-run"), *self._switch("oidc"), *model]
+            case "tag":
+                if self._is_on("dry-run"):
+                    raise UsageError("tag has no dry run")
+                return ["tag", *self._switch("oidc"), "--", self._tag(), *model]
             case "publish":
-                return ["publish", *source, *filter(None, [self.model])]
+                return ["publish", *pushing, *model]
             case "verify":
                 self._require("model", self.model)
                 return ["verify", *source, self.model]
@@ -79,11 +87,26 @@ class Inputs:
                     raise UsageError(
                         f"push takes a folder that convert wrote, with {MANIFEST_NAME}"
                     )
-                return ["publish", *source, self.model]
+                return ["publish", *pushing, self.model]
         raise UsageError(
             f"the input command is {self.command!r}",
-            hint="choose from publish, convert, verify, list and push",
+            hint="choose from publish, convert, verify, list, preflight, push and tag",
         )
+
+    def _tag(self) -> str:
+        is_on_tag = os.environ.get("GITHUB_REF_TYPE") == "tag"
+        tag = self.release or os.environ.get("HUBPORT_RELEASE", "")
+        self._require("release", tag := tag or (os.environ["GITHUB_REF_NAME"] if is_on_tag else ""))
+        return tag
+
+    def _switch(self, name: str) -> list[str]:
+        return [f"--{name}"] if self._is_on(name) else []
+
+    def _is_on(self, name: str) -> bool:
+        value: str = getattr(self, name.replace("-", "_"))
+        if value not in ("true", "false", ""):
+            raise UsageError(f"the input {name} is {value!r}, not true or false")
+        return value == "true"
 
     def _require(self, name: str, value: str) -> None:
         if not value:

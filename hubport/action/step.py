@@ -11,8 +11,9 @@ from typing import Any
 
 from hubport.action import runner
 from hubport.action.inputs import Inputs
+from hubport.action.lfs import fetch_lfs_files
 from hubport.action.summary import Result, render_summary
-from hubport.errors import UsageError
+from hubport.errors import HubportError, UsageError
 
 _WORST_FIRST = ("failed", "", "unverified", "passed")
 
@@ -21,22 +22,27 @@ def main() -> int:
     inputs = Inputs.read()
     try:
         status, document = _run(inputs)
-    except UsageError as error:
+    except HubportError as error:
         status, document = error.exit_status, _failure(error.message, error.hint)
     report(inputs, document)
     return status
 
 
 def report(inputs: Inputs, document: dict[str, Any]) -> None:
-    if "include" in document:
-        runner.set_outputs({"matrix": json.dumps({"include": document["include"]})})
-        return
+    # GitHub fails a job whose matrix is empty. Without the output, a workflow skips that job.
+    if matrix := document.get("include"):
+        runner.set_outputs({"matrix": json.dumps({"include": matrix})})
+        if "models" not in document:
+            return
     results = document.get("models") or [{"repo": inputs.model or "hubport", **document}]
     for result in results:
         _annotate(result)
-    summary = render_summary(results)
-    runner.set_summary(summary)
-    runner.set_outputs(_outputs(results) | _artifact(inputs, summary, document))
+    runner.set_outputs(_outputs(results))
+    try:
+        runner.set_summary(summary := render_summary(results))
+        runner.set_outputs(_artifact(inputs, summary, document))
+    except Exception as error:  # the pull request is open by now, whatever becomes of its report
+        runner.annotate("warning", "hubport", f"The report could not be written: {error}")
 
 
 def _run(inputs: Inputs) -> tuple[int, dict[str, Any]]:
@@ -44,6 +50,7 @@ def _run(inputs: Inputs) -> tuple[int, dict[str, Any]]:
     environment = inputs.environment()
     # The log joins our stdout, so that it stays between the lines that guard it.
     with runner.plain_log():
+        fetch_lfs_files(inputs, environment)
         run = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=1)
     try:
         document = json.loads(run.stdout)
@@ -51,7 +58,7 @@ def _run(inputs: Inputs) -> tuple[int, dict[str, Any]]:
         message = f"hubport ended with status {run.returncode} and no result"
         hint = "it may have run out of memory" if run.returncode < 0 else "the log says why"
         return max(run.returncode, 1), _failure(message, hint)
-    if document.get("include") == []:
+    if document == {"include": []}:
         raise UsageError(f"{inputs.config or 'hubport.yaml'} lists no models")
     return run.returncode, document
 
@@ -64,6 +71,8 @@ def _annotate(result: Result) -> None:
     if error := result.get("error"):
         text = "\n".join(filter(None, [error["message"], error["hint"]]))
         runner.annotate("error", result["repo"], text)
+    elif result.get("state") == "unreleased":
+        runner.annotate("notice", result["repo"], result["message"])
     elif result.get("verdict") == "unverified":
         runner.annotate("warning", result["repo"], "The model was not compared with its original.")
     for warning in result.get("warnings", ()):

@@ -13,6 +13,7 @@ from hubport.cli.init import init
 from hubport.cli.outcomes import show_outcome, showing_failed_parity
 from hubport.cli.project import list_models, open_project, resolve
 from hubport.cli.publish import publish
+from hubport.cli.releases import preflight, tag
 from hubport.cli.terminal import Terminal
 
 app = Commands(hubport.__doc__)
@@ -125,6 +126,6 @@ def verify(
         raise hubport.ParityError(result.model, result.report)
 
 
-for _command in (inspect, convert, verify, publish, init):
+for _command in (inspect, convert, verify, publish, init, preflight, tag):
     app.add(_command)
 app.add(list_models, "list")

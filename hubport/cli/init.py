@@ -27,6 +27,9 @@ def init(
         str | None,
         Option(metavar="OWNER/REPO@REF", help="The hubport on GitHub that the workflows use."),
     ] = None,
+    one_job: Annotated[
+        bool, Option("--one-job", help="Convert and push in one job, with no model artifact.")
+    ] = False,
     *,
     recipe: "hubport.Recipe",
     terminal: Terminal,
@@ -38,7 +41,7 @@ def init(
     if repo and not HUB_ID.fullmatch(repo):
         raise hubport.UsageError(f"--model {repo} is not a Hub repo such as org/model")
     check_card_options(recipe.card)
-    workflows = scaffold.workflows(action or scaffold.ACTION_PLACEHOLDER)
+    workflows = scaffold.workflows(action or scaffold.ACTION_PLACEHOLDER, one_job=one_job)
     is_new = not os.path.lexists(FILE_NAME)
     project = _project_file(repo, source, recipe, terminal) if is_new else ""
 
@@ -58,6 +61,11 @@ def init(
                 "hubport's home on GitHub and a commit; --action fills them in"
             )
         terminal.notice("store a Hub write token as the repository secret HF_TOKEN")
+        if not one_job:
+            terminal.notice(
+                "each model passes through an artifact, and a free private repository has 500 MB "
+                "for those; --one-job writes a release workflow that needs none"
+            )
 
 
 def _project_file(

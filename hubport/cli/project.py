@@ -1,13 +1,19 @@
 """The command line's side of hubport.yaml: when it is read, and `hubport list`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Argument
 
 import hubport
 from hubport.cli import views
 from hubport.cli.flags import Config, with_flags
 from hubport.cli.terminal import Terminal
 from hubport.location import public_form, scheme_of
+
+OneModel = Annotated[
+    str | None, Argument(metavar="[ORG/MODEL]", help="Default: all in hubport.yaml.")
+]
 
 
 def open_project(config: Path | None, *, required: bool = False) -> "hubport.Project":
@@ -16,6 +22,13 @@ def open_project(config: Path | None, *, required: bool = False) -> "hubport.Pro
     if config or required or Path(FILE_NAME).exists():
         return hubport.Project.load(config or FILE_NAME)
     return hubport.Project()
+
+
+def jobs_of(config: Path | None, repo: str | None) -> "dict[str, hubport.Job]":
+    project = open_project(config, required=True)
+    if repo:
+        project.require(repo)
+    return {each: project.job(each) for each in ([repo] if repo else project.models)}
 
 
 def resolve(
@@ -29,15 +42,14 @@ def resolve(
 
 
 @with_flags()
-def list_models(config: Config = None, *, terminal: Terminal) -> None:
+def list_models(repo: OneModel = None, config: Config = None, *, terminal: Terminal) -> None:
     """Show the models of hubport.yaml. With --json, they are a job matrix for GitHub Actions."""
-    project = open_project(config, required=True)
-    jobs = {repo: project.job(repo) for repo in project.models}
+    jobs = jobs_of(config, repo)
     rows = ((repo, public_form(job.source or "its own repo")) for repo, job in jobs.items())
-    matrix = [_matrix_entry(repo, job) for repo, job in jobs.items()]
+    matrix = [matrix_entry(repo, job) for repo, job in jobs.items()]
     terminal.show(views.table(rows, styles=("bold", "")), {"include": matrix})
 
 
-def _matrix_entry(repo: str, job: "hubport.Job") -> dict[str, Any]:
+def matrix_entry(repo: str, job: "hubport.Job") -> dict[str, Any]:
     # No repo name holds `--`, so no two share a slug.
     return {"model": repo, "slug": repo.replace("/", "--"), **job.workflow}

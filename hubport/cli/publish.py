@@ -49,6 +49,10 @@ def publish(
     allow_unverified: Annotated[
         bool, Option("--allow-unverified", help="Publish without proof; the card says so.")
     ] = False,
+    fingerprint: Annotated[
+        str | None,
+        Option(metavar="HEX", help="From preflight. Later releases skip the model while it holds."),
+    ] = None,
     config: Config = None,
     *,
     recipe: "hubport.Recipe",
@@ -62,12 +66,15 @@ def publish(
         "dry_run": dry_run,
         "replace": replace,
         "allow_unverified": allow_unverified,
+        "fingerprint": fingerprint,
     }
     # Only what was given, so that the rest may come from the file.
     given = {name: value for name, value in options.items() if value not in (None, False)}
     delivery = hubport.Delivery(**given)
-    if repo is None and (source or recipe.sha256):
-        raise hubport.UsageError("--from and --sha256 are for one model", hint="name its repo")
+    if repo is None and (source or recipe.sha256 or fingerprint):
+        raise hubport.UsageError(
+            "--from, --sha256 and --fingerprint are for one model", hint="name its repo"
+        )
     project = open_project(config, required=repo is None)
     if repo is not None:
         _publish(repo, project.job(repo, source, recipe, delivery), terminal)

@@ -55,7 +55,10 @@ def plan_changes(release: Release, base: Revision) -> Changes:
 
     same_metadata = base.card is not None and read_metadata(base.card) == read_metadata(card)
     same_model = base.identity == release.identity and not (written or shadowing)
-    if same_model and same_metadata and base.has_its_attachments():
+    # Unless the repo records the fingerprint, each later release would convert the model again.
+    recorded = base.identity and base.identity.job_fingerprint
+    is_recorded = release.identity.job_fingerprint in (None, recorded)
+    if same_model and same_metadata and is_recorded and base.has_its_attachments():
         return Changes()
 
     if card != base.card:

@@ -32,6 +32,7 @@ class Identity:
     """The card's text differs in its last digits from run to run. Its template does not."""
     attachments: dict[str, str] = field(default_factory=dict, compare=False)
     """They go wherever hubport.json goes, and tell no model from another."""
+    job_fingerprint: str | None = field(default=None, compare=False)
 
     @classmethod
     def parse(cls, manifest: bytes) -> "Identity | None":
@@ -49,6 +50,7 @@ class Identity:
                     card if isinstance(card, dict) else {},
                     document.get("card_template"),
                     attachments if isinstance(attachments, dict) else {},
+                    document.get("job_fingerprint"),
                 )
         return None
 

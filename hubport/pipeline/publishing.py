@@ -53,6 +53,7 @@ def publish(
         manifest = _prepare(repo, source, workspace, recipe, delivery, progress)
         _check_proved(manifest.verdict == "passed", delivery)
         manifest = with_card(manifest, recipe.card)
+        manifest = manifest.model_copy(update={"job_fingerprint": delivery.fingerprint})
         manifest.write(workspace.folder)
         (workspace.folder / CARD_NAME).write_text(render_card(manifest, repo), encoding="utf-8")
         pushed = push(

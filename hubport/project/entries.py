@@ -20,7 +20,8 @@ def _keys(options: type[Options]) -> dict[str, str]:
 
 
 CARD_KEYS = _keys(CardOptions)
-_DELIVERY_KEYS = {key: name for key, name in _keys(Delivery).items() if key != "dry-run"}
+_FOR_ONE_RUN = ("dry-run", "fingerprint")
+_DELIVERY_KEYS = {key: name for key, name in _keys(Delivery).items() if key not in _FOR_ONE_RUN}
 _RECIPE_KEYS = {key: name for key, name in _keys(Recipe).items() if key != "verify"}
 KEYS = ("from", *_RECIPE_KEYS, "no-verify", "license", "language", *_DELIVERY_KEYS, *_WORKFLOW_KEYS)
 

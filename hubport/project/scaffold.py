@@ -18,19 +18,21 @@ REPO_PLACEHOLDER = "<org>/<model>"
 """Not a valid name, so that nothing is ever published to it."""
 EXAMPLE_SOURCE = "release:checkpoint.tar.gz"
 
-_ACTION = re.compile(r"([\w.-]+/[\w.-]+)@([\w./+-]+)", re.ASCII)
-_USES = re.compile(r"(?<=uses: )OWNER/hubport(\S*)@REF")
+_ACTION = re.compile(r"[\w.-]+/[\w.-]+@[\w./+-]+", re.ASCII)
+_RELEASE = "hubport-release.yml"
 
 
-def workflows(action: str = ACTION_PLACEHOLDER) -> dict[Path, str]:
-    if not (found := _ACTION.fullmatch(action)):
+def workflows(action: str = ACTION_PLACEHOLDER, *, one_job: bool = False) -> dict[Path, str]:
+    if not _ACTION.fullmatch(action):
         raise UsageError(f"--action {action} does not read as OWNER/REPO@REF")
-    templates = files("hubport.project").joinpath("workflows").iterdir()
+    package = files("hubport.project")
+    texts = {each.name: each.read_text("utf-8") for each in (package / "workflows").iterdir()}
+    if one_job:
+        up_to_convert = texts[_RELEASE].partition("  convert:\n")[0]
+        texts[_RELEASE] = up_to_convert + (package / "one-job.yml").read_text("utf-8")
     return {
-        Path(".github/workflows", template.name): _USES.sub(
-            rf"{found[1]}\g<1>@{found[2]}", template.read_text(encoding="utf-8")
-        )
-        for template in sorted(templates, key=lambda template: template.name)
+        Path(".github/workflows", name): text.replace(ACTION_PLACEHOLDER, action)
+        for name, text in sorted(texts.items())
     }
 
 

@@ -1,8 +1,14 @@
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from tests.conftest import ROOT
+
+TOOLS = ROOT / ".venv/workflow-tools/bin"
+os.environ["PATH"] += f"{os.pathsep}{TOOLS}"  # for git-lfs
 
 
 @dataclass

@@ -111,6 +111,7 @@ def test_list_gives_a_matrix_and_refuses_an_empty_one(runner):
         ({"command": "publish", "args": "'"}, "cannot be split"),
         ({"command": "publish", "oidc": "true"}, "oidc needs the input model"),
         ({"command": "publish", "oidc": "yes"}, "not true or false"),
+        ({"command": "tag", "release": "v1", "dry_run": "true"}, "no dry run"),
         ({"command": "convert", "model": "acme/a"}, "needs the input out"),
         ({"command": "push", "model": "acme/a", "from_": ROOT / "examples/xlmr"}, "convert wrote"),
     ],
@@ -134,15 +135,26 @@ def test_inputs_become_arguments_and_variables(runner, monkeypatch):
     assert expected.items() <= inputs.environment().items()
 
 
-def test_another_release_keeps_the_runtimes_and_not_the_downloads(runner, monkeypatch):
-    monkeypatch.setenv("HUBPORT_CACHE", "cache")
-    runner.give(model="acme/a", release="v1")
-    before = caches(Inputs.read())
-    runner.give(release="v2")
+@pytest.mark.parametrize(
+    ("ref", "mode"),
+    [("heads/trunk", "save"), ("tags/v1", "restore"), ("pull/1/merge", "restore")],
+)
+def test_only_a_run_on_the_default_branch_saves_a_cache(runner, monkeypatch, ref, mode):
+    Path("event.json").write_text('{"repository": {"default_branch": "trunk"}}')
+    variables = {"HUBPORT_CACHE": "cache", "GITHUB_EVENT_PATH": "event.json"}
+    for name, value in (variables | {"GITHUB_REF": f"refs/{ref}"}).items():
+        monkeypatch.setenv(name, value)
 
-    after = caches(Inputs.read())
+    assert caches(Inputs.read())["mode"] == mode
 
-    assert [name for name in before if before[name] != after[name]] == ["downloads-key"]
+
+def test_a_report_that_cannot_be_written_fails_no_publish(runner, monkeypatch, capfd):
+    monkeypatch.setenv("RUNNER_TEMP", "absent")
+
+    report(Inputs.read(), {"verdict": "passed", "changed": True, "pr_url": "https://hub/a"})
+
+    assert runner.outputs["pr-url"] == "https://hub/a"
+    assert "::warning title=hubport::The report could not" in capfd.readouterr().out
 
 
 def test_every_input_and_output_is_documented():

@@ -1,4 +1,4 @@
-"""The workflows that `init` writes, from the event to the Hub, under act."""
+"""The workflows that `init` writes, and the reusable one, from the event to the Hub, under act."""
 
 import json
 import os
@@ -15,25 +15,37 @@ import hubport
 from hubport.cache import cache_folder
 from hubport.project import scaffold
 from hubport.reference.runtimes import RUNTIMES
-from tests.action.rehearsal import ACTION, LAB, TAG
+from tests.action.conftest import TOOLS
+from tests.action.github import LAB, TAG, git, move_to_lfs
+from tests.action.rehearsal import ACTION
 from tests.conftest import ROOT
 
-ACT = ROOT / ".venv/workflow-tools/bin/act"
+ACT = TOOLS / "act"
 PROJECT = """
 version: 1
 defaults:
   license: mit
 models:
-  acme/fairseq: {from: "release:xlmr.tar.gz"}
+  acme/fairseq: {from: weights/xlmr}
   acme/tensorflow: {from: "release:bert.zip", runs-on: gpu}
   acme/colbert: {from: "release:colbert.tar"}
   acme/missing: {from: "release:missing.zip"}
+  acme/damaged: {from: "release:damaged.pt"}
 """
 GOOD = ["acme/colbert", "acme/fairseq", "acme/tensorflow"]
-ONE_MODEL = "version: 1\nmodels: {acme/fairseq: {from: 'release:xlmr.tar.gz'}}"
+ONE_MODEL = "version: 1\nmodels:\n  acme/fairseq: {from: 'release:xlmr.tar.gz'}\n"
+RELEASE = ("release", {"action": "published", "release": {"tag_name": TAG}})
+CALLER = """
+on: {release: {types: [published]}}
+jobs:
+  publish:
+    uses: acme/hubport/.github/workflows/publish.yml@v1
+    with: %s
+    secrets: inherit
+"""
 PYTHON_THAT_NOTES_ITS_ENVIRONMENT = f"""
 env >> "$STAGE/environment-of-${{WITH_COMMAND:-caches}}"
-exec "{sys.executable}" "$@"
+PYTHONPATH="{ROOT}" exec "{sys.executable}" "$@"
 """
 
 pytestmark = [
@@ -52,8 +64,16 @@ class Outcome:
     status: int
     hub: str
     proposed: dict
-    """The hubport.json of each pull request, by repo."""
+    """The hubport.json of each open pull request, by repo."""
+    tags: dict
     secrets: dict
+
+    @property
+    def artifacts(self):
+        return {path.name for path in self.stage.glob("artifacts/*")}
+
+    def jobs(self, with_a_step_of):
+        return set(re.findall(rf"/(\w+(?: acme/[a-z]+)?)[-\d ]*\] .*{with_a_step_of} - ", self.log))
 
     def report(self, command, repo):
         name = f"hubport-report-{command}-{repo.replace('/', '--')}"
@@ -64,21 +84,21 @@ class Outcome:
         return {path.name.rpartition("-")[2] for path in noted if token in path.read_text()}
 
 
-def set_up_repositories(stage, project):
-    for path, text in {Path("hubport.yaml"): project, **scaffold.workflows(ACTION)}.items():
+def set_up_repositories(stage, project, workflows):
+    for path, text in {Path("hubport.yaml"): project, **workflows}.items():
         scaffold.create(stage / "lab" / path, text)
-    git = ["git", "-C", stage / "lab", "-c", "user.name=lab", "-c", "user.email=lab@example.com"]
-    subprocess.run([*git, "init", "--quiet"], check=True)
-    subprocess.run([*git, "commit", "--quiet", "--allow-empty", "--message=Start"], check=True)
-    subprocess.run([*git, "remote", "add", "origin", f"https://github.com/{LAB}"], check=True)
-
+    git(stage / "lab", "init", "--quiet", "--initial-branch=main")
+    git(stage / "lab", "add", ".")
+    git(stage / "lab", "commit", "--message=Start")
+    git(stage / "lab", "tag", TAG)
+    git(stage / "lab", "remote", "add", "origin", f"https://github.com/{LAB}")
     for folder in (".github", "scripts"):
         shutil.copytree(ROOT / folder, stage / "hubport" / folder)
     shutil.copy(ROOT / "action.yml", stage / "hubport")
 
 
 def set_up_runner(stage):
-    """One that has hubport and the runtimes already, since it can reach no package index."""
+    """One that has the runtimes already, since it can reach no package index."""
     programs = {"python-with-hubport": PYTHON_THAT_NOTES_ITS_ENVIRONMENT, "gh": f"echo {TAG}"}
     for name, script in programs.items():
         scaffold.create(stage / "bin" / name, f"#!/bin/sh\n{script}")
@@ -89,33 +109,44 @@ def set_up_runner(stage):
     (stage / "cache/runtimes").symlink_to(cache_folder("runtimes"))
 
 
-def rehearse(stage, project, event, payload):
-    set_up_repositories(stage, project)
+def rehearse(stage, project, *events, workflows=None, variables=None):
+    """Without `variables`, the runner has hubport installed already."""
+    set_up_repositories(stage, project, workflows or scaffold.workflows(ACTION))
     set_up_runner(stage)
     shutil.make_archive(stage / "assets/xlmr", "gztar", ROOT / "examples/xlmr")
-    (stage / "event.json").write_text(json.dumps(payload))
+    variables = variables or {"HUBPORT_PYTHON": str(stage / "bin/python-with-hubport")}
+    (stage / "script.json").write_text(json.dumps({"events": events, "variables": variables}))
 
     isolated = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    command = [*isolated, sys.executable, "-m", "tests.action.rehearsal", ACT, stage, event]
+    command = [*isolated, sys.executable, "-m", "tests.action.rehearsal", ACT, stage]
     run = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    (stage / "log").write_bytes(run.stdout)
     assert run.returncode == 0, run.stdout.decode()
-    return Outcome(stage, run.stdout.decode(), **json.loads((stage / "outcome.json").read_text()))
+    return [Outcome(stage, **each) for each in json.loads((stage / "outcomes.json").read_text())]
 
 
 def pull_request_from(repo):
-    return {"number": 1, "pull_request": {"head": {"repo": {"full_name": repo}}}}
+    return "pull_request", {"number": 1, "pull_request": {"head": {"repo": {"full_name": repo}}}}
+
+
+def by_hand(**inputs):
+    return "workflow_dispatch", {"workflow": "hubport-release.yml", "inputs": inputs}
+
+
+def calling(**inputs):
+    return {Path(".github/workflows/caller.yml"): CALLER % json.dumps(inputs)}
 
 
 @pytest.fixture(scope="module")
 def release(forged, tmp_path_factory):
+    """On a runner with nothing installed. The Fairseq checkpoint is in Git LFS."""
     stage = tmp_path_factory.mktemp("release")
-    bert = forged("tf1_research") / "bert"
-    colbert = forged("colbert_models") / "bert"
-    shutil.make_archive(stage / "assets/bert", "zip", bert)
-    shutil.make_archive(stage / "assets/colbert", "tar", colbert)
-    payload = {"action": "published", "release": {"tag_name": TAG}}
-    return rehearse(stage, PROJECT, "release", payload)
+    shutil.make_archive(stage / "assets/bert", "zip", forged("tf1_research") / "bert")
+    shutil.make_archive(stage / "assets/colbert", "tar", forged("colbert_models") / "bert")
+    (stage / "assets/damaged.pt").write_bytes(b"\x80 no checkpoint")
+    weights = shutil.copytree(ROOT / "examples/xlmr", stage / "lab/weights/xlmr")
+    for path in (*weights.glob("*.pt"), *weights.glob("*.model")):
+        move_to_lfs(path, stage / "lfs")
+    return rehearse(stage, PROJECT, RELEASE)[0]
 
 
 def test_each_model_gets_one_verified_pull_request(release):
@@ -124,16 +155,20 @@ def test_each_model_gets_one_verified_pull_request(release):
         assert repo.removeprefix("acme/") in manifest["model"]["origin"].lower()
         assert manifest["verdict"] == "passed"
         assert manifest["card"] == {"license": "mit"}
-        assert manifest["pulled"]["location"].startswith(f"gh://{LAB}@{TAG}/")
+
+
+def test_the_sources_come_from_the_release_and_from_git_lfs(release):
+    [colbert], [fairseq] = (release.proposed[f"acme/{name}"] for name in ("colbert", "fairseq"))
+
+    assert colbert["pulled"]["location"] == f"gh://{LAB}@{TAG}/colbert.tar"
+    assert {path.name for path in release.stage.glob("lfs/*")} < {*fairseq["sources"].values()}
 
 
 def test_a_bad_model_fails_its_own_jobs_only(release):
-    failed = set(re.findall(r"(\w+ acme/[a-z]+).*Failure - ", release.log))
-
     assert release.status != 0
-    assert failed == {"convert acme/missing", "push acme/missing"}
-    assert re.search("::error title=acme/missing::.*missing.zip", release.log)
-    assert "has no asset missing.zip" in release.report("convert", "acme/missing")
+    assert release.jobs("Failure") == {"preflight", "convert acme/damaged", "push acme/damaged"}
+    assert re.search("::error title=acme/missing::.*has no asset missing.zip", release.log)
+    assert "damaged.pt" in release.report("convert", "acme/damaged")
 
 
 def test_reports_and_outputs_name_the_pull_request(release):
@@ -144,29 +179,44 @@ def test_reports_and_outputs_name_the_pull_request(release):
         assert f"::set-output:: pr-url={url}" in release.log
 
 
-def test_only_the_push_job_has_the_write_token(release):
-    assert release.commands_with("HF_TOKEN") == {"push"}
-    assert release.commands_with("HF_READ_TOKEN") == {"convert"}
+def test_a_release_reads_the_cache_and_saves_none(release):
+    keys = (release.stage / "caches-to-restore").read_text().split()
+
+    assert len(keys) == len(set(keys)) == 4
+    assert not (release.stage / "caches-to-save").exists()
 
 
-def test_each_conversion_has_its_own_two_caches(release):
-    keys = (release.stage / "cache-keys").read_text().split()
+def test_in_one_job_a_model_needs_no_artifact_and_is_converted_once(tmp_path):
+    (tmp_path / "storage-is-full").touch()
+    events = (RELEASE, RELEASE, by_hand(release=TAG, tag="true"))
 
-    assert len(keys) == len(set(keys)) == 2 * 4
+    first, second, tagging = rehearse(
+        tmp_path, ONE_MODEL, *events, workflows=scaffold.workflows(ACTION, one_job=True)
+    )
+
+    assert (first.status, list(first.proposed)) == (0, ["acme/fairseq"]), first.log
+    assert "quota has been hit" in first.log
+    for later in (second, tagging):
+        assert (later.status, later.jobs("Success")) == (0, {"preflight"}), later.log
+    assert (second.tags, tagging.tags) == ({"acme/fairseq": []}, {"acme/fairseq": [TAG]})
 
 
 def test_a_pull_request_is_a_dry_run_with_the_latest_release(tmp_path):
-    outcome = rehearse(tmp_path, ONE_MODEL, "pull_request", pull_request_from(LAB))
+    project = ONE_MODEL + "  acme/next: {from: 'release:next.zip'}"
+
+    [outcome] = rehearse(tmp_path, project, pull_request_from(LAB))
 
     assert (outcome.status, outcome.proposed) == (0, {}), outcome.log
     assert outcome.commands_with("HF_TOKEN") == set()
-    report = outcome.report("push", "acme/fairseq")
+    assert re.search("::notice title=acme/next::.*next.zip", outcome.log)
+    assert all(name.startswith("hubport-report-") for name in outcome.artifacts)
+    report = outcome.report("publish", "acme/fairseq")
     assert "Dry run" in report
     assert "Verdict: passed" in report
 
 
 def test_a_fork_runs_nothing(tmp_path):
-    outcome = rehearse(tmp_path, ONE_MODEL, "pull_request", pull_request_from("stranger/lab"))
+    [outcome] = rehearse(tmp_path, ONE_MODEL, pull_request_from("stranger/lab"))
 
     assert outcome.status == 0, outcome.log
     assert "Run Main" not in outcome.log
@@ -175,9 +225,31 @@ def test_a_fork_runs_nothing(tmp_path):
 def test_the_weekly_recheck_replays_the_recorded_outputs(example, tmp_path):
     hubport.convert(example, tmp_path / "published")
 
-    outcome = rehearse(tmp_path, ONE_MODEL, "schedule", {})
+    [outcome] = rehearse(tmp_path, ONE_MODEL, ("schedule", {}))
 
     assert outcome.status == 0, outcome.log
-    assert "passed.** Compared with the recorded outputs" in outcome.report(
-        "verify", "acme/fairseq"
-    )
+    report = outcome.report("verify", "acme/fairseq")
+    assert "passed.** Compared with the recorded outputs" in report
+
+
+UNVERIFIED = "version: 1\nmodels: {acme/a: {from: 'release:xlmr.tar.gz', no-verify: true}}"
+
+
+def test_the_reusable_workflow_keeps_the_write_token_from_the_conversion(tmp_path):
+    caller = calling(**{"publish-args": "--allow-unverified"})
+
+    [outcome] = rehearse(tmp_path, UNVERIFIED, RELEASE, workflows=caller)
+
+    assert (outcome.status, list(outcome.proposed)) == (0, ["acme/a"]), outcome.log
+    assert outcome.commands_with("HF_TOKEN") == {"list", "push"}
+    assert outcome.commands_with("HF_READ_TOKEN") == {"convert"}
+
+
+def test_a_dry_run_of_the_reusable_workflow_uploads_no_model(tmp_path):
+    project = UNVERIFIED.replace("no-verify", "allow-unverified: true, no-verify")
+
+    [outcome] = rehearse(tmp_path, project, RELEASE, workflows=calling(**{"dry-run": True}))
+
+    assert (outcome.status, outcome.proposed) == (0, {}), outcome.log
+    assert outcome.commands_with("HF_TOKEN") == set()
+    assert outcome.artifacts == {"hubport-report-preflight", "hubport-report-publish-acme--a"}

@@ -57,6 +57,25 @@ def test_without_a_checkpoint_the_entry_is_an_example(cli):
         assert "OWNER" not in text
 
 
+@pytest.mark.parametrize("flags", [[], ["--one-job"]])
+def test_the_jobs_are_the_labs_own_so_that_they_may_use_its_runners(cli, flags):
+    """GitHub gives a called workflow self-hosted runners only if the two have one owner."""
+    cli("init", *flags)
+
+    for text in (Path(path).read_text() for path in WORKFLOWS):
+        jobs = yaml.safe_load(text)["jobs"].values()
+        assert all(job["steps"][-1]["uses"] == scaffold.ACTION_PLACEHOLDER for job in jobs)
+        assert any("matrix.runs-on" in job["runs-on"] for job in jobs)
+
+
+def test_the_job_that_converts_has_no_write_token(cli):
+    cli("init")
+
+    jobs = yaml.safe_load(Path(WORKFLOWS[2]).read_text())["jobs"]
+
+    assert {name for name, job in jobs.items() if "HF_TOKEN" in str(job)} == {"preflight", "push"}
+
+
 def test_nothing_is_overwritten(cli, example):
     for path in ("hubport.yaml", WORKFLOWS[0]):
         scaffold.create(Path(path), "mine")

@@ -1,5 +1,5 @@
 name: cache
-description: Notes the key of a folder that exists.
+description: Notes the key of a folder that it would save.
 inputs:
   path: {description: The folder., required: true}
   key: {description: Its key., required: true}
@@ -10,4 +10,4 @@ runs:
       env:
         FOLDER: ${{ inputs.path }}
         KEY: ${{ inputs.key }}
-      run: test -d "$FOLDER" && echo "$KEY" >> "$STAGE/cache-keys"
+      run: test -d "$FOLDER" && echo "$KEY" >> "$STAGE/caches-to-save"

@@ -1,11 +1,25 @@
 name: checkout
-description: Copies the lab's repository or, given a path, hubport's.
+description: Clones the lab's repository, with pointers for what is in Git LFS, or copies hubport's.
 inputs:
-  path: {description: Where the Action goes., default: ""}
+  repository: {description: Another than the lab's., default: ""}
+  ref: {description: A tag or commit., default: ""}
+  path: {description: Where it goes., default: ""}
+  token: {description: Reads the repository., default: "${{ github.token }}"}
 runs:
   using: composite
   steps:
-    - shell: bash
+    - if: inputs.path
+      shell: bash
       env:
         TARGET: ${{ inputs.path }}
-      run: cp -R "$STAGE/$([ -n "$TARGET" ] && echo hubport || echo lab)/." "$GITHUB_WORKSPACE/$TARGET"
+        TOKEN: ${{ inputs.token }}
+      # hubport's repository is private here, and a job's own token reads only its own repository.
+      run: test "$TOKEN" = reads-hubport && cp -RT "$STAGE/hubport" "$GITHUB_WORKSPACE/$TARGET"
+    - if: ${{ !inputs.path }}
+      shell: bash
+      env:
+        REF: ${{ inputs.ref }}
+        GIT_LFS_SKIP_SMUDGE: "1"
+      run: |
+        git clone --quiet ${REF:+--branch "$REF"} "$STAGE/lab" "$GITHUB_WORKSPACE"
+        git -C "$GITHUB_WORKSPACE" remote set-url origin "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"

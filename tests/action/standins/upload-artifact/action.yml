@@ -1,5 +1,5 @@
 name: upload-artifact
-description: Keeps a copy of a folder.
+description: Keeps a copy of a folder, unless the repository's storage is used up.
 inputs:
   name: {description: The artifact., required: true}
   path: {description: The folder., required: true}
@@ -10,4 +10,8 @@ runs:
       env:
         NAME: ${{ inputs.name }}
         FOLDER: ${{ inputs.path }}
-      run: mkdir -p "$STAGE/artifacts" && cp -RT "$FOLDER" "$STAGE/artifacts/$NAME"
+      run: |
+        if [ -e "$STAGE/storage-is-full" ]; then
+          echo "Failed to CreateArtifact: Artifact storage quota has been hit." && exit 1
+        fi
+        mkdir -p "$STAGE/artifacts" && cp -RT "$FOLDER" "$STAGE/artifacts/$NAME"

@@ -1,0 +1,108 @@
+"""`hubport preflight` and `hubport tag`: the steps of a release before and after converting."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+from rich.text import Text
+from typer import Argument, Option
+
+import hubport
+from hubport.cli.flags import Config, with_flags
+from hubport.cli.project import OneModel, jobs_of, matrix_entry
+from hubport.cli.terminal import Terminal, printable
+
+Oidc = Annotated[
+    bool, Option("--oidc", help="Ask the Hub for each model's token, as a trusted publisher.")
+]
+
+
+@with_flags()
+def preflight(
+    repo: OneModel = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Need no write token, and skip what is not released yet.")
+    ] = False,
+    oidc: Oidc = False,
+    config: Config = None,
+    *,
+    terminal: Terminal,
+) -> None:
+    """Find the models that have changed, or the one named, and what would stop their push."""
+    from hubport.pipeline.publishing import check_publishing
+    from hubport.pipeline.releasing import is_published, job_fingerprint
+    from hubport.pull import NoReleaseError, NotReleasedError
+
+    matrix: list[dict[str, Any]] = []
+    terminal.show(Text(end=""), {"include": matrix})
+
+    def check(name: str, job: "hubport.Job") -> None:
+        try:
+            fingerprint = job_fingerprint(name, job, terminal)
+        except (NoReleaseError, NotReleasedError) as absence:
+            if not dry_run:
+                raise
+            return _show(terminal, name, "unreleased", f"Not tried yet: {absence.message}.")
+        if fingerprint and not repo and is_published(name, job, fingerprint, terminal):
+            return _show(terminal, name, "unchanged", "Unchanged since it was published.")
+        delivery = job.delivery.model_copy(update={"dry_run": dry_run})
+        check_publishing(name, job.recipe, delivery, progress=terminal)
+        matrix.append(matrix_entry(name, job) | {"fingerprint": fingerprint or ""})
+        return _show(terminal, name, "pending", "To be converted.")
+
+    _for_each(jobs_of(config, repo), check, terminal, oidc=oidc, failed="cannot be published")
+
+
+@with_flags()
+def tag(
+    name: Annotated[str, Argument(metavar="NAME", help="The tag, such as the release's.")],
+    repo: OneModel = None,
+    oidc: Oidc = False,
+    config: Config = None,
+    *,
+    terminal: Terminal,
+) -> None:
+    """Tag each model whose pull request is merged, without converting it again."""
+    _for_each(
+        jobs_of(config, repo),
+        partial(_tag, name, terminal),
+        terminal,
+        oidc=oidc,
+        failed="were not tagged",
+    )
+
+
+def _tag(name: str, terminal: Terminal, repo: str, job: "hubport.Job") -> None:
+    from hubport.pipeline.releasing import tag_published
+
+    commit = tag_published(repo, job, name, terminal)
+    _show(terminal, repo, "tagged", f"The tag {name} is on {commit}.", commit=commit)
+
+
+def _show(terminal: Terminal, repo: str, state: str, message: str, **more: str) -> None:
+    document = {"state": state, "message": message, **more}
+    terminal.show(Text(printable(f"{repo}: {message}")), document)
+
+
+def _for_each(
+    jobs: "dict[str, hubport.Job]",
+    step: "Callable[[str, hubport.Job], None]",
+    terminal: Terminal,
+    *,
+    oidc: bool,
+    failed: str,
+) -> None:
+    """One model's failure does not hold back the others."""
+    if not jobs:
+        raise hubport.UsageError("hubport.yaml lists no models")
+    results = []
+    for repo, job in jobs.items():
+        if oidc:
+            os.environ["HF_OIDC_RESOURCE"] = repo
+        with terminal.part() as document, terminal.step(f"Looking at {repo}"):
+            step(repo, job)
+        results.append({"repo": repo, **document})
+    terminal.show(Text(end=""), {"models": results})
+    if failures := [result["error"] for result in results if "error" in result]:
+        terminal.fail(f"{len(failures)} of {len(jobs)} models {failed}", failures[0]["exit_status"])

@@ -1,0 +1,122 @@
+"""What a release has to do for a model of hubport.yaml, found without downloading or converting.
+
+A job's fingerprint stands for its source and options. `publish` records it in hubport.json, so the
+Hub itself remembers what each model was made from, and no state is kept anywhere else.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from huggingface_hub import HfApi
+
+from hubport.errors import HubportError, UsageError
+from hubport.hashing import sha256_of
+from hubport.hub.retry import insisting
+from hubport.hub.revision import Revision, find_main
+from hubport.hub.tag import check_tag_name
+from hubport.location import HUB_ID, local_path
+from hubport.progress import SILENT, Progress
+from hubport.project import Job
+from hubport.pull import NoReleaseError, NotReleasedError, fingerprint, fingerprint_of_own
+from hubport.pull.local import lfs_oid
+from hubport.recipe import NO_TOKENIZER
+
+_WHERE_IT_RUNS = {"device", "reference_python"}
+_COUNTED_BY_CONTENT = {"sha256", "tokenizer"}
+
+
+def job_fingerprint(repo: str, job: Job, progress: Progress = SILENT) -> str | None:
+    """None if some source cannot be told from here. Raises only if one is not released yet."""
+    try:
+        sources = list(_source_fingerprints(repo, job, progress))
+    except (NoReleaseError, NotReleasedError):
+        raise
+    except HubportError as failure:
+        # The runner that converts may have the path or the credentials that this one lacks.
+        progress.notice(f"cannot tell whether the source has changed: {failure.message}")
+        return None
+    if None in sources:
+        return None
+    # Without the defaults, so that an option added to hubport changes no fingerprint.
+    options = job.recipe.model_dump(
+        mode="json", exclude_defaults=True, exclude=_WHERE_IT_RUNS | _COUNTED_BY_CONTENT
+    )
+    facts = [sources, options, [lfs_oid(file) or sha256_of(file) for file in _own_files(job)]]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def is_published(repo: str, job: Job, fingerprint: str, progress: Progress = SILENT) -> bool:
+    """Whether publishing the job would find nothing to do."""
+
+    def look(api: HfApi) -> bool:
+        main, tag = find_main(api, repo), job.delivery.tag
+        if main is None or not _holds(main, fingerprint):
+            return False
+        return tag is None or _tagged(main, tag) is not None
+
+    return insisting(f"look into {repo}", look, progress)
+
+
+def tag_published(repo: str, job: Job, tag: str, progress: Progress = SILENT) -> str:
+    """Tag main if it holds the job's model, and return the commit that has the tag."""
+    check_tag_name(tag)
+    fingerprint = job_fingerprint(repo, job, progress)
+    by_converting = f"`hubport publish {repo} --tag {tag}` converts it again to compare"
+    if fingerprint is None:
+        raise UsageError(f"cannot tell what {repo} was made from", hint=by_converting)
+
+    def attempt(api: HfApi) -> str:
+        main = find_main(api, repo) or Revision.empty(api, repo)
+        if main.commit and _holds(main, fingerprint):
+            api.create_tag(repo, tag=tag, revision=main.commit, exist_ok=True)
+        tagged = _tagged(main, tag) if main.commit else None
+        if tagged is None:
+            raise UsageError(
+                f"the main branch of {repo} does not hold the model of this release",
+                hint=f"merge its pull request first; if there is none, {by_converting}",
+            )
+        if not _holds(tagged, fingerprint):
+            raise UsageError(
+                f"the tag {tag} of {repo} is on another model, in commit {tagged.commit}",
+                hint="hubport never moves a tag; delete it on the Hub if it is wrong",
+            )
+        return str(tagged.commit)
+
+    return insisting(f"tag {repo}", attempt, progress)
+
+
+def _source_fingerprints(repo: str, job: Job, progress: Progress) -> Iterator[str | None]:
+    if job.source:
+        yield fingerprint(job.source, sha256=job.recipe.sha256, progress=progress)
+    else:
+        yield fingerprint_of_own(repo, replace=job.delivery.replace, progress=progress)
+    for place in job.recipe.tokenizer:
+        if place == NO_TOKENIZER:
+            yield place
+        else:
+            is_on_hub = HUB_ID.fullmatch(place) and not local_path(place)
+            yield fingerprint(f"hf://{place}" if is_on_hub else place, progress=progress)
+
+
+def _own_files(job: Job) -> list[Path]:
+    """The card's template, and a bundle's class and inputs where they are files."""
+    recipe = job.recipe
+    names = (recipe.card.template, recipe.model_class, recipe.inputs)
+    paths = (Path(str(name).partition(":")[0]) for name in names if name)
+    return [path for path in paths if path.is_file()]
+
+
+def _holds(revision: Revision, fingerprint: str) -> bool:
+    """Whether it was published from that job, and no one has changed the model's files since."""
+    identity = revision.identity
+    if identity is None or identity.job_fingerprint != fingerprint:
+        return False
+    written = identity.files.keys() - identity.kept
+    return all(name in revision.files and revision.is_from_hubport(name) for name in written)
+
+
+def _tagged(main: Revision, tag: str) -> Revision | None:
+    exists = any(ref.name == tag for ref in main.api.list_repo_refs(main.repo).tags)
+    return Revision.fetch(main.api, main.repo, tag) if exists else None
