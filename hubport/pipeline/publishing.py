@@ -16,7 +16,7 @@ from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
 from hubport.pipeline.workspace import Workspace, workspace_for
 from hubport.progress import SILENT, Progress
 from hubport.pull import pull
-from hubport.recipe import Delivery, Recipe
+from hubport.recipe import CardOptions, Delivery, Recipe
 
 if TYPE_CHECKING:
     from hubport.hub.access import Destination
@@ -46,8 +46,12 @@ def publish(
     from hubport.hub.description import render_description
     from hubport.hub.push import push
 
-    if not (source and (here := local_path(source)) and Manifest.find(here)):
-        check_recipe(recipe)  # a folder that is converted already needs no device, and no torch
+    if source and (here := local_path(source)) and (converted := Manifest.find(here)):
+        # It needs no device and no torch, and brings card metadata of its own.
+        card = CardOptions(**converted.card | recipe.card.model_dump(exclude_defaults=True))
+        recipe = recipe.model_copy(update={"card": card})
+    else:
+        check_recipe(recipe)
     check_publishing(repo, recipe, delivery, progress=progress)
     with workspace_for(f"{constants.ENDPOINT}/{repo}", progress) as workspace:
         manifest = _prepare(repo, source, workspace, recipe, delivery, progress)

@@ -15,6 +15,7 @@ import hubport
 from hubport.cache import cache_folder
 from hubport.project import scaffold
 from hubport.reference.runtimes import RUNTIMES
+from tests.action import bare_runner
 from tests.action.conftest import TOOLS
 from tests.action.github import LAB, TAG, git, move_to_lfs
 from tests.action.rehearsal import ACTION
@@ -92,9 +93,7 @@ def set_up_repositories(stage, project, workflows):
     git(stage / "lab", "commit", "--message=Start")
     git(stage / "lab", "tag", TAG)
     git(stage / "lab", "remote", "add", "origin", f"https://github.com/{LAB}")
-    for folder in (".github", "scripts"):
-        shutil.copytree(ROOT / folder, stage / "hubport" / folder)
-    shutil.copy(ROOT / "action.yml", stage / "hubport")
+    bare_runner.copy_action(stage / "hubport")
 
 
 def set_up_runner(stage):
@@ -137,7 +136,7 @@ def calling(**inputs):
 
 
 @pytest.fixture(scope="module")
-def release(forged, tmp_path_factory):
+def release(forged, tmp_path_factory, request):
     """On a runner with nothing installed. The Fairseq checkpoint is in Git LFS."""
     stage = tmp_path_factory.mktemp("release")
     shutil.make_archive(stage / "assets/bert", "zip", forged("tf1_research") / "bert")
@@ -146,7 +145,8 @@ def release(forged, tmp_path_factory):
     weights = shutil.copytree(ROOT / "examples/xlmr", stage / "lab/weights/xlmr")
     for path in (*weights.glob("*.pt"), *weights.glob("*.model")):
         move_to_lfs(path, stage / "lfs")
-    return rehearse(stage, PROJECT, RELEASE)[0]
+    variables = bare_runner.prepare(request.config.cache.mkdir("bare-runner"))
+    return rehearse(stage, PROJECT, RELEASE, variables=variables)[0]
 
 
 def test_each_model_gets_one_verified_pull_request(release):

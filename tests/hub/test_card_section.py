@@ -7,7 +7,6 @@ import yaml
 from hubport.errors import UsageError
 from hubport.hub.card_section import SECTION_END, SECTION_START, merge_card, read_metadata
 from tests.hub.folders import card
-from tests.standin_hub import commit_routes
 
 OURS = card("New.", tags=["roberta"])
 SECTION = f"{SECTION_START}\nNew.\n{SECTION_END}"
@@ -100,8 +99,7 @@ def test_what_hubport_adds_is_text_in_both_versions_of_yaml():
     assert read_metadata(merged) == yaml.safe_load(merged.split("---")[1]) == {"tags": ["a", *tags]}
 
 
-def test_norwegian_on_the_hub_is_the_language_that_was_asked_for(hub, publish, monkeypatch):
-    monkeypatch.setattr(commit_routes, "_card_errors", lambda _: [])  # it reads YAML 1.1
+def test_norwegian_on_the_hub_is_the_language_that_was_asked_for(hub, publish):
     theirs = "---\nlanguage:\n- no\nlibrary_name: transformers\n---\n"
     hub.seed("acme/model", {"README.md": theirs})
 

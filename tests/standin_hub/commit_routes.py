@@ -86,10 +86,20 @@ def _file_of(state, repo, parent, key, value):
     raise RefusedError(400, f"The stand-in has no operation {key}")
 
 
+class _Yaml12(yaml.SafeLoader):
+    """The Hub reads `no`, `yes`, `on` and `off` as text."""
+
+
+_Yaml12.yaml_implicit_resolvers = {
+    first: [(tag, form) for tag, form in found if first in "tTfF" or not tag.endswith(":bool")]
+    for first, found in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
 def _card_errors(card):
     found = re.match(r"\ufeff?\s*---\r?\n(.*?)^---\r?$", card, re.DOTALL | re.MULTILINE)
     try:
-        metadata = (yaml.safe_load(found[1]) or {}) if found else {}
+        metadata = (yaml.load(found[1], _Yaml12) or {}) if found else {}
     except yaml.YAMLError:
         metadata = None
     if not isinstance(metadata, dict):
