@@ -1,5 +1,7 @@
 """A location becomes a local file or folder: fetched, checked against its hash and unpacked."""
 
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,10 +12,11 @@ from hubport.manifest import Pull
 from hubport.progress import SILENT, Progress
 from hubport.pull.archive import is_archive, member_of, unpack, unwrapped
 from hubport.pull.fingerprints import fingerprint, fingerprint_of_own
-from hubport.pull.local import lfs_pointers
-from hubport.pull.remote import NoReleaseError, NotReleasedError
+from hubport.pull.local import lfs_pointers, refuse_pointers
+from hubport.pull.remote import NoReleaseError, NotReleasedError, Remote, WrongContentError
 from hubport.pull.schemes import remotes_of
-from hubport.pull.store import Stored, download, find, forget, join
+from hubport.pull.store import Stored, download, download_parts, find, forget, holding
+from hubport.pull.unpacked import folder_of, is_intact
 
 __all__ = [
     "NoReleaseError",
@@ -42,26 +45,32 @@ def pull(source: Location, *, sha256: str | None = None, progress: Progress = SI
     """A location may end in its own hash and a place in its archive: `#sha256=HEX&path=a/b.pt`."""
     location, sha256, member = parse(source, sha256)
     pulled = _obtain(location, sha256, progress)
-    if pulled.sha256 and is_archive(pulled.path):
-        folder = unpack(Stored(pulled.path, pulled.sha256), progress)
-        if member is None:
-            return replace(pulled, path=unwrapped(folder))
-        place = pulled.location and f"{pulled.location}#path={member}"
-        return Pulled(member_of(folder, member), place, pulled.sha256)
-    if member is not None:
+    # Only a file has a hash, so a folder with one is what an archive held.
+    if pulled.sha256 and pulled.path.is_dir():
+        pulled = _pick(pulled, member)
+        refuse_pointers(pulled.path)
+    elif member is not None:
         raise UsageError(f"#path= picks from an archive, and {public_form(location)} is none")
     return pulled
+
+
+def _pick(contents: Pulled, member: str | None) -> Pulled:
+    if member is None:
+        return replace(contents, path=unwrapped(contents.path))
+    place = contents.location and f"{contents.location}#path={member}"
+    return Pulled(member_of(contents.path, member), place, contents.sha256)
 
 
 def _obtain(location: str, sha256: str | None, progress: Progress) -> Pulled:
     match scheme_of(location):
         case None:
-            return _local(Path(location), None, sha256)
+            return _local(Path(location), None, sha256, progress)
         case "hf":
             from hubport.pull.hub import pull_from_hub
 
             with progress.step(f"Downloading {public_form(location)}"):
-                return _local(*pull_from_hub(public_form(location), progress), sha256)
+                path, pinned = pull_from_hub(public_form(location), progress)
+            return _local(path, pinned, sha256, progress)
         case "release":
             from hubport.pull.github import in_this_release
 
@@ -70,33 +79,90 @@ def _obtain(location: str, sha256: str | None, progress: Progress) -> Pulled:
             return _remote(location, sha256, progress)
 
 
-def _local(path: Path, location: str | None, sha256: str | None) -> Pulled:
+def _local(path: Path, location: str | None, sha256: str | None, progress: Progress) -> Pulled:
     if sha256 and not path.is_file():
         if not path.exists():
             raise SourceError(f"{path} does not exist")
         raise UsageError(f"--sha256 is the hash of one file, and {location or path} is a folder")
-    if not (sha256 or is_archive(path)):
+    if not (is_packed := is_archive(path)):
+        refuse_pointers(path)
+    if not (sha256 or is_packed):
         return Pulled(path, location)
     stored = Stored.of(path)
     stored.check(sha256)
-    return Pulled(path, location, stored.sha256)
+    return Pulled(unpack(stored, progress) if is_packed else path, location, stored.sha256)
 
 
 def _remote(location: str, sha256: str | None, progress: Progress) -> Pulled:
+    if sha256 and (stored := find(sha256, file_name(location), progress)):
+        return _settle(stored, location, progress)
+    if scheme_of(location) == "gh":
+        return _release_asset(location, sha256, progress)
+    return _fetch(remotes_of(location, progress), location, sha256, progress)
+
+
+def _release_asset(location: str, sha256: str | None, progress: Progress) -> Pulled:
+    """Nothing marks the last part of a split asset, so only the content tells that one is due."""
+    from hubport.pull.github import ReleaseAsset
+
+    asset = ReleaseAsset(public_form(location), progress, is_hash_known=bool(sha256))
+    parts = asset.wait_for_parts()
+    while asset.may_go_on:
+        try:
+            return _fetch_if_whole(parts, location, sha256, progress)
+        except WrongContentError as fault:
+            try:
+                parts = asset.wait_for_parts(beyond=fault)
+            except NotReleasedError:
+                forget(parts, progress)
+                raise
+    return _fetch(parts, location, sha256, progress)
+
+
+def _fetch_if_whole(
+    parts: Sequence[Remote], location: str, sha256: str | None, progress: Progress
+) -> Pulled:
+    stored = download_parts(parts, file_name(location), progress, expected=sha256)
+    stored.check(sha256, file_name(location))
+    pulled = _settle(stored, location, progress)
+    if not (sha256 or pulled.path.is_dir()):
+        progress.notice(
+            f"nothing shows that {parts[-1].name} is the last part; give the SHA-256 to be sure"
+        )
+    return pulled
+
+
+def _fetch(
+    parts: Sequence[Remote], location: str, sha256: str | None, progress: Progress
+) -> Pulled:
     name = file_name(location)
-    stored = (sha256 and find(sha256, name)) or _fetch(location, sha256, progress)
-    # The cache may know these bytes by another name, and names tell what a file is for.
-    name = name if is_telling(name) else stored.path.name
-    if SourceFile(stored.path).head().startswith(b"\x89HDF") and not name.endswith(".h5"):
-        name += ".h5"
-    return Pulled(stored.named(name).path, public_form(location), stored.sha256)
-
-
-def _fetch(location: str, sha256: str | None, progress: Progress) -> Stored:
-    parts = remotes_of(location, progress)
-    pieces = [download(part, progress) for part in parts]
-    stored = pieces[0] if len(pieces) == 1 else join(pieces, file_name(location), progress)
+    stored = download_parts(parts, name, progress) if parts[1:] else download(parts[0], progress)
     if sha256 not in (None, stored.sha256):
         forget(parts, progress)  # the transfer may be at fault, so the next run makes its own
-    stored.check(sha256)
-    return stored
+    stored.check(sha256, name)
+    return _settle(stored, location, progress)
+
+
+def _settle(stored: Stored, location: str, progress: Progress) -> Pulled:
+    """Give a download its name, or if it is an archive, keep its contents in its place."""
+    with holding(stored.sha256, progress) as downloads:
+        if stored.path.is_file():
+            stored = stored.named(_name(stored.path, location))
+            if not is_archive(stored.path):
+                return Pulled(stored.path, public_form(location), stored.sha256)
+            try:
+                unpack(stored, progress)
+            except WrongContentError:
+                shutil.rmtree(downloads)  # the transfer may be at fault
+                raise
+        elif not (stored.path.is_dir() or is_intact(folder_of(stored.sha256))):
+            raise WrongContentError(f"another run found {stored.path.name} truncated or damaged")
+        shutil.rmtree(downloads, ignore_errors=True)
+    return Pulled(folder_of(stored.sha256), public_form(location), stored.sha256)
+
+
+def _name(path: Path, location: str) -> str:
+    """The cache may know these bytes by another name, and names tell what a file is for."""
+    name = file_name(location) if is_telling(file_name(location)) else path.name
+    is_hdf5 = SourceFile(path).head().startswith(b"\x89HDF")
+    return f"{name}.h5" if is_hdf5 and not name.endswith(".h5") else name

@@ -16,13 +16,13 @@ from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any
 
-from hubport.cache import cache_folder
 from hubport.errors import SourceError
 from hubport.formats.source_file import SourceFile
 from hubport.formats.torch_file import is_torch_file
 from hubport.origins.companions import is_clutter
 from hubport.progress import Advance, Progress
-from hubport.pull.remote import CHUNK_BYTES
+from hubport.pull import unpacked
+from hubport.pull.remote import CHUNK_BYTES, WrongContentError
 from hubport.pull.store import Stored, link, locked
 
 MAX_ENTRIES = 100_000
@@ -64,21 +64,21 @@ def is_archive(path: Path) -> bool:
 
 def unpack(archive: Stored, progress: Progress) -> Path:
     """The archive's contents, in the cache. They appear whole or not at all."""
-    folder = cache_folder("unpacked") / archive.sha256
+    folder = unpacked.folder_of(archive.sha256)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with locked(folder.with_suffix(".lock"), progress):
-        if not folder.exists():
+        if not unpacked.is_intact(folder):
             scratch = folder.with_suffix(".partial")
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()
             try:
                 with progress.step(f"Unpacking {archive.path.name}") as advance:
                     _extract(archive.path, scratch, advance)
-                scratch.rename(folder)
+                    unpacked.install(scratch, folder)
             except _DAMAGE as error:
                 if getattr(error, "errno", None) not in _CLASHES:
                     raise
-                raise SourceError(
+                raise WrongContentError(
                     f"{archive.path.name} is a truncated or damaged archive: {error}",
                     hint="if it was split, check that its last part is there",
                 ) from None

@@ -1,43 +1,37 @@
-"""Assets of a GitHub release, private or public, whole or split."""
+"""Assets of a GitHub release, whole or split, which another job may still be uploading."""
 
 import json
 import os
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+import time
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from string import ascii_lowercase
-from typing import Any
-from urllib.parse import quote
 
-from hubport.errors import NetworkError, UsageError
-from hubport.location import safe_name
-from hubport.progress import Progress
-from hubport.pull.http import HttpFile, get
-from hubport.pull.remote import NoReleaseError, NotReleasedError, Remote, TransientError
+from hubport.errors import HubportError, NetworkError, UsageError
+from hubport.progress import SILENT, Progress
+from hubport.pull.github_api import Asset, Releases
+from hubport.pull.remote import NoReleaseError, NotReleasedError, RefusedError, Remote
 from hubport.pull.store import persist
+
+WAIT_SECONDS = 1800
+QUIET_SECONDS = 120
+"""An uploader that has begun no further asset for so long is taken to be done."""
+ABANDONED_SECONDS = 6 * 3600
+"""An upload that began so long ago has broken off."""
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 5, 60
+_NAMES_SHOWN = 10
 
 _LOCATION = re.compile(r"gh://([\w.-]+/[\w.-]+)@(.+)/([^/]+)")
 # Letters stop at `f`, so that `.gz`, `.md` and `.pt` are no parts.
 _PART_SUFFIX = r"(?:[._-]?part[._-]?|\.)(\d+)|[._-]?(?:part[._-]?)?([a-f][a-z])"
 
 
-@dataclass(frozen=True)
-class Asset(HttpFile):
-    digest: str | None = None
-
-    def content_id(self) -> str | None:
-        return self.digest
-
-
 def in_this_release(location: str) -> str:
     """`release:ASSET` as a `gh://` location, from the workflow run's own event."""
-    repo, tag = os.environ.get("GITHUB_REPOSITORY"), None
-    if event := os.environ.get("GITHUB_EVENT_PATH"):
-        tag = (json.loads(Path(event).read_bytes()).get("release") or {}).get("tag_name")
-    if tag is None and (ref := os.environ.get("GITHUB_REF", "")).startswith("refs/tags/"):
-        tag = ref.removeprefix("refs/tags/")
-    tag = os.environ.get("HUBPORT_RELEASE") or tag
+    repo = os.environ.get("GITHUB_REPOSITORY")
+    tag = os.environ.get("HUBPORT_RELEASE") or _tag_of_this_run()
     if not (repo and tag):
         raise NoReleaseError(
             f"{location} needs a release, and none started this run",
@@ -46,55 +40,151 @@ def in_this_release(location: str) -> str:
     return f"gh://{repo}@{tag}/{location.partition(':')[2]}"
 
 
-def release_asset(location: str, progress: Progress) -> list[Remote]:
+def release_asset(location: str, progress: Progress = SILENT) -> list[Remote]:
     """The asset, or its parts in order."""
-    if not (found := _LOCATION.fullmatch(location)):
-        raise UsageError(f"{location} does not read as gh://owner/repo@tag/asset")
-    repo, tag, name = found.groups()
-    releases = f"{os.environ.get('GITHUB_API_URL', 'https://api.github.com')}/repos/{repo}/releases"
-    token = (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN", "")).strip()
-    login = {"Authorization": f"Bearer {token}"} if token else {}
+    return ReleaseAsset(location, progress).wait_for_parts()
 
-    def list_assets() -> dict[str, Any]:
-        with get(f"{releases}/tags/{quote(tag, safe='')}", login) as response:
+
+class ReleaseAsset:
+    """Watches a release for one asset. All its waiting together is bounded."""
+
+    def __init__(self, location: str, progress: Progress, *, is_hash_known: bool = False) -> None:
+        if not (found := _LOCATION.fullmatch(location)):
+            raise UsageError(f"{location} does not read as gh://owner/repo@tag/asset")
+        self._repo, self._tag, self._name = found.groups()
+        self._releases, self._progress = Releases(self._repo), progress
+        self._is_hash_known = is_hash_known
+        self._parts: list[Asset] = []
+        self._seconds_left = _longest_wait()
+        is_asked_for = bool(os.environ.get("HUBPORT_RELEASE_WAIT"))
+        self._is_expected = is_asked_for or _started_this_run(self._repo, self._tag)
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether the parts could be only the first ones: `split -b` ends on a shorter one."""
+        *others, last = self._parts
+        if not others:
+            return last.name != self._name
+        # `split -n` makes its later parts shorter by one byte.
+        return last.size >= min(part.size for part in others) - 1
+
+    def wait_for_parts(self, *, beyond: HubportError | None = None) -> list[Remote]:
+        """`beyond` is the fault in the parts that came last time, and asks for others."""
+        tried, poll, announced = self._parts, _FIRST_POLL_SECONDS, None
+        while True:
             try:
-                return {each["name"]: each for each in json.loads(response.read())["assets"]}
-            except (ValueError, LookupError, TypeError):
-                raise NetworkError(f"{releases} did not answer as GitHub does") from None
+                quiet_for = self._look()
+                if beyond and self._parts == tried:
+                    raise NotReleasedError(
+                        f"no part follows {tried[-1].name}, and {beyond.message}",
+                        hint="check that its last part is there, and any hash that is given",
+                    )
+            except (NotReleasedError, _NoSuchReleaseError) as lack:
+                if not self._may_wait:
+                    raise
+                reason, longest = lack.message, self._seconds_left
+            else:
+                is_doubtful = self.may_go_on and not self._is_hash_known
+                if not (is_doubtful and quiet_for < QUIET_SECONDS and self._may_wait):
+                    return [self._releases.file(part) for part in self._parts]
+                reason = f"another part may follow {self._parts[-1].name}"
+                longest = min(QUIET_SECONDS - max(quiet_for, 0), self._seconds_left)
+            if reason != announced:
+                self._progress.notice(f"{reason}; waiting up to {longest:.0f} s")
+            time.sleep(pause := min(poll, longest))
+            self._seconds_left -= pause
+            poll, announced = min(2 * poll, _LONGEST_POLL_SECONDS), reason
 
-    try:
-        assets = persist(list_assets, progress)
-    except TransientError:
-        raise
-    except NetworkError as failure:
-        hint = "check the tag; a private repo needs GITHUB_TOKEN"
-        raise NetworkError(failure.message, hint=hint) from None
-    parts = [name] if name in assets else _parts_of(name, assets)
-    if not parts:
-        raise NotReleasedError(
-            f"the release {tag} of {repo} has no asset {name}",
-            hint=f"it has {', '.join(assets) or 'none yet'}",
+    @property
+    def _may_wait(self) -> bool:
+        return self._is_expected and self._seconds_left > 0
+
+    def _look(self) -> float:
+        """Find the parts, or raise what is lacking. Returns for how long the release is quiet."""
+        assets, release = self._list(), f"the release {self._tag} of {self._repo}"
+        numbered = _numbered_parts(self._name, assets)
+        parts = [part for _, part in numbered]
+        if not parts:
+            raise NotReleasedError(
+                f"{release} has no asset {self._name}",
+                hint=f"it has {_names(assets) or 'none yet'}",
+            )
+        if unfinished := [part for part in parts if part.state != "uploaded"]:
+            self._is_expected = _age(unfinished) < ABANDONED_SECONDS
+            raise NotReleasedError(
+                f"the upload of {_names(unfinished)} to {release} has not finished",
+                hint="if it broke off, delete the asset and upload it again",
+            )
+        numbers = [number for number, _ in numbered]
+        if numbers not in (list(range(len(parts))), list(range(1, len(parts) + 1))):
+            raise NotReleasedError(
+                f"a part of {self._name} is missing or doubled among {_names(parts)}"
+            )
+        self._parts = parts
+        return _age(assets)
+
+    def _list(self) -> list[Asset]:
+        try:
+            return persist(partial(self._releases.assets, self._tag), self._progress)
+        except RefusedError as refused:
+            if refused.status != 404:
+                raise
+            raise _NoSuchReleaseError(
+                refused.message,
+                hint="check the tag, and that its release is no draft; "
+                "a private repo needs GITHUB_TOKEN",
+            ) from None
+
+
+class _NoSuchReleaseError(NetworkError):
+    """After a tag is pushed, another job may be yet to make its release, or to publish it."""
+
+
+def _tag_of_this_run() -> str | None:
+    event = os.environ.get("GITHUB_EVENT_PATH")
+    release = json.loads(Path(event).read_bytes()).get("release") if event else None
+    ref = os.environ.get("GITHUB_REF", "")
+    pushed = ref.removeprefix("refs/tags/") if ref.startswith("refs/tags/") else None
+    return (release or {}).get("tag_name") or pushed
+
+
+def _started_this_run(repo: str, tag: str) -> bool:
+    return (
+        os.environ.get("GITHUB_EVENT_NAME") in ("release", "push")
+        and repo.lower() == os.environ.get("GITHUB_REPOSITORY", "").lower()
+        and tag == _tag_of_this_run()
+    )
+
+
+def _longest_wait() -> float:
+    seconds = os.environ.get("HUBPORT_RELEASE_WAIT", "").strip() or str(WAIT_SECONDS)
+    if not seconds.isdecimal():
+        raise UsageError(
+            f"HUBPORT_RELEASE_WAIT is {seconds!r}, and not a whole number of seconds",
+            hint="0 turns the wait off",
         )
-    headers = login | {"Accept": "application/octet-stream"}
-    return [
-        Asset(f"{releases}/assets/{assets[p]['id']}", headers, safe_name(p), _digest(assets[p]))
-        for p in parts
-    ]
+    is_pull_request = os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request")
+    return 0 if is_pull_request else int(seconds)
 
 
-def _digest(asset: dict[str, Any]) -> str:
-    """An older asset has none. Its content cannot be replaced without a new id."""
-    return asset.get("digest") or repr([asset.get(key) for key in ("id", "size", "updated_at")])
+def _age(assets: Sequence[Asset]) -> float:
+    """The seconds since the last of them changed."""
+    return time.time() - max(asset.updated_at for asset in assets).timestamp()
 
 
-def _parts_of(name: str, assets: Collection[str]) -> list[str]:
-    """As `split` names them: `.part-aa`, `.001` and the like. One missing in between is refused."""
-    matches = (re.fullmatch(f"{re.escape(name)}(?:{_PART_SUFFIX})", asset) for asset in assets)
-    numbered = sorted((_number(found[1] or found[2]), found[0]) for found in matches if found)
-    numbers, parts = [number for number, _ in numbered], [part for _, part in numbered]
-    if numbers not in (list(range(len(parts))), list(range(1, len(parts) + 1))):
-        raise NotReleasedError(f"a part of {name} is missing or doubled among {', '.join(parts)}")
-    return parts
+def _names(assets: Sequence[Asset]) -> str:
+    more = f" and {len(assets) - _NAMES_SHOWN} more" if assets[_NAMES_SHOWN:] else ""
+    return ", ".join(asset.name for asset in assets[:_NAMES_SHOWN]) + more
+
+
+def _numbered_parts(name: str, assets: Sequence[Asset]) -> list[tuple[int, Asset]]:
+    """The asset itself, or else its parts as `split` names them: `.part-aa`, `.001` and so on."""
+    if whole := [(0, asset) for asset in assets if asset.name == name]:
+        return whole
+    pattern = re.compile(f"{re.escape(name)}(?:{_PART_SUFFIX})")
+    matches = ((pattern.fullmatch(asset.name), asset) for asset in assets)
+    numbered = [(_number(found[1] or found[2]), asset) for found, asset in matches if found]
+    return sorted(numbered, key=lambda each: each[0])
 
 
 def _number(mark: str) -> int:

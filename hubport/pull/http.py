@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from email.message import Message
 
@@ -11,7 +11,7 @@ import httpx2
 
 from hubport.errors import NetworkError, UsageError
 from hubport.location import file_name, public_form, safe_name
-from hubport.pull.remote import Reply, TransientError
+from hubport.pull.remote import RefusedError, Reply, TransientError
 from hubport.version import __version__
 
 TIMEOUT = httpx2.Timeout(60, connect=15)
@@ -20,11 +20,25 @@ _WORTH_ANOTHER_TRY = {408, 425, 429, 500, 502, 503, 504}
 _CLIENT_LOGS = ("httpx2", "httpcore2.http11")
 
 
+def refusal(shown: str, response: httpx2.Response) -> NetworkError:
+    message = f"{shown} answered {response.status_code} {response.reason_phrase}"
+    if response.status_code in _WORTH_ANOTHER_TRY:
+        wait = response.headers.get("Retry-After", "")
+        return TransientError(message, wait=float(wait) if wait.isdecimal() else None)
+    hint = "check the address, and that its token or signature is valid"
+    return RefusedError(message, response.status_code, hint=hint)
+
+
+Explain = Callable[[str, httpx2.Response], NetworkError]
+"""Makes the error for an answer that is no success."""
+
+
 @dataclass(frozen=True)
 class HttpFile:
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     known_as: str | None = None
+    explain: Explain = field(default=refusal, repr=False)
 
     @property
     def name(self) -> str:
@@ -37,12 +51,12 @@ class HttpFile:
     def is_at(self, version: str) -> bool:
         # Not If-Modified-Since, which takes a file that was put back to an older one for the same.
         condition = {"If-None-Match": version} if version.startswith('"') else {}
-        with get(self.url, {**self.headers, **condition}) as response:
+        with self._get(condition) as response:
             return response.status_code == 304 or _version(response) == version
 
     def content_id(self) -> str | None:
         # Not HEAD, for which a signed URL is not valid.
-        with get(self.url, {**self.headers, "Range": "bytes=0-0"}, tolerating=416) as response:
+        with self._get({"Range": "bytes=0-0"}, tolerating=416) as response:
             version = _version(response)
         # The query is left out, and a date alone cannot tell apart the files that it picks.
         if not version or ("?" in self.url and not version.startswith('"')):
@@ -52,8 +66,8 @@ class HttpFile:
     @contextmanager
     def open(self, start: int, version: str | None) -> Iterator[Reply]:
         if start and version:
-            resuming = {**self.headers, "Range": f"bytes={start}-", "If-Range": version}
-            with get(self.url, resuming, tolerating=416) as response:
+            resuming = {"Range": f"bytes={start}-", "If-Range": version}
+            with self._get(resuming, tolerating=416) as response:
                 if response.status_code == 200:
                     yield self._whole(response)
                     return
@@ -64,12 +78,18 @@ class HttpFile:
                 if span and int(span[1]) == start and _version(response) == version:
                     yield self._reply(response, start, int(span[2]))
                     return
-        with get(self.url, self.headers) as response:
+        with self._get({}) as response:
             yield self._whole(response)
+
+    def _get(
+        self, headers: Mapping[str, str], *, tolerating: int = 304
+    ) -> AbstractContextManager[httpx2.Response]:
+        headers = {**self.headers, **headers}
+        return get(self.url, headers, tolerating=tolerating, explain=self.explain)
 
     def _whole(self, response: httpx2.Response) -> Reply:
         if response.status_code != 200:
-            raise _refusal(public_form(self.url), response)
+            raise refusal(public_form(self.url), response)
         size = response.headers.get("Content-Length", "")
         return self._reply(response, 0, int(size) if size.isdecimal() else None)
 
@@ -80,7 +100,7 @@ class HttpFile:
 
 @contextmanager
 def get(
-    url: str, headers: Mapping[str, str], *, tolerating: int = 304
+    url: str, headers: Mapping[str, str], *, tolerating: int = 304, explain: Explain = refusal
 ) -> Iterator[httpx2.Response]:
     """Follows redirects, and takes credentials to no other origin. No error names a secret."""
     shown = public_form(url)
@@ -92,7 +112,7 @@ def get(
             client.stream("GET", url, headers=own | dict(headers)) as response,
         ):
             if not response.is_success and response.status_code != tolerating:
-                raise _refusal(shown, response)
+                raise explain(shown, response)
             yield response
     except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
         raise UsageError(f"{shown} is not a valid URL") from None
@@ -106,14 +126,6 @@ def get(
         raise TransientError(f"the transfer of {shown} failed: {cause}") from None
     except httpx2.HTTPError as error:
         raise NetworkError(f"the transfer of {shown} failed: {type(error).__name__}") from None
-
-
-def _refusal(shown: str, response: httpx2.Response) -> NetworkError:
-    message = f"{shown} answered {response.status_code} {response.reason_phrase}"
-    if response.status_code in _WORTH_ANOTHER_TRY:
-        wait = response.headers.get("Retry-After", "")
-        return TransientError(message, wait=float(wait) if wait.isdecimal() else None)
-    return NetworkError(message, hint="check the address, and that its token or signature is valid")
 
 
 def _version(response: httpx2.Response) -> str | None:

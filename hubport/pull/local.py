@@ -17,7 +17,7 @@ from hubport.formats.tf_paths import (
     data_shards,
     saved_model_of,
 )
-from hubport.location import Location, local_path, parse, scheme_of
+from hubport.location import Location, parse, scheme_of
 from hubport.origins.companions import is_clutter
 
 _POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:([0-9a-f]{64})\s+size \d+\s*")
@@ -33,14 +33,37 @@ _NO_COMPANIONS = (
 )
 _COMPANIONS_BELOW = ("input0/dict.txt", "label/dict.txt")
 """Where fairseq keeps the dictionaries of a classifier."""
+_VOCABULARIES_AND_CONFIGS = (
+    *("*vocab*.txt", "*vocab*.json", "*dict*.txt", "*merges.txt", "*.model", "*.spm", "*.bpe"),
+    *("*code", "*codes", "*codes.*", "*token*.json", "*config*.json", "encoder.json"),
+    *("hparams.json", "*.index.json", "artifact.metadata", "*.meta"),
+)
 
 
 def lfs_pointers(source: Location) -> list[Path]:
     """Those files of a local source that Git LFS has yet to fetch. Any other source has none."""
     location = parse(source).location
-    if scheme_of(location) or not (local_path(location) or bundle_prefix(Path(location))):
-        return []
-    return [path for path in files_of(Path(location)).values() if lfs_oid(path)]
+    return [] if scheme_of(location) else list(filter(lfs_oid, _files_if_any(Path(location))))
+
+
+def refuse_pointers(source: Path) -> None:
+    """A pointer is text, and could be published as a vocabulary.
+
+    Weights in a folder are left to their readers, because some are never read: an optimizer's,
+    or those of a clone that serves as `--tokenizer`.
+    """
+    files = _files_if_any(source)
+    needed = (path for path in files if path == source or _matches(path, _VOCABULARIES_AND_CONFIGS))
+    readable = (path for path in needed if os.access(path, os.R_OK))
+    if pointer := next(filter(lfs_oid, readable), None):
+        raise SourceError(
+            f"{pointer} is a Git LFS pointer, not the file itself",
+            hint="fetch the real files with `git lfs pull` in the clone that it comes from",
+        )
+
+
+def _files_if_any(source: Path) -> Iterable[Path]:
+    return files_of(source).values() if source.exists() or bundle_prefix(source) else ()
 
 
 def lfs_oid(path: Path) -> str | None:
@@ -100,8 +123,8 @@ def _under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 def _entries(folder: Path) -> list[Path]:
     try:
         names = [path.name for path in folder.iterdir()]
-    except OSError as error:
-        raise SourceError(f"{folder} cannot be read: {error.strerror}") from None
+    except PermissionError:  # such as lost+found, which a conversion passes over too
+        return []
     return [folder / name for name in names if not is_clutter(name) and name not in _NEVER_READ]
 
 

@@ -8,6 +8,8 @@ from typing import Protocol
 from hubport.errors import NetworkError, SourceError, UsageError
 
 CHUNK_BYTES = 1 << 20
+FIRST_WAIT_SECONDS = 1.0
+LONGEST_WAIT_SECONDS = 120.0
 
 
 class TransientError(NetworkError):
@@ -16,6 +18,22 @@ class TransientError(NetworkError):
     def __init__(self, message: str, *, wait: float | None = None) -> None:
         super().__init__(message, hint="it is safe to run the command again, and it resumes")
         self.wait = wait
+
+    def delay(self, failures: int) -> float:
+        """The seconds until the next attempt, after so many have failed in a row."""
+        return min(self.wait or FIRST_WAIT_SECONDS * 2.0 ** (failures - 1), LONGEST_WAIT_SECONDS)
+
+
+class RefusedError(NetworkError):
+    """A server's no, which another attempt would not change."""
+
+    def __init__(self, message: str, status: int, *, hint: str) -> None:
+        super().__init__(message, hint=hint)
+        self.status = status
+
+
+class WrongContentError(SourceError):
+    """A file with another hash than was given, or an archive that breaks off."""
 
 
 class NoReleaseError(UsageError):

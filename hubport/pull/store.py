@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,11 +19,10 @@ from hubport.formats.source_file import SourceFile
 from hubport.hashing import sha256_of
 from hubport.location import is_telling
 from hubport.progress import SILENT, Progress
-from hubport.pull.remote import Remote, TransientError
+from hubport.pull import unpacked
+from hubport.pull.remote import CHUNK_BYTES, Remote, TransientError, WrongContentError
 
 ATTEMPTS = 6
-FIRST_WAIT_SECONDS = 1.0
-LONGEST_WAIT_SECONDS = 120.0
 
 _FROM_A_SERVER = "the server may want a login, or the link leads to a page about the file"
 _STAND_INS = {
@@ -38,6 +37,7 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Stored:
     path: Path
+    """The file, or for an archive that is unpacked already, the folder of its contents."""
     sha256: str
 
     @classmethod
@@ -45,69 +45,77 @@ class Stored:
         return cls(path, sha256_of(path))
 
     def named(self, name: str) -> Self:
-        """The same cached file under one more name."""
+        """The same cached file under one more name. The caller is `holding` it."""
         path = self.path.with_name(name)
-        with locked(self.path.parent.with_suffix(".lock"), SILENT):
-            if path.exists() and not path.samefile(self.path) and sha256_of(path) != self.sha256:
-                path.unlink()
-            if not path.exists():
-                link(self.path, path)
+        if path.exists() and not path.samefile(self.path) and sha256_of(path) != self.sha256:
+            path.unlink()
+        if not path.exists():
+            link(self.path, path)
         return replace(self, path=path)
 
-    def check(self, expected: str | None) -> None:
+    def check(self, expected: str | None, name: str | None = None) -> None:
         if expected not in (None, self.sha256):
-            kind, _ = SourceFile(self.path).lookalike()
-            raise SourceError(
-                f"{self.path.name} has SHA-256 {self.sha256}, not the expected {expected}"
+            kind = SourceFile(self.path).lookalike()[0] if self.path.is_file() else None
+            raise WrongContentError(
+                f"{name or self.path.name} has SHA-256 {self.sha256}, not the expected {expected}"
                 + (f"; it is {kind}" if kind and "archive" not in kind else ""),
                 hint="the file is not the one meant, or it has been replaced since",
             )
 
 
-def find(sha256: str, name: str | None = None) -> Stored | None:
-    """The cached file with this hash, unless it has been damaged since. `name` is tried first."""
-    paths = (cache_folder("downloads") / sha256).glob("*")
-    for path in sorted(paths, key=lambda path: (path.name != name, path)):
-        with suppress(FileNotFoundError):  # another run is replacing a damaged copy
-            if sha256_of(path) == sha256:
-                return Stored(path, sha256)
-    return None
+@contextmanager
+def holding(sha256: str, progress: Progress) -> Iterator[Path]:
+    """The folder of the downloads with this hash, which no other run changes meanwhile."""
+    folder = cache_folder("downloads") / sha256
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with locked(folder.with_suffix(".lock"), progress):
+        yield folder
+
+
+def find(sha256: str, name: str | None = None, progress: Progress = SILENT) -> Stored | None:
+    """What is cached under this hash, unless it has been damaged since. `name` is tried first."""
+    with holding(sha256, progress) as folder:
+        if unpacked.is_intact(contents := unpacked.folder_of(sha256)):
+            return Stored(contents, sha256)
+        paths = sorted(folder.glob("*"), key=lambda path: (path.name != name, path))
+        return next((Stored(path, sha256) for path in paths if sha256_of(path) == sha256), None)
 
 
 def download(remote: Remote, progress: Progress) -> Stored:
     """Fetch a file, unless the server says that the cached copy is current."""
     with _slot(remote.key, progress) as slot:
-        version, sha256, name = (_recall(slot / note) for note in ("version", "sha256", "name"))
-        is_current = version and sha256 and persist(partial(remote.is_at, version), progress)
-        if sha256 and is_current and (stored := find(sha256, name)):
+        sha256 = _current_hash(remote, slot, progress)
+        if sha256 and (stored := find(sha256, _recall(slot / "name"), progress)):
             return stored
-        (slot / "sha256").unlink(missing_ok=True)
-        (received := slot / "partial").touch()
-        attempt = partial(_receive, remote, slot, progress)
-        name = persist(attempt, progress, headway=lambda: received.stat().st_size)
-        kind, _ = SourceFile(received).lookalike()
-        if kind in _STAND_INS:
-            received.unlink()
-            raise SourceError(f"the server sent {kind} in place of {name}", hint=_STAND_INS[kind])
-        return _keep(slot, name)
+        return _keep(slot, _transfer(remote, slot, progress))
+
+
+def download_parts(
+    parts: Sequence[Remote], name: str, progress: Progress, *, expected: str | None = None
+) -> Stored:
+    """Fetch a split file. Parts that do not add up to `expected` are kept apart, to await more."""
+    with ExitStack() as locks:
+        slots = {locks.enter_context(_slot(part.key, progress)): part for part in parts}
+        known = {slot: _current_hash(part, slot, progress) for slot, part in slots.items()}
+        if all(known.values()):
+            with _slot(" ".join(map(str, known.values())), progress) as joined:
+                sha256 = _recall(joined / "sha256")
+            if sha256 and (stored := find(sha256, name, progress)):
+                return stored
+        pieces = [_piece(part, slot, known[slot], progress) for slot, part in slots.items()]
+        if expected:
+            Stored(pieces[0].path, _sha256_of_all(pieces)).check(expected, name)
+        with _slot(" ".join(piece.sha256 for piece in pieces), progress) as joined:
+            with progress.step(f"Joining {len(pieces)} parts"):
+                _move_into(joined / "partial", pieces)
+            return _keep(joined, name)
 
 
 def forget(remotes: Sequence[Remote], progress: Progress) -> None:
     """Have the next run download these again, unless it asks for a hash that is cached."""
     for remote in remotes:
         with _slot(remote.key, progress) as slot:
-            (slot / "sha256").unlink(missing_ok=True)
-
-
-def join(parts: Sequence[Stored], name: str, progress: Progress) -> Stored:
-    with _slot(" ".join(part.sha256 for part in parts), progress) as slot:
-        if (sha256 := _recall(slot / "sha256")) and (stored := find(sha256, name)):
-            return stored
-        with progress.step(f"Joining {len(parts)} parts"), (slot / "partial").open("wb") as whole:
-            for part in parts:
-                with part.path.open("rb") as piece:
-                    shutil.copyfileobj(piece, whole)
-        return _keep(slot, name)
+            _clear(slot)
 
 
 def link(existing: Path, new: Path) -> None:
@@ -131,8 +139,66 @@ def locked(path: Path, progress: Progress) -> Iterator[None]:
         lock.release()
 
 
+def _current_hash(remote: Remote, slot: Path, progress: Progress) -> str | None:
+    """That of the last download, if the server still has the same file."""
+    version, sha256 = _recall(slot / "version"), _recall(slot / "sha256")
+    is_current = version and sha256 and persist(partial(remote.is_at, version), progress)
+    return sha256 if is_current else None
+
+
+def _piece(part: Remote, slot: Path, sha256: str | None, progress: Progress) -> Stored:
+    """A part stays in its slot, where no other run can be reading it when it is used up."""
+    path = slot / "part"
+    if sha256 and path.exists() and sha256_of(path) == sha256:
+        return Stored(path, sha256)
+    if sha256 and (earlier := find(sha256)) and earlier.path.is_file():
+        path.unlink(missing_ok=True)
+        link(earlier.path, path)
+        return Stored(path, sha256)
+    _transfer(part, slot, progress)
+    piece = Stored.of((slot / "partial").replace(path))
+    (slot / "sha256").write_text(piece.sha256, encoding="utf-8")
+    return piece
+
+
+def _sha256_of_all(pieces: Sequence[Stored]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        with piece.path.open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _move_into(whole: Path, pieces: Sequence[Stored]) -> None:
+    """Each part goes as soon as it is copied, so that only one lies on disk twice."""
+    with whole.open("wb") as file:
+        for piece in pieces:
+            with piece.path.open("rb") as content:
+                shutil.copyfileobj(content, file)
+            piece.path.unlink()
+
+
+def _clear(slot: Path) -> None:
+    for name in ("sha256", "part"):
+        (slot / name).unlink(missing_ok=True)
+
+
+def _transfer(remote: Remote, slot: Path, progress: Progress) -> str:
+    """Download into the slot's partial file, and return the name that it should have."""
+    _clear(slot)
+    (received := slot / "partial").touch()
+    attempt = partial(_receive, remote, slot, progress)
+    name = persist(attempt, progress, headway=lambda: received.stat().st_size)
+    kind, _ = SourceFile(received).lookalike()
+    if kind in _STAND_INS:
+        received.unlink()
+        raise SourceError(f"the server sent {kind} in place of {name}", hint=_STAND_INS[kind])
+    return name
+
+
 def _receive(remote: Remote, slot: Path, progress: Progress) -> str:
-    """Bring the slot's partial file to its end, and return the name that it should have."""
+    """One attempt to bring the partial file to its end."""
     with (slot / "partial").open("ab") as file:
         version = _recall(slot / "version")
         with remote.open(file.tell() if version else 0, version) as reply:
@@ -161,17 +227,16 @@ def persist(
             furthest = max(furthest, headway())
             if failures == ATTEMPTS:
                 raise
-            wait = failure.wait or FIRST_WAIT_SECONDS * 2 ** (failures - 1)
-            wait = min(wait, LONGEST_WAIT_SECONDS)
+            wait = failure.delay(failures)
             progress.notice(f"{failure.message}; trying again in {wait:g} s")
             time.sleep(wait)
 
 
 def _keep(slot: Path, name: str) -> Stored:
     sha256 = sha256_of(received := slot / "partial")
-    (folder := cache_folder("downloads") / sha256).mkdir(exist_ok=True)
-    path = folder / name
-    with locked(folder.with_suffix(".lock"), SILENT):
+    with holding(sha256, SILENT) as folder:
+        folder.mkdir(exist_ok=True)
+        path = folder / name
         # A sound copy stays as it is, because another run may be reading it.
         if path.exists() and sha256_of(path) == sha256:
             received.unlink()

@@ -1,8 +1,9 @@
-from types import SimpleNamespace
+import sys
 
 import pytest
 
-from hubport.pull import store
+import hubport.pull.github  # noqa: F401, so that its clock can be replaced
+from tests.pull.github import TOKEN, Clock, Release
 from tests.pull.servers import files_of, running_web, tar_of
 
 
@@ -14,10 +15,18 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def waits(monkeypatch):
-    """The seconds that each retry would have slept."""
-    monkeypatch.setattr(store, "time", SimpleNamespace(sleep=(waits := []).append))
-    return waits
+def clock(monkeypatch):
+    clock = Clock()
+    for name, module in list(sys.modules.items()):
+        if name.startswith("hubport.pull.") and hasattr(module, "time"):
+            monkeypatch.setattr(module, "time", clock)
+    return clock
+
+
+@pytest.fixture
+def waits(clock):
+    """The seconds that each pause would have slept."""
+    return clock.waits
 
 
 @pytest.fixture
@@ -30,6 +39,17 @@ def web():
 def other_web():
     with running_web() as web:
         yield web
+
+
+@pytest.fixture
+def v1(web, other_web, clock, monkeypatch):
+    """The release v1 of acme/lab, seen from a terminal. `other_web` serves its assets."""
+    monkeypatch.setenv("GITHUB_API_URL", web.url)
+    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+    of_a_run = ("GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH", "GITHUB_REF", "GITHUB_REPOSITORY")
+    for name in ("GH_TOKEN", "HUBPORT_RELEASE", "HUBPORT_RELEASE_WAIT", *of_a_run):
+        monkeypatch.delenv(name, raising=False)
+    return Release(web, other_web, clock, "v1")
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,14 @@ import shutil
 import pytest
 
 from hubport.errors import SourceError
-from hubport.pull import fingerprint, fingerprint_of_own, lfs_pointers
+from hubport.pull import (
+    NoReleaseError,
+    NotReleasedError,
+    fingerprint,
+    fingerprint_of_own,
+    lfs_pointers,
+)
+from tests.pull.github import Release
 from tests.pull.servers import files_of, pointer_to, sha256
 
 REPO = "acme/original"
@@ -95,6 +102,27 @@ def test_a_url_counts_by_its_version(web):
     dated = web.serve("get", b"weights", {"Last-Modified": "Mon, 11 Mar 2024 09:41:00 GMT"})
     assert fingerprint(dated)
     assert fingerprint(f"{dated}?id=1") is None
+
+
+def test_an_asset_counts_by_its_digests_in_any_release(v1, web, other_web, clock):
+    v2 = Release(web, other_web, clock, "v2")
+    for release in (v1, v2):
+        release.upload({"m.pt.aa": b"weig", "m.pt.ab": b"ht"})
+        release.upload({"old.pt": b"weights"}, has_digest=False)
+    first, old = fingerprint("gh://acme/lab@v1/m.pt"), fingerprint("gh://acme/lab@v1/old.pt")
+
+    assert fingerprint("gh://acme/lab@v2/m.pt") == first
+    assert fingerprint("gh://acme/lab@v1/old.pt") == old != fingerprint("gh://acme/lab@v2/old.pt")
+    v2.upload({"m.pt.ab": b"hs"})
+    assert fingerprint("gh://acme/lab@v2/m.pt") != first
+    assert other_web.requests == []
+
+
+def test_no_asset_is_told_from_no_release(v1):
+    with pytest.raises(NotReleasedError):
+        fingerprint("gh://acme/lab@v1/m.pt")
+    with pytest.raises(NoReleaseError):
+        fingerprint("release:m.pt")
 
 
 def test_a_hub_source_counts_by_its_files_and_not_its_commit(hub):

@@ -4,38 +4,16 @@ import pytest
 
 from hubport.errors import NetworkError, SourceError, UsageError
 from hubport.pull import pull
+from tests.pull.github import TOKEN
 from tests.pull.servers import cut, sha256
 from tests.standin_hub.server import Reply
 
-TOKEN = "ghp_secret"
 AT = "gh://acme/lab@v1"
 
 
 @pytest.fixture
-def upload(web, other_web, monkeypatch):
-    """Makes the release v1 of a private repo, whose assets lie at another origin."""
-    monkeypatch.setenv("GITHUB_API_URL", web.url)
-    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
-    for name in ("GH_TOKEN", "GITHUB_EVENT_PATH", "GITHUB_REF", "HUBPORT_RELEASE"):
-        monkeypatch.delenv(name, raising=False)
-
-    def private(path, reply, accept="*/*"):
-        web.route(
-            f"repos/acme/lab/releases/{path}",
-            lambda request: (
-                reply if (request.token, request.headers["Accept"]) == (TOKEN, accept) else hidden
-            ),
-        )
-
-    def upload(assets):
-        listed = [{"id": number, "name": name} for number, name in enumerate(assets)]
-        private("tags/v1", Reply({"assets": listed}))
-        for number, content in enumerate(assets.values()):
-            signed = {"Location": other_web.serve(f"blob{number}", content) + "?sig=secret"}
-            private(f"assets/{number}", Reply(b"", 302, signed), "application/octet-stream")
-
-    hidden = Reply({}, 404)
-    return upload
+def upload(v1):
+    return v1.upload
 
 
 def test_a_private_asset_resumes_and_its_token_stays_at_github(upload, other_web):
@@ -117,3 +95,59 @@ def test_the_run_names_its_release(upload, monkeypatch, tmp_path, variable):
     monkeypatch.setenv(variable, values.get(variable, "v1"))
 
     assert pull("release:model.pt").location == f"{AT}/model.pt"
+
+
+def test_parts_are_found_past_the_first_page(upload):
+    notes = {f"note{number}": b"" for number in range(120)}
+    upload({"m.pt.aa": b"weig", **notes, "m.pt.ab": b"ht"})
+
+    assert pull(f"{AT}/m.pt").path.read_bytes() == b"weight"
+    with pytest.raises(SourceError, match="note8 and 112 more"):
+        pull(f"{AT}/typo.pt")
+
+
+def limited(status, message, **headers):
+    headers = {name.replace("_", "-"): value for name, value in headers.items()}
+    return lambda _: Reply({"message": message}, status, headers)
+
+
+def primary(status, reset):
+    said = "API rate limit exceeded for installation ID 1."
+    return limited(status, said, x_ratelimit_remaining=0, x_ratelimit_reset=reset)
+
+
+SECONDARY = "You have exceeded a secondary rate limit."
+
+
+@pytest.mark.parametrize("status", [403, 429])
+@pytest.mark.parametrize("passing", [0, 1, 2], ids=["release", "listing", "download"])
+def test_a_rate_limit_is_sat_out(upload, web, clock, status, passing):
+    upload({"model.pt": b"weights"})
+    web.faults.extend([lambda reply: reply] * passing)
+    web.faults.append(primary(status, clock.now + 200))
+    web.faults.append(limited(status, SECONDARY, retry_after=7, x_ratelimit_remaining=900))
+    web.faults.append(limited(status, SECONDARY))
+
+    assert pull(f"{AT}/model.pt").path.read_bytes() == b"weights"
+    assert clock.waits == [201, 7, 240]
+
+
+def test_a_long_rate_limit_says_when_to_come_back(upload, web, clock):
+    web.faults.append(primary(403, clock.now + 2400))
+    with pytest.raises(NetworkError, match=r"rate limit.*after 08:41 UTC"):
+        pull(f"{AT}/model.pt")
+    assert clock.waits == []
+
+    web.faults.extend([limited(403, SECONDARY)] * 4)
+    with pytest.raises(NetworkError, match=r"rate limit.*again after"):
+        pull(f"{AT}/model.pt")
+    assert clock.waits == [60, 120, 240]
+
+
+def test_any_other_403_gives_githubs_reason_at_once(upload, web, clock):
+    reason = "Resource not accessible by integration"
+    web.faults.append(limited(403, reason, x_ratelimit_remaining=9, x_ratelimit_reset=clock.now))
+
+    with pytest.raises(NetworkError, match=reason):
+        pull(f"{AT}/model.pt")
+    assert (len(web.requests), clock.waits) == (1, [])

@@ -1,0 +1,59 @@
+"""A checkout whose files Git LFS has not fetched."""
+
+import shutil
+
+import pytest
+
+from hubport import inspect
+from hubport.errors import SourceError
+from hubport.pull import pull
+from hubport.recipe import Recipe
+from tests.pull.servers import files_of, pointer_to, sha256, tar_of
+
+POINTER = pointer_to(b"content")
+
+
+@pytest.fixture
+def clone(example, tmp_path):
+    return shutil.copytree(example, tmp_path / "clone")
+
+
+@pytest.mark.parametrize("source", [".", "model.pt"])
+@pytest.mark.parametrize("name", ["model.pt", "dict.txt", "sentencepiece.bpe.model"])
+def test_a_pointer_is_named_with_its_cure(clone, source, name):
+    (clone / name).write_bytes(POINTER)
+
+    with pytest.raises(SourceError, match=f"{name} is a Git LFS pointer.*git lfs pull"):
+        inspect(clone / source)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["vocab.txt", "merges.txt", "tokenizer.json", "base/config.json", "bpecodes", "m.ckpt.meta"],
+)
+def test_a_companion_of_any_origin_is_refused_in_a_folder_or_an_archive(tmp_path, name):
+    (path := tmp_path / "clone" / name).parent.mkdir(parents=True)
+    path.write_bytes(POINTER)
+    (tmp_path / "code.tar.gz").write_bytes(tar_of({name: POINTER}))
+
+    for source in ("clone", "code.tar.gz"):
+        with pytest.raises(SourceError, match="git lfs pull"):
+            pull(tmp_path / source)
+
+
+@pytest.mark.parametrize("options", ["", "#path=model.pt", f"#sha256={sha256(b'content')}"])
+def test_an_archive_that_is_a_pointer_is_refused(tmp_path, options):
+    (tmp_path / "m.tar.gz").write_bytes(POINTER)
+
+    with pytest.raises(SourceError, match="git lfs pull"):
+        pull(f"{tmp_path}/m.tar.gz{options}")
+
+
+def test_pointers_that_are_not_read_do_no_harm(clone, example, tmp_path):
+    tokenizer = shutil.copytree(clone, tmp_path / "tokenizer")
+    for name in files_of(clone).keys() - {"model.pt"}:
+        (clone / name).unlink()
+    for path in (tokenizer / "model.pt", clone / "optimizer.pt", clone / "train.txt"):
+        path.write_bytes(POINTER)
+
+    assert inspect(clone, Recipe(tokenizer=[str(tokenizer)])) == inspect(example)
