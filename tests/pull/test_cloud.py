@@ -6,7 +6,7 @@ import fsspec.config
 import pytest
 
 from hubport.errors import NetworkError, UsageError
-from hubport.pull import cloud, pull
+from hubport.pull import cloud, fingerprint, pull
 from hubport.pull.remote import TransientError
 from tests.pull.servers import sha256
 from tests.standin_hub.server import Reply
@@ -74,9 +74,11 @@ def test_an_object_is_resumed_reused_and_revalidated(request, monkeypatch, schem
     monkeypatch.setattr(cloud.CloudFile, "_chunks", break_off_once)
     put("model.pt", b"weights")
     assert pull(location).path.read_bytes() == pull(location).path.read_bytes() == b"weights"
-    assert starts == [0, 3]
+    before = fingerprint(location)
+    assert (fingerprint(location), starts) == (before, [0, 3])
 
     put("model.pt", b"retrained")
+    assert fingerprint(location) != before
     assert pull(location).path.read_bytes() == b"retrained"
     with pytest.raises(NetworkError, match="does not exist"):
         pull(f"{scheme}://lab/typo.pt")
