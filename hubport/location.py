@@ -3,10 +3,7 @@
 import os
 import re
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 from urllib.parse import unquote
-
-from hubport.errors import UsageError
 
 Location = str | os.PathLike[str]
 
@@ -15,26 +12,6 @@ _SCHEME = re.compile(r"([a-z][a-z0-9+]+)://|(release|named):", re.IGNORECASE)
 # The second form is a password whose `/`, `?` or `#` was not escaped.
 _CREDENTIALS = re.compile(r"^(\w+://)(?:[^/?#]*@|[^/?#:\[]*:(?!\d+(?:[/?#]|$))[^@]*@)")
 _SCRIPTS = ("", ".php", ".asp", ".aspx", ".jsp", ".cgi")
-_OPTION = re.compile(r"[#&](sha256|path)=([^#&]*)")
-
-
-class Source(NamedTuple):
-    location: str
-    sha256: str | None
-    member: str | None
-    """A place in the archive."""
-
-
-def parse(source: Location, sha256: str | None = None) -> Source:
-    """Takes `#sha256=HEX&path=a/b.pt` off a location. A hash that is given apart comes first."""
-    location, options = os.fspath(source), {}
-    if found := re.search(r"#(sha256|path)=", location):
-        options = dict(_OPTION.findall(location, found.start()))
-        location = location[: found.start()]
-    sha256 = sha256 or options.get("sha256")
-    if sha256 is not None and not re.fullmatch(r"[0-9a-f]{64}", sha256 := sha256.lower()):
-        raise UsageError(f"the SHA-256 of {public_form(location)} is not 64 hexadecimal digits")
-    return Source(location, sha256, options.get("path"))
 
 
 def scheme_of(location: str) -> str | None:

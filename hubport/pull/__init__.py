@@ -7,12 +7,13 @@ from pathlib import Path
 
 from hubport.errors import SourceError, UsageError
 from hubport.formats.source_file import SourceFile
-from hubport.location import Location, file_name, is_telling, parse, public_form, scheme_of
+from hubport.location import Location, file_name, is_telling, public_form, scheme_of
 from hubport.manifest import Pull
 from hubport.progress import SILENT, Progress
 from hubport.pull.archive import is_archive, member_of, unpack, unwrapped
 from hubport.pull.fingerprints import fingerprint, fingerprint_of_own
 from hubport.pull.local import lfs_pointers, refuse_pointers
+from hubport.pull.options import parse
 from hubport.pull.remote import NoReleaseError, NotReleasedError, Remote, WrongContentError
 from hubport.pull.schemes import remotes_of
 from hubport.pull.store import Stored, download, download_parts, find, forget, holding

@@ -5,9 +5,10 @@ import json
 from pathlib import Path
 
 from hubport.hashing import sha256_of
-from hubport.location import Location, parse, public_form, scheme_of
+from hubport.location import Location, public_form, scheme_of
 from hubport.progress import SILENT, Progress
 from hubport.pull.local import files_of, is_named_as_archive, lfs_oid
+from hubport.pull.options import parse
 from hubport.pull.schemes import remotes_of
 from hubport.pull.store import persist
 

@@ -17,8 +17,9 @@ from hubport.formats.tf_paths import (
     data_shards,
     saved_model_of,
 )
-from hubport.location import Location, parse, scheme_of
+from hubport.location import Location, scheme_of
 from hubport.origins.companions import is_clutter
+from hubport.pull.options import parse
 
 _POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:([0-9a-f]{64})\s+size \d+\s*")
 _NEVER_READ = ("__pycache__", "hubport.yaml")
