@@ -19,10 +19,10 @@ class BoundedLoader(yaml.SafeLoader):
 
     def __init__(self, stream: str | bytes) -> None:
         super().__init__(stream)
-        self._sizes: dict[yaml.Node | None, int] = {}
+        self._sizes: dict[yaml.Node, int] = {}
         self._written = self._repeated = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         before = self._written + self._repeated
         node = super().compose_node(parent, index)
@@ -33,7 +33,7 @@ class BoundedLoader(yaml.SafeLoader):
             self._sizes[node] = self._written + self._repeated - before
         return node
 
-    def _repeat(self, node: yaml.Node | None, alias: Any) -> None:
+    def _repeat(self, node: yaml.Node, alias: Any) -> None:
         if node not in self._sizes:  # its end has not been read yet
             problem = f"the alias *{alias.anchor} is inside the value that it stands for"
             raise AliasError(problem=problem, problem_mark=alias.start_mark)

@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from hubport import Recipe, convert
+from hubport import Recipe, convert, verify
 from hubport.parity.report import Report
 from hubport.progress import Progress
 from hubport.reference.runtimes import COLBERT, FAIRSEQ
@@ -55,8 +55,8 @@ class Notices(Progress, list):
 @pytest.fixture
 def stand_in(gpus):
     gpus(1)
-    with StandInGpu():
-        yield
+    with StandInGpu() as gpu:
+        yield gpu
 
 
 @pytest.fixture
@@ -207,6 +207,21 @@ def test_a_seeded_bundle_leaves_the_gpu_on_both_sides(on_stand_in, noisy, out):
 
     assert (report.verdict, report.device) == ("passed", "cpu")
     assert notices == ["The converted model ran out of memory on cuda:0, so it ran on the CPU"]
+
+
+def test_a_seeded_bundle_that_fails_on_the_gpu_is_repeated_on_both_sides(
+    stand_in, on_stand_in, noisy, out
+):
+    source, options = noisy()
+    convert(source, out, Recipe(verify=False, **options))
+    stand_in.fault = 1e-2
+
+    report = verify(
+        out, source, on_stand_in(**options).model_copy(update={"device": "auto"})
+    ).report
+
+    assert (report.verdict, report.device) == ("passed", "cpu")
+    assert "largest difference" in report.gpu_failure
 
 
 @pytest.mark.parametrize(

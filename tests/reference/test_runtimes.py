@@ -41,3 +41,12 @@ def test_an_unknown_runtime_is_a_usage_error(cli):
 
     assert run.status == 2
     assert "fairseq" in run.stderr
+
+
+def test_uv_gets_the_library_path_that_python_may_need_to_start(cli, tmp_path, monkeypatch):
+    (uv := tmp_path / "uv").write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH" >&2; exit 1\n')
+    uv.chmod(0o755)
+    monkeypatch.setattr("hubport.reference.runtimes.find_uv_bin", lambda: uv)
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/tool-cache/lib")
+
+    assert "/tool-cache/lib" in cli("runtimes", "install", "fairseq").stderr
