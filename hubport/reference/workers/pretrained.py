@@ -71,7 +71,8 @@ class Pretrained(ABC):
         self._processor = load_processor(
             transformers, files["processor"], self.config, self.parameters
         )
-        self.tokenizer, self.probes = None, []
+        self.tokenizer: Any = None
+        self.probes = []
         if request["tokenizer"] and request["texts"]:
             self.tokenizer = load_tokenizer(transformers, request["tokenizer"], self.config)
             self.probes = tokenizer_probes(self.tokenizer, request["texts"], self._lengths.text)
