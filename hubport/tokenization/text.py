@@ -25,9 +25,12 @@ def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise SourceError(f"{path} is over {MAX_BYTES >> 20} MiB: no vocabulary or config is")
-        return path.read_bytes()
+        content = path.read_bytes()
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from error
+    if content.startswith(b"version https://git-lfs"):
+        raise SourceError(f"{path} is a Git LFS pointer", hint="fetch the file with `git lfs pull`")
+    return content
 
 
 def read_text(path: Path) -> str:

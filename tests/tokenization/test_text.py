@@ -30,3 +30,11 @@ def test_a_huge_file_is_not_read(tmp_path):
 
     with pytest.raises(SourceError, match="is over 256 MiB"):
         read_json(path)
+
+
+def test_a_git_lfs_pointer_is_no_text_whatever_its_name(tmp_path):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    (tmp_path / "order.txt").write_text(pointer)
+
+    with pytest.raises(SourceError, match="git lfs pull"):
+        read_text(tmp_path / "order.txt")
