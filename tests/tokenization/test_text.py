@@ -1,7 +1,7 @@
 import pytest
 
 from hubport.errors import SourceError
-from hubport.tokenization.text import MAX_BYTES, MAX_JSON_DEPTH, read_json
+from hubport.tokenization.text import MAX_BYTES, MAX_JSON_DEPTH, read_json, read_text
 
 
 @pytest.mark.parametrize(
