@@ -237,8 +237,7 @@ def test_a_class_that_the_source_chose_is_warned_of_if_it_cannot_be_saved(conver
 
     assert findings.passed
     assert "ValueError: it refuses" in findings.warnings[0]
-    with pytest.raises(ValueError, match="it refuses"):
-        compare_reloaded(model, made.recording)
+    assert not compare_reloaded(model, made.recording).passed
 
 
 @pytest.mark.parametrize(

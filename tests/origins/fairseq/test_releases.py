@@ -84,7 +84,9 @@ def test_a_bart_can_be_framed_as_fairseq_generate_does_and_keeps_its_mask_row(al
 
     assert (manifest.verdict, tokens(out), forced_token(out)) == ("passed", ["...", "</s>"], None)
     assert last_special_tokens(out, 1) == ["<mask>"]
-    assert [says([item], "<mask>") for item in doubts(manifest.model)] == [True]
+    framing, mask = doubts(manifest.model)
+    assert says([framing], "not meant for BART's hub interface")
+    assert says([mask], "<mask>")
     assert "prepend_bos" not in manifest.model.config
 
 
