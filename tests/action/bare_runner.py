@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
 import zipfile
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -43,15 +42,15 @@ def prepare(cache: Path) -> dict[str, str]:
     """
     cache = cache.absolute()
     cache.mkdir(parents=True, exist_ok=True)
-    wheels = cache / "wheels"
+    wheels, uv_cache = cache / "wheels", Path(run(find_uv_bin(), "cache", "dir").strip())
     with FileLock(cache / "lock"):
         download_wheels(wheels)
-        fill_uv_cache()
+        fill_uv_cache(cache, uv_cache)
     return {
         "AGENT_TOOLSDIRECTORY": str(tool_cache(cache)),
         "PIP_FIND_LINKS": str(wheels),
         "PIP_NO_INDEX": "1",
-        "UV_CACHE_DIR": run(find_uv_bin(), "cache", "dir").strip(),
+        "UV_CACHE_DIR": str(uv_cache),
         "UV_FIND_LINKS": str(wheels),
         "UV_OFFLINE": "1",
     } | {name: value for name, value in os.environ.items() if name in UV_INDEXES}
@@ -107,12 +106,16 @@ def applies(requirement):
     return not requirement.marker or requirement.marker.evaluate()
 
 
-def fill_uv_cache():
+def fill_uv_cache(cache, uv_cache):
+    """Install each lock into a folder that stays, so that uv has nothing to do the next time."""
+    run(find_uv_bin(), "python", "find", "--no-config", sys.executable)  # creates the cache
+    # The tag is as old as uv's cache: after `uv cache clean`, everything is installed anew.
+    created = (uv_cache / "CACHEDIR.TAG").stat().st_mtime_ns
     for lock in ("build", "no-model", "model"):
-        with tempfile.TemporaryDirectory() as target:
-            install = ["pip", "install", "--quiet", "--no-config", "--python", sys.executable]
-            locked = ["--requirements", LOCKS / f"{lock}.txt", "--excludes", "-"]
-            run(find_uv_bin(), *install, "--target", target, *locked, input="torch")
+        target = cache / f"{sys.implementation.cache_tag}-{created}" / lock
+        install = ["pip", "install", "--quiet", "--no-config", "--python", sys.executable]
+        locked = ["--requirements", LOCKS / f"{lock}.txt", "--excludes", "-"]
+        run(find_uv_bin(), *install, "--target", target, *locked, input="torch")
 
 
 def run(*command, **options):
