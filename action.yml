@@ -20,7 +20,8 @@ inputs:
     description: Write nothing to the Hub.
     default: "false"
   fingerprint:
-    description: From the matrix of preflight. Later releases skip the model while it holds.
+    description: Have convert or publish record the source and options, for preflight to compare with.
+    default: "false"
   config:
     description: The project's file, if it is not hubport.yaml.
   args:

@@ -159,4 +159,4 @@ class Delivery(Options):
     dry_run: bool = False
     replace: bool = False
     allow_unverified: bool = False
-    fingerprint: _Sha256 | None = None
+    fingerprint: bool = False

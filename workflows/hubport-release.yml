@@ -32,7 +32,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-          ref: ${{ inputs.tag && inputs.release || '' }}
+          ref: ${{ inputs.tag && inputs.release && format('refs/tags/{0}', inputs.release) || '' }}
       - id: hubport
         uses: OWNER/hubport@REF
         with:
@@ -54,6 +54,7 @@ jobs:
       - uses: OWNER/hubport@REF
         with:
           command: convert
+          fingerprint: true
           model: ${{ matrix.model }}
           requirements: ${{ join(matrix.requirements, fromJSON('"\n"')) }}
           artifact: hubport-model-${{ matrix.slug }}
@@ -74,6 +75,5 @@ jobs:
         with:
           command: push
           model: ${{ matrix.model }}
-          fingerprint: ${{ matrix.fingerprint }}
           artifact: hubport-model-${{ matrix.slug }}
           hf-token: ${{ secrets.HF_TOKEN }} # zizmor: ignore[secrets-outside-env]

@@ -86,7 +86,7 @@ jobs:
   convert:
     name: convert ${{ matrix.model }}
     needs: list
-    if: ${{ !cancelled() && needs.list.outputs.matrix != '' && !inputs.dry-run && !inputs.one-job }}
+    if: ${{ !cancelled() && needs.list.outputs.matrix != '' && (inputs.dry-run || !inputs.one-job) }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.list.outputs.matrix) }}
@@ -107,7 +107,11 @@ jobs:
           persist-credentials: false
       - uses: ./.hubport-action
         with:
-          command: convert
+          # A dry run may be of a pull request's code, so it stays in the job that can only read.
+          command: ${{ inputs.dry-run && 'publish' || 'convert' }}
+          args: ${{ inputs.dry-run && inputs.publish-args || '' }}
+          dry-run: ${{ inputs.dry-run }}
+          fingerprint: ${{ !inputs.publish-args }}
           model: ${{ matrix.model }}
           artifact: hubport-model-${{ matrix.slug }}
           config: ${{ inputs.config }}
@@ -116,16 +120,16 @@ jobs:
           cache: ${{ inputs.cache }}
           hf-token: ${{ secrets.HF_READ_TOKEN }} # zizmor: ignore[secrets-outside-env]
 
-  # In a dry run, or with one-job, this job converts too.
+  # With one-job, this job converts too.
   push:
     name: push ${{ matrix.model }}
     needs: [list, convert]
     # One model's failure does not hold back the others.
-    if: ${{ !cancelled() && needs.list.outputs.matrix != '' }}
+    if: ${{ !cancelled() && needs.list.outputs.matrix != '' && !inputs.dry-run }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.list.outputs.matrix) }}
-    runs-on: ${{ (inputs.dry-run || inputs.one-job) && (matrix.runs-on || inputs.runs-on) || 'ubuntu-latest' }}
+    runs-on: ${{ inputs.one-job && (matrix.runs-on || inputs.runs-on) || 'ubuntu-latest' }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -140,15 +144,14 @@ jobs:
           persist-credentials: false
       - uses: ./.hubport-action
         with:
-          command: ${{ (inputs.dry-run || inputs.one-job) && 'publish' || 'push' }}
+          command: ${{ inputs.one-job && 'publish' || 'push' }}
           model: ${{ matrix.model }}
           artifact: hubport-model-${{ matrix.slug }}
-          fingerprint: ${{ matrix.fingerprint }}
+          fingerprint: ${{ !inputs.publish-args }}
           config: ${{ inputs.config }}
           release: ${{ inputs.release }}
-          requirements: ${{ (inputs.dry-run || inputs.one-job) && join(matrix.requirements, fromJSON('"\n"')) || '' }}
+          requirements: ${{ inputs.one-job && join(matrix.requirements, fromJSON('"\n"')) || '' }}
           cache: ${{ inputs.cache }}
           args: ${{ inputs.publish-args }}
-          dry-run: ${{ inputs.dry-run }}
-          hf-token: ${{ !inputs.dry-run && secrets.HF_TOKEN || secrets.HF_READ_TOKEN }} # zizmor: ignore[secrets-outside-env]
-          oidc: ${{ inputs.oidc && !inputs.dry-run }}
+          hf-token: ${{ secrets.HF_TOKEN || secrets.HF_READ_TOKEN }} # zizmor: ignore[secrets-outside-env]
+          oidc: ${{ inputs.oidc }}

@@ -60,7 +60,7 @@ class Inputs:
 
     def _command(self) -> list[str]:
         source, model = _flag("from", self.from_), list(filter(None, [self.model]))
-        pushing = [*source, *self._switch("dry-run"), *_flag("fingerprint", self.fingerprint)]
+        pushing = [*source, *self._switch("dry-run")]
         match self.command:
             case "list":
                 return ["list", *model]
@@ -71,7 +71,7 @@ class Inputs:
                     raise UsageError("tag has no dry run")
                 return ["tag", *self._switch("oidc"), "--", self._tag(), *model]
             case "publish":
-                return ["publish", *pushing, *model]
+                return ["publish", *pushing, *self._switch("fingerprint"), *model]
             case "verify":
                 self._require("model", self.model)
                 return ["verify", *source, self.model]
@@ -79,7 +79,8 @@ class Inputs:
                 self._require("out", self.out)
                 self._require("model or from", self.model or self.from_)
                 places = filter(None, [self.from_, self.out])
-                return ["convert", *_flag("model", self.model), "--", *places]
+                flags = [*_flag("model", self.model), *self._switch("fingerprint")]
+                return ["convert", *flags, "--", *places]
             case "push":
                 self._require("model", self.model)
                 self._require("from", self.from_)

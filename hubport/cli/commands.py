@@ -1,5 +1,6 @@
 """The commands. Each calls the Python API and shows what it returns."""
 
+from pathlib import Path
 from typing import Annotated
 
 from rich.text import Text
@@ -7,7 +8,7 @@ from typer import Argument, Exit, Option
 
 import hubport
 from hubport.cli import flags, runtimes, views
-from hubport.cli.flags import Config, with_flags
+from hubport.cli.flags import Config, Fingerprint, with_flags
 from hubport.cli.help import Commands
 from hubport.cli.init import init
 from hubport.cli.outcomes import show_outcome, showing_failed_parity
@@ -60,6 +61,7 @@ def convert(
         str | None,
         Option("--model", metavar="ORG/MODEL", help="An entry of hubport.yaml, in SOURCE's place."),
     ] = None,
+    fingerprint: Fingerprint = False,
     config: Config = None,
     *,
     recipe: "hubport.Recipe",
@@ -69,15 +71,19 @@ def convert(
     *sources, out = places
     if len(sources) > 1 or not (sources or repo):
         raise hubport.UsageError("convert takes SOURCE and OUT, or --model and OUT")
+    if fingerprint and not repo:
+        raise hubport.UsageError(
+            "--fingerprint is for an entry of hubport.yaml", hint="add --model"
+        )
     with showing_failed_parity(terminal):
         if repo is None:
             manifest = _convert(*resolve(sources[0], recipe, config), out, terminal)
         else:
             project = open_project(config, required=True)
             project.require(repo)
-            manifest = _convert_entry(
-                repo, project.job(repo, next(iter(sources), None), recipe), out, terminal
-            )
+            job = project.job(repo, next(iter(sources), None), recipe)
+            convert_entry = _convert_with_fingerprint if fingerprint else _convert_entry
+            manifest = convert_entry(repo, job, out, terminal)
     show_outcome(terminal, manifest.model, manifest.parity)
     terminal.show(Text(f"Wrote {out}"), {"out": out, "files": manifest.files})
 
@@ -98,6 +104,17 @@ def _convert_entry(
         return _convert(job.source, job.recipe, out, terminal)
     replace = job.delivery.replace
     return hubport.convert_in_place(repo, out, job.recipe, replace=replace, progress=terminal)
+
+
+def _convert_with_fingerprint(
+    repo: str, job: "hubport.Job", out: str, terminal: Terminal
+) -> "hubport.Manifest":
+    from hubport.pipeline.releasing import job_fingerprint
+
+    recorded = {"job_fingerprint": job_fingerprint(repo, job, terminal)}
+    manifest = _convert_entry(repo, job, out, terminal).model_copy(update=recorded)
+    manifest.write(Path(out))
+    return manifest
 
 
 @with_flags(flags.model, flags.parity)

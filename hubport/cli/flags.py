@@ -26,6 +26,11 @@ Config = Annotated[
     Option(metavar="FILE", help="The project's file. Default: hubport.yaml.", show_default=False),
 ]
 
+Fingerprint = Annotated[
+    bool,
+    Option("--fingerprint", help="Record the source and options, for preflight to compare with."),
+]
+
 
 def _flag(panel: str, description: str, *names: str, metavar: str | None = None) -> Any:
     return Option(

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import hubport
 from hubport.cli import flags, views
-from hubport.cli.flags import Config, with_flags
+from hubport.cli.flags import Config, Fingerprint, with_flags
 from hubport.cli.outcomes import show_outcome, showing_failed_parity
 from hubport.cli.project import open_project
 from hubport.cli.terminal import Terminal
@@ -49,10 +49,7 @@ def publish(
     allow_unverified: Annotated[
         bool, Option("--allow-unverified", help="Publish without proof; the card says so.")
     ] = False,
-    fingerprint: Annotated[
-        str | None,
-        Option(metavar="HEX", help="From preflight. Later releases skip the model while it holds."),
-    ] = None,
+    fingerprint: Fingerprint = False,
     config: Config = None,
     *,
     recipe: "hubport.Recipe",
@@ -71,10 +68,8 @@ def publish(
     # Only what was given, so that the rest may come from the file.
     given = {name: value for name, value in options.items() if value not in (None, False)}
     delivery = hubport.Delivery(**given)
-    if repo is None and (source or recipe.sha256 or fingerprint):
-        raise hubport.UsageError(
-            "--from, --sha256 and --fingerprint are for one model", hint="name its repo"
-        )
+    if repo is None and (source or recipe.sha256):
+        raise hubport.UsageError("--from and --sha256 are for one model", hint="name its repo")
     project = open_project(config, required=repo is None)
     if repo is not None:
         _publish(repo, project.job(repo, source, recipe, delivery), terminal)

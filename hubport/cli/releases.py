@@ -31,8 +31,7 @@ def preflight(
 ) -> None:
     """Find the models that have changed, or the one named, and what would stop their push."""
     from hubport.pipeline.publishing import check_publishing
-    from hubport.pipeline.releasing import is_published, job_fingerprint
-    from hubport.pull import NoReleaseError, NotReleasedError
+    from hubport.pipeline.releasing import UNRELEASED, is_published, job_fingerprint
 
     matrix: list[dict[str, Any]] = []
     terminal.show(Text(end=""), {"include": matrix})
@@ -40,7 +39,7 @@ def preflight(
     def check(name: str, job: "hubport.Job") -> None:
         try:
             fingerprint = job_fingerprint(name, job, terminal)
-        except (NoReleaseError, NotReleasedError) as absence:
+        except UNRELEASED as absence:
             if not dry_run:
                 raise
             return _show(terminal, name, "unreleased", f"Not tried yet: {absence.message}.")
@@ -48,7 +47,7 @@ def preflight(
             return _show(terminal, name, "unchanged", "Unchanged since it was published.")
         delivery = job.delivery.model_copy(update={"dry_run": dry_run})
         check_publishing(name, job.recipe, delivery, progress=terminal)
-        matrix.append(matrix_entry(name, job) | {"fingerprint": fingerprint or ""})
+        matrix.append(matrix_entry(name, job))
         return _show(terminal, name, "pending", "To be converted.")
 
     _for_each(jobs_of(config, repo), check, terminal, oidc=oidc, failed="cannot be published")
@@ -64,6 +63,7 @@ def tag(
     terminal: Terminal,
 ) -> None:
     """Tag each model whose pull request is merged, without converting it again."""
+    os.environ["HUBPORT_RELEASE"] = os.environ.get("HUBPORT_RELEASE") or name
     _for_each(
         jobs_of(config, repo),
         partial(_tag, name, terminal),

@@ -113,3 +113,9 @@ def read_bytes(stored: Stored, offset: int, size: int) -> bytes:
     buffer = bytearray(size)
     stored.read_into(memoryview(buffer), offset)
     return bytes(buffer)
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    """A pointer is text, and could be published as a vocabulary."""
+    if path.is_file() and (found := SourceFile(path).lookalike())[0] == "a Git LFS pointer":
+        raise SourceError(f"{path} is a Git LFS pointer, not the file itself", hint=found[1])

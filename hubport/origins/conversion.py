@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hubport.errors import Refusals, SourceError, UsageError
+from hubport.formats.source_file import refuse_lfs_pointer
 from hubport.formats.tensor import Tensor
 from hubport.mapping.plan import Plan, make_plan
 from hubport.mapping.rules import Rules
@@ -92,6 +93,7 @@ class Draft:
 
         A text file needs its `kind`, unless it ends in .json, to reach the reference cleaned.
         """
+        refuse_lfs_pointer(path)
         name, folder = _as_text(path.name), _as_text(path.parent.name)
         taken = self.sources.get(name, path) != path
         self.sources[f"{folder}/{name}" if taken else name] = path

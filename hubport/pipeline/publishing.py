@@ -1,5 +1,6 @@
 """A checkpoint, or a folder that `convert` wrote, becomes one commit on the Hub."""
 
+import os
 import shutil
 from dataclasses import dataclass
 from functools import partial
@@ -45,6 +46,8 @@ def publish(
 
     from hubport.hub.description import render_description
     from hubport.hub.push import push
+    from hubport.pipeline.releasing import job_fingerprint
+    from hubport.project import Job
 
     if source and (here := local_path(source)) and (converted := Manifest.find(here)):
         # It needs no device and no torch, and brings card metadata of its own.
@@ -53,11 +56,15 @@ def publish(
     else:
         check_recipe(recipe)
     check_publishing(repo, recipe, delivery, progress=progress)
+    # Taken here, and not handed down from preflight: an asset may have been replaced since.
+    job = Job(os.fspath(source) if source else None, recipe, delivery, {})
+    fingerprint = job_fingerprint(repo, job, progress) if delivery.fingerprint else None
     with workspace_for(f"{constants.ENDPOINT}/{repo}", progress) as workspace:
         manifest = _prepare(repo, source, workspace, recipe, delivery, progress)
         _check_proved(manifest.verdict == "passed", delivery)
         manifest = with_card(manifest, recipe.card)
-        manifest = manifest.model_copy(update={"job_fingerprint": delivery.fingerprint})
+        if fingerprint:
+            manifest = manifest.model_copy(update={"job_fingerprint": fingerprint})
         manifest.write(workspace.folder)
         (workspace.folder / CARD_NAME).write_text(render_card(manifest, repo), encoding="utf-8")
         pushed = push(

@@ -6,6 +6,7 @@ Hub itself remembers what each model was made from, and no state is kept anywher
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,22 +17,26 @@ from hubport.hashing import sha256_of
 from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision, find_main
 from hubport.hub.tag import check_tag_name
-from hubport.location import HUB_ID, local_path
+from hubport.location import HUB_ID, local_path, scheme_of
 from hubport.progress import SILENT, Progress
 from hubport.project import Job
 from hubport.pull import NoReleaseError, NotReleasedError, fingerprint, fingerprint_of_own
 from hubport.pull.local import lfs_oid
+from hubport.pull.remote import NoSuchReleaseError
 from hubport.recipe import NO_TOKENIZER
+
+UNRELEASED = (NoReleaseError, NoSuchReleaseError, NotReleasedError)
 
 _WHERE_IT_RUNS = {"device", "reference_python"}
 _COUNTED_BY_CONTENT = {"sha256", "tokenizer"}
+_PINNED = re.compile(r"[#&]sha256=|@[0-9a-f]{40}\b")
 
 
 def job_fingerprint(repo: str, job: Job, progress: Progress = SILENT) -> str | None:
     """None if some source cannot be told from here. Raises only if one is not released yet."""
     try:
         sources = list(_source_fingerprints(repo, job, progress))
-    except (NoReleaseError, NotReleasedError):
+    except UNRELEASED:
         raise
     except HubportError as failure:
         # The runner that converts may have the path or the credentials that this one lacks.
@@ -63,6 +68,8 @@ def tag_published(repo: str, job: Job, tag: str, progress: Progress = SILENT) ->
     """Tag main if it holds the job's model, and return the commit that has the tag."""
     check_tag_name(tag)
     fingerprint = job_fingerprint(repo, job, progress)
+    if _may_have_moved(job):
+        progress.notice(f"the source of {repo} is not pinned, and counts as it is today")
     by_converting = f"`hubport publish {repo} --tag {tag}` converts it again to compare"
     if fingerprint is None:
         raise UsageError(f"cannot tell what {repo} was made from", hint=by_converting)
@@ -98,6 +105,14 @@ def _source_fingerprints(repo: str, job: Job, progress: Progress) -> Iterator[st
         else:
             is_on_hub = HUB_ID.fullmatch(place) and not local_path(place)
             yield fingerprint(f"hf://{place}" if is_on_hub else place, progress=progress)
+
+
+def _may_have_moved(job: Job) -> bool:
+    """Whether the source could have been another when the release was made."""
+    if job.source is None:
+        return True
+    comes_with_release = scheme_of(job.source) in (None, "release", "gh")
+    return not (comes_with_release or job.recipe.sha256 or _PINNED.search(job.source))
 
 
 def _own_files(job: Job) -> list[Path]:

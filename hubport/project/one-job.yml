@@ -13,5 +13,5 @@
         with:
           model: ${{ matrix.model }}
           requirements: ${{ join(matrix.requirements, fromJSON('"\n"')) }}
-          fingerprint: ${{ matrix.fingerprint }}
+          fingerprint: true
           hf-token: ${{ secrets.HF_TOKEN }} # zizmor: ignore[secrets-outside-env]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hubport.errors import SourceError, UsageError
-from hubport.formats.source_file import SourceFile
+from hubport.formats.source_file import SourceFile, refuse_lfs_pointer
 from hubport.location import Location, file_name, is_telling, public_form, scheme_of
 from hubport.manifest import Pull
 from hubport.progress import SILENT, Progress
 from hubport.pull.archive import is_archive, member_of, unpack, unwrapped
 from hubport.pull.fingerprints import fingerprint, fingerprint_of_own
-from hubport.pull.local import lfs_pointers, refuse_pointers
+from hubport.pull.local import lfs_pointers
 from hubport.pull.options import parse
 from hubport.pull.remote import NoReleaseError, NotReleasedError, Remote, WrongContentError
 from hubport.pull.schemes import remotes_of
@@ -49,7 +49,6 @@ def pull(source: Location, *, sha256: str | None = None, progress: Progress = SI
     # Only a file has a hash, so a folder with one is what an archive held.
     if pulled.sha256 and pulled.path.is_dir():
         pulled = _pick(pulled, member)
-        refuse_pointers(pulled.path)
     elif member is not None:
         raise UsageError(f"#path= picks from an archive, and {public_form(location)} is none")
     return pulled
@@ -86,7 +85,7 @@ def _local(path: Path, location: str | None, sha256: str | None, progress: Progr
             raise SourceError(f"{path} does not exist")
         raise UsageError(f"--sha256 is the hash of one file, and {location or path} is a folder")
     if not (is_packed := is_archive(path)):
-        refuse_pointers(path)
+        refuse_lfs_pointer(path)
     if not (sha256 or is_packed):
         return Pulled(path, location)
     stored = Stored.of(path)

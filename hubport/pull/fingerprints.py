@@ -37,10 +37,11 @@ def _digest(content: Content | None, member: str | None) -> str | None:
 
 
 def _content(location: str, sha256: str | None, progress: Progress) -> Content | None:
+    """A given hash is not trusted where the file comes with a release: it may be the last one's."""
     match scheme_of(location):
         case None:
             return _local(Path(location), sha256, progress)
-        case _ if sha256:
+        case scheme if sha256 and scheme not in ("release", "gh"):
             return [f"sha256:{sha256}"]
         case "hf":
             from hubport.pull.hub_blobs import blobs_at
@@ -55,13 +56,9 @@ def _content(location: str, sha256: str | None, progress: Progress) -> Content |
 
 
 def _local(source: Path, sha256: str | None, progress: Progress) -> Content:
-    """A given hash stands for its own file only, and not for the vocabulary beside that."""
-    if sha256 and not source.is_file():
+    if sha256 and not source.is_file():  # it may lie on another runner
         return [f"sha256:{sha256}"]
     with progress.step(f"Hashing {source}"):
-        hashes = {
-            name: (path == source and sha256) or lfs_oid(path) or sha256_of(path)
-            for name, path in files_of(source).items()
-        }
+        hashes = {name: lfs_oid(path) or sha256_of(path) for name, path in files_of(source).items()}
     is_archive = source.is_file() and is_named_as_archive(source)
     return [f"sha256:{hashes[source.name]}"] if is_archive else hashes

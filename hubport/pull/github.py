@@ -4,15 +4,22 @@ import json
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from string import ascii_lowercase
 
-from hubport.errors import HubportError, NetworkError, UsageError
+from hubport.errors import HubportError, UsageError
 from hubport.progress import SILENT, Progress
 from hubport.pull.github_api import Asset, Releases
-from hubport.pull.remote import NoReleaseError, NotReleasedError, RefusedError, Remote
+from hubport.pull.remote import (
+    NoReleaseError,
+    NoSuchReleaseError,
+    NotReleasedError,
+    RefusedError,
+    Remote,
+)
 from hubport.pull.store import persist
 
 WAIT_SECONDS = 1800
@@ -26,6 +33,9 @@ _NAMES_SHOWN = 10
 _LOCATION = re.compile(r"gh://([\w.-]+/[\w.-]+)@(.+)/([^/]+)")
 # Letters stop at `f`, so that `.gz`, `.md` and `.pt` are no parts.
 _PART_SUFFIX = r"(?:[._-]?part[._-]?|\.)(\d+)|[._-]?(?:part[._-]?)?([a-f][a-z])"
+
+_seconds_waited: defaultdict[tuple[str, str], float] = defaultdict(float)
+"""By repo and tag. The bound is on all of a release's assets together, as they upload together."""
 
 
 def in_this_release(location: str) -> str:
@@ -46,7 +56,7 @@ def release_asset(location: str, progress: Progress = SILENT) -> list[Remote]:
 
 
 class ReleaseAsset:
-    """Watches a release for one asset. All its waiting together is bounded."""
+    """Watches a release for one asset."""
 
     def __init__(self, location: str, progress: Progress, *, is_hash_known: bool = False) -> None:
         if not (found := _LOCATION.fullmatch(location)):
@@ -55,7 +65,7 @@ class ReleaseAsset:
         self._releases, self._progress = Releases(self._repo), progress
         self._is_hash_known = is_hash_known
         self._parts: list[Asset] = []
-        self._seconds_left = _longest_wait()
+        self._longest_wait = _longest_wait()
         is_asked_for = bool(os.environ.get("HUBPORT_RELEASE_WAIT"))
         self._is_expected = is_asked_for or _started_this_run(self._repo, self._tag)
 
@@ -79,7 +89,7 @@ class ReleaseAsset:
                         f"no part follows {tried[-1].name}, and {beyond.message}",
                         hint="check that its last part is there, and any hash that is given",
                     )
-            except (NotReleasedError, _NoSuchReleaseError) as lack:
+            except (NotReleasedError, NoSuchReleaseError) as lack:
                 if not self._may_wait:
                     raise
                 reason, longest = lack.message, self._seconds_left
@@ -92,8 +102,12 @@ class ReleaseAsset:
             if reason != announced:
                 self._progress.notice(f"{reason}; waiting up to {longest:.0f} s")
             time.sleep(pause := min(poll, longest))
-            self._seconds_left -= pause
+            _seconds_waited[self._repo, self._tag] += pause
             poll, announced = min(2 * poll, _LONGEST_POLL_SECONDS), reason
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._longest_wait - _seconds_waited[self._repo, self._tag]
 
     @property
     def _may_wait(self) -> bool:
@@ -129,15 +143,11 @@ class ReleaseAsset:
         except RefusedError as refused:
             if refused.status != 404:
                 raise
-            raise _NoSuchReleaseError(
+            raise NoSuchReleaseError(
                 refused.message,
                 hint="check the tag, and that its release is no draft; "
                 "a private repo needs GITHUB_TOKEN",
             ) from None
-
-
-class _NoSuchReleaseError(NetworkError):
-    """After a tag is pushed, another job may be yet to make its release, or to publish it."""
 
 
 def _tag_of_this_run() -> str | None:

@@ -34,33 +34,12 @@ _NO_COMPANIONS = (
 )
 _COMPANIONS_BELOW = ("input0/dict.txt", "label/dict.txt")
 """Where fairseq keeps the dictionaries of a classifier."""
-_VOCABULARIES_AND_CONFIGS = (
-    *("*vocab*.txt", "*vocab*.json", "*dict*.txt", "*merges.txt", "*.model", "*.spm", "*.bpe"),
-    *("*code", "*codes", "*codes.*", "*token*.json", "*config*.json", "encoder.json"),
-    *("hparams.json", "*.index.json", "artifact.metadata", "*.meta"),
-)
 
 
 def lfs_pointers(source: Location) -> list[Path]:
     """Those files of a local source that Git LFS has yet to fetch. Any other source has none."""
     location = parse(source).location
     return [] if scheme_of(location) else list(filter(lfs_oid, _files_if_any(Path(location))))
-
-
-def refuse_pointers(source: Path) -> None:
-    """A pointer is text, and could be published as a vocabulary.
-
-    Weights in a folder are left to their readers, because some are never read: an optimizer's,
-    or those of a clone that serves as `--tokenizer`.
-    """
-    files = _files_if_any(source)
-    needed = (path for path in files if path == source or _matches(path, _VOCABULARIES_AND_CONFIGS))
-    readable = (path for path in needed if os.access(path, os.R_OK))
-    if pointer := next(filter(lfs_oid, readable), None):
-        raise SourceError(
-            f"{pointer} is a Git LFS pointer, not the file itself",
-            hint="fetch the real files with `git lfs pull` in the clone that it comes from",
-        )
 
 
 def _files_if_any(source: Path) -> Iterable[Path]:

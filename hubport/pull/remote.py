@@ -36,6 +36,10 @@ class WrongContentError(SourceError):
     """A file with another hash than was given, or an archive that breaks off."""
 
 
+class NoSuchReleaseError(NetworkError):
+    """After a tag is pushed, another job may be yet to make its release, or to publish it."""
+
+
 class NoReleaseError(UsageError):
     """A `release:` location, in a run that has no release."""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hubport.errors import SourceError
+from hubport.formats.source_file import refuse_lfs_pointer
 
 MAX_BYTES = 256 << 20
 MAX_JSON_DEPTH = 50
@@ -22,15 +23,13 @@ _WIDE_ENCODINGS = {
 
 
 def read_bytes(path: Path) -> bytes:
+    refuse_lfs_pointer(path)
     try:
         if path.stat().st_size > MAX_BYTES:
             raise SourceError(f"{path} is over {MAX_BYTES >> 20} MiB: no vocabulary or config is")
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from error
-    if content.startswith(b"version https://git-lfs"):
-        raise SourceError(f"{path} is a Git LFS pointer", hint="fetch the file with `git lfs pull`")
-    return content
 
 
 def read_text(path: Path) -> str:

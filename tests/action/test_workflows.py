@@ -252,4 +252,5 @@ def test_a_dry_run_of_the_reusable_workflow_uploads_no_model(tmp_path):
 
     assert (outcome.status, outcome.proposed) == (0, {}), outcome.log
     assert outcome.commands_with("HF_TOKEN") == set()
+    assert outcome.jobs("Success") == {"list", "convert acme/a"}
     assert outcome.artifacts == {"hubport-report-preflight", "hubport-report-publish-acme--a"}

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from hubport.hashing import sha256_of
+from tests.action.github import GITHUB_TOKEN, LAB, TAG, github
+
 ENTRY = (
     "version: 1\nmodels:\n  acme/a: {from: weights, no-verify: true, allow-unverified: true%s}\n"
 )
@@ -20,11 +23,12 @@ def release(cli, hub, example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(example, "weights")
     write_project()
+    monkeypatch.setenv("HUBPORT_RELEASE", "")  # `tag` sets it
 
     def release(*arguments, merge=True):
         pending = cli("preflight", *arguments, "--json").json["include"]
         for entry in pending:
-            run = cli("publish", entry["model"], "--fingerprint", entry["fingerprint"], "--json")
+            run = cli("publish", entry["model"], "--fingerprint", "--json")
             assert run.status == 0, run.stderr
             if merge and run.json["pr_url"]:
                 hub.merge(entry["model"], int(run.json["pr_url"].rpartition("/")[2]))
@@ -69,12 +73,46 @@ def test_a_model_that_was_published_by_hand_gains_its_fingerprint_once(release, 
     assert cli("publish", "acme/a", "--json").json["changed"] is False
 
 
+def test_the_fingerprint_travels_with_the_converted_folder(release, cli):
+    cli("convert", "--model", "acme/a", "--fingerprint", "out")
+    cli("publish", "acme/a", "--from", "out", "--direct")
+
+    assert release() == []
+
+
+def test_a_hash_that_was_left_as_it_was_hides_no_new_checkpoint(release, cli):
+    archive = Path(shutil.make_archive("weights", "tar", "weights"))
+    write_project(f", sha256: {sha256_of(archive)}")
+    Path("hubport.yaml").write_text(
+        Path("hubport.yaml").read_text().replace("weights", archive.name)
+    )
+    assert (release(), release()) == (["acme/a"], [])
+
+    archive.write_bytes(archive.read_bytes() + bytes(512))
+
+    assert cli("preflight", "--json").json["models"][0]["state"] == "pending"
+
+
+@pytest.mark.parametrize(
+    "source", [f"release:new.zip#sha256={'0' * 64}", f"gh://{LAB}@v9/new.zip", "release:new.zip"]
+)
+def test_a_dry_run_skips_what_is_not_released_yet(release, cli, tmp_path, monkeypatch, source):
+    Path("hubport.yaml").write_text(f"version: 1\nmodels: {{acme/a: {{from: '{source}'}}}}")
+    with github(tmp_path) as variables:
+        for name, value in (variables | {"GH_TOKEN": GITHUB_TOKEN, "HUBPORT_RELEASE": TAG}).items():
+            monkeypatch.setenv(name, value)
+
+        run = cli("preflight", "--dry-run", "--json")
+
+    assert (run.status, run.json["models"][0]["state"]) == (0, "unreleased")
+
+
 def test_a_source_that_only_the_converting_runner_has_is_always_converted(release, cli):
     shutil.rmtree("weights")
 
     [entry] = cli("preflight", "--json").json["include"]
 
-    assert (entry["model"], entry["fingerprint"]) == ("acme/a", "")
+    assert entry["model"] == "acme/a"
 
 
 def test_a_push_that_is_sure_to_fail_is_left_out_and_holds_back_no_other(release, cli):

@@ -3,6 +3,7 @@ import sys
 import pytest
 
 import hubport.pull.github  # noqa: F401, so that its clock can be replaced
+from hubport.pull import github as github_pull
 from tests.pull.github import TOKEN, Clock, Release
 from tests.pull.servers import files_of, running_web, tar_of
 
@@ -17,6 +18,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     clock = Clock()
+    github_pull._seconds_waited.clear()
     for name, module in list(sys.modules.items()):
         if name.startswith("hubport.pull.") and hasattr(module, "time"):
             monkeypatch.setattr(module, "time", clock)

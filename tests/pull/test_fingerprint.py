@@ -77,12 +77,12 @@ def test_a_hash_settles_it_without_a_request(web, checkout):
     given = sha256(b"m.tar.gz")
     same = {
         fingerprint(f"{web.url}/m.tar.gz", sha256=given),
-        fingerprint(f"release:m.tar.gz#sha256={given.upper()}"),
+        fingerprint(f"s3://bucket/m.tar.gz#sha256={given.upper()}"),
         fingerprint(checkout / "m.tar.gz"),
     }
 
     assert (len(same), web.requests) == (1, [])
-    assert fingerprint(f"release:m.tar.gz#sha256={given}&path=a") not in same
+    assert fingerprint(f"s3://bucket/m.tar.gz#sha256={given}&path=a") not in same
 
 
 def test_a_hash_does_not_hide_a_changed_vocabulary(checkout):

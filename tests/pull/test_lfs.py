@@ -8,7 +8,7 @@ from hubport import inspect
 from hubport.errors import SourceError
 from hubport.pull import pull
 from hubport.recipe import Recipe
-from tests.pull.servers import files_of, pointer_to, sha256, tar_of
+from tests.pull.servers import files_of, pointer_to, sha256
 
 POINTER = pointer_to(b"content")
 
@@ -28,17 +28,24 @@ def test_a_pointer_is_named_with_its_cure(clone, source, name):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["vocab.txt", "merges.txt", "tokenizer.json", "base/config.json", "bpecodes", "m.ckpt.meta"],
+    ("module", "model", "name"),
+    [
+        ("keras_texts", "bert", "vocab.txt"),
+        ("keras_texts", "bert", "config.json"),
+        ("keras_texts", "gpt2", "merges.txt"),
+        ("keras_texts", "gpt2", "vocab.json"),
+        ("tf1_research", "bert", "vocab.txt"),
+        ("tf1_research", "bert", "*.meta"),
+        ("colbert_models", "bert", "artifact.metadata"),
+    ],
 )
-def test_a_companion_of_any_origin_is_refused_in_a_folder_or_an_archive(tmp_path, name):
-    (path := tmp_path / "clone" / name).parent.mkdir(parents=True)
-    path.write_bytes(POINTER)
-    (tmp_path / "code.tar.gz").write_bytes(tar_of({name: POINTER}))
+def test_a_companion_of_any_origin_is_refused(forged, tmp_path, module, model, name):
+    source = shutil.copytree(forged(module) / model, tmp_path / "clone")
+    for path in source.glob(name):
+        path.write_bytes(POINTER)
 
-    for source in ("clone", "code.tar.gz"):
-        with pytest.raises(SourceError, match="git lfs pull"):
-            pull(tmp_path / source)
+    with pytest.raises(SourceError, match="git lfs pull"):
+        inspect(source)
 
 
 @pytest.mark.parametrize("options", ["", "#path=model.pt", f"#sha256={sha256(b'content')}"])
@@ -53,7 +60,7 @@ def test_pointers_that_are_not_read_do_no_harm(clone, example, tmp_path):
     tokenizer = shutil.copytree(clone, tmp_path / "tokenizer")
     for name in files_of(clone).keys() - {"model.pt"}:
         (clone / name).unlink()
-    for path in (tokenizer / "model.pt", clone / "optimizer.pt", clone / "train.txt"):
+    for path in (tokenizer / "model.pt", clone / "optimizer.pt", clone / "word2vec.model"):
         path.write_bytes(POINTER)
 
     assert inspect(clone, Recipe(tokenizer=[str(tokenizer)])) == inspect(example)

@@ -161,3 +161,13 @@ def test_a_wait_that_is_no_number_is_refused(v1, monkeypatch, setting):
 
     with pytest.raises(UsageError, match="HUBPORT_RELEASE_WAIT"):
         pull(ASSET)
+
+
+def test_all_missing_assets_of_a_release_share_one_wait(v1, run, waits):
+    run("release")
+
+    for name in ("a.pt", "b.pt", "c.pt"):
+        with pytest.raises(SourceError, match=f"has no asset {name}"):
+            pull(f"release:{name}")
+
+    assert sum(waits) == 1800

@@ -18,12 +18,13 @@ def read_graph(prefix: Path, draft: Draft) -> tuple[Path | None, Graph]:
     """The file that holds a TF1 checkpoint's graph, and that graph. It is empty without one."""
     if (path := graph_file_of(prefix)) is None:
         return None, Graph({})
+    draft.depend_on(path)
     if path.name == SAVED_MODEL_AS_TEXT:
         draft.notes.append(
             f"The graph in {path.name} is text, which only the reference reads. "
             "If parity fails in the first layer, try --set hidden_act=gelu."
         )
-        return draft.depend_on(path), Graph({})
+        return path, Graph({})
     try:
         graph = read_saved_model(path) if path.name == SAVED_MODEL else read_meta_graph(path)
     except SourceError as fault:
@@ -31,7 +32,7 @@ def read_graph(prefix: Path, draft: Draft) -> tuple[Path | None, Graph]:
             fault.message,
             hint="download or copy it again, or remove it to convert without the graph",
         ) from fault
-    return draft.depend_on(path), graph
+    return path, graph
 
 
 def include_saved_model(draft: Draft) -> None:

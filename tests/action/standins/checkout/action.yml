@@ -21,5 +21,6 @@ runs:
         REF: ${{ inputs.ref }}
         GIT_LFS_SKIP_SMUDGE: "1"
       run: |
-        git clone --quiet ${REF:+--branch "$REF"} "$STAGE/lab" "$GITHUB_WORKSPACE"
+        git clone --quiet "$STAGE/lab" "$GITHUB_WORKSPACE"
+        git -C "$GITHUB_WORKSPACE" checkout --quiet "${REF:-HEAD}"
         git -C "$GITHUB_WORKSPACE" remote set-url origin "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
