@@ -1,10 +1,15 @@
 """`--tag`: names a commit of main, and is never moved."""
 
 import re
+from collections.abc import Mapping
+
+from huggingface_hub import HfApi
 
 from hubport.errors import UsageError
 from hubport.hub.release import Release
-from hubport.hub.revision import Revision
+from hubport.hub.retry import insisting
+from hubport.hub.revision import Revision, find_main
+from hubport.progress import Progress
 
 _NAME = re.compile(r"[A-Za-z0-9]([._+-]?[A-Za-z0-9])*")
 
@@ -28,6 +33,21 @@ def find_tagged(main: Revision, tag: str) -> Revision | None:
     if tagged.identity is None:
         raise _taken(tag, tagged)
     return tagged
+
+
+def check_tag_is_free(
+    repo: str, tag: str | None, progress: Progress, files: Mapping[str, str]
+) -> None:
+    """Raise if the tag is on a model with other `files`. That shows long before parity ends."""
+
+    def look(api: HfApi) -> None:
+        main = find_main(api, repo)
+        tagged = find_tagged(main, tag) if main and tag else None
+        if tagged and tagged.identity and not files.items() <= tagged.identity.files.items():
+            raise _taken(str(tag), tagged)
+
+    if tag:
+        insisting(f"look into {repo}", look, progress)
 
 
 def is_tagged(release: Release, main: Revision, tag: str) -> bool:

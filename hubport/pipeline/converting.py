@@ -1,5 +1,6 @@
 """A checkpoint becomes a folder that is ready to push."""
 
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -28,6 +29,9 @@ from hubport.pull import pull
 from hubport.recipe import Recipe
 from hubport.reference.workers.recording import Recording
 from hubport.staging import check_output, staged
+
+CheckFiles = Callable[[Mapping[str, str]], None]
+"""Is given the SHA-256 of each written file by its name, and raises to stop the conversion."""
 
 
 def inspect(
@@ -80,7 +84,11 @@ def check_recipe(recipe: Recipe) -> None:
 
 
 def carry_out(
-    output: Output, out: Path, progress: Progress, hashes: Hashes | None = None
+    output: Output,
+    out: Path,
+    progress: Progress,
+    hashes: Hashes | None = None,
+    before_parity: CheckFiles = lambda _: None,
 ) -> Manifest:
     recipe, sources, hashes = output.recipe, output.conversion.sources, hashes or Hashes()
     intact = check_output(out, sources.values())
@@ -90,6 +98,7 @@ def carry_out(
     with running as original, staged(out) as folder:
         hashes.start(*sources.values())
         files = output.write(folder, progress)
+        before_parity(files)
 
         def also_tf(recording: Recording | None) -> list[Check]:
             if "tf" not in recipe.also:

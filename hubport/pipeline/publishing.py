@@ -107,6 +107,8 @@ def _prepare(
     progress: Progress,
 ) -> Manifest:
     """Fill the workspace with the model to publish."""
+    from hubport.hub.tag import check_tag_is_free
+
     if source and (here := local_path(source)) and (converted := Manifest.find(here)):
         # No error: a release job has the checkpoint's hash in hubport.yaml, and only the folder.
         if recipe.sha256:
@@ -116,14 +118,15 @@ def _prepare(
             )
         return _adopt(here, converted, workspace, progress)
     _check_proved(recipe.verify, delivery)
+    check_tag = partial(check_tag_is_free, repo, delivery.tag, progress)
     if source is None:
         output = plan_in_place(repo, recipe, progress, replace_weights=delivery.replace)
-        return workspace.convert(output, Hashes())
+        return workspace.convert(output, Hashes(), check_tag)
     pulled = pull(source, sha256=recipe.sha256, progress=progress)
     if converted := Manifest.find(pulled.path):
         return _adopt(pulled.path, converted, workspace, progress)
     hashes = Hashes.ahead_of_planning(pulled.path)
-    return workspace.convert(plan(pulled, recipe, progress), hashes)
+    return workspace.convert(plan(pulled, recipe, progress), hashes, check_tag)
 
 
 def _check_proved(is_proved: bool, delivery: Delivery) -> None:

@@ -17,7 +17,7 @@ from hubport.errors import SourceError, UsageError
 from hubport.hashing import sha256_of
 from hubport.manifest import Manifest, tool_versions
 from hubport.output import Output
-from hubport.pipeline.converting import carry_out
+from hubport.pipeline.converting import CheckFiles, carry_out
 from hubport.pipeline.hashes import Hashes
 from hubport.progress import Progress
 
@@ -40,13 +40,13 @@ class Workspace:
         shutil.rmtree(self.root, ignore_errors=True)
         self.folder.mkdir(parents=True)
 
-    def convert(self, output: Output, hashes: Hashes) -> Manifest:
+    def convert(self, output: Output, hashes: Hashes, before_parity: CheckFiles) -> Manifest:
         key = _key_of(output)
         if key and (manifest := self._kept(key, output, hashes)):
             self.progress.notice("Using the conversion that an unfinished publish left behind")
             return manifest
         self.clear()
-        manifest = carry_out(output, self.folder, self.progress, hashes)
+        manifest = carry_out(output, self.folder, self.progress, hashes, before_parity)
         if key:
             (self.root / _KEY).write_text(key, encoding="utf-8")
         return manifest

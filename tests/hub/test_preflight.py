@@ -4,6 +4,7 @@ import pytest
 
 from hubport.errors import HubportError, NetworkError, UsageError
 from hubport.pipeline import publishing
+from hubport.pipeline.proving import Original
 from hubport.recipe import CardOptions, Delivery, Recipe
 from tests.standin_hub import refusal
 from tests.standin_hub.accounts import DISCUSS, READ, WRITE
@@ -137,6 +138,14 @@ def test_a_tag_that_cannot_be_this_models_is_refused(hub, start, kind, said):
 
     with pytest.raises(UsageError, match=said):
         start(tag="v1")
+
+
+def test_a_tag_on_another_model_stops_the_publish_before_parity(publish, example, monkeypatch):
+    publish(direct=True, tag="v1")
+    monkeypatch.setattr(Original, "judge", lambda *_: pytest.fail("parity ran"))
+
+    with pytest.raises(UsageError, match="is on another model"):
+        publishing.publish(REPO, example, delivery=Delivery(tag="v1"))
 
 
 def test_a_tag_on_an_earlier_model_is_warned_of(start, publish):
