@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.save_as_fairseq import write_xlmr_vocabulary
 from forge import fairseq_kit as kit
-from hubport.reference.workers.fairseq_setup import remove_fast_path
+from hubport.reference.workers.fairseq.setup import remove_fast_path
 
 FLAGS = (
     "--task=masked_lm --criterion=masked_lm --arch=roberta --tokens-per-sample=512 "

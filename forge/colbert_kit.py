@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from hubport.reference.runtimes import COLBERT
-from hubport.reference.workers.colbert_setup import import_colbert, load_checkpoint
+from hubport.reference.workers.colbert.setup import import_colbert, load_checkpoint
 
 sys.path.insert(0, str(COLBERT.install()))
 colbert = import_colbert()

@@ -12,8 +12,8 @@ import torch
 from tokenizers import ByteLevelBPETokenizer
 
 from hubport.reference.runtimes import FAIRSEQ
-from hubport.reference.workers.fairseq_setup import import_fairseq
-from hubport.reference.workers.fairseq_text import build_subwords
+from hubport.reference.workers.fairseq.setup import import_fairseq
+from hubport.reference.workers.fairseq.text import build_subwords
 
 sys.path.insert(0, str(FAIRSEQ.install()))
 fairseq = import_fairseq()

@@ -77,7 +77,7 @@ def save_processor(folder, family):
 
 def record(folder):
     from workers import serve
-    from workers.keras_pretrained import KerasPretrained
+    from workers.keras.pretrained import KerasPretrained
 
     serve.record(KerasPretrained, json.loads((folder / "request.json").read_text())).save(folder)
 
@@ -92,7 +92,7 @@ def attempt(folder, job, *arguments):
 
 
 def main(first, *rest):
-    from workers.tensorflow_setup import import_tensorflow
+    from workers.tensorflow.setup import import_tensorflow
 
     import_tensorflow()
     if first == "--record":

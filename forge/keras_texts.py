@@ -37,7 +37,7 @@ def save(folder, family, class_name, tokenizer, **settings):
 
 
 def main(out):
-    from workers.tensorflow_setup import import_tensorflow
+    from workers.tensorflow.setup import import_tensorflow
 
     import_tensorflow()
     for name, save_family in {"bert": save_bert, "gpt2": save_gpt2}.items():

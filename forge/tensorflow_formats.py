@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from hubport.reference.runtimes import TENSORFLOW
-from hubport.reference.workers.tensorflow_setup import import_tensorflow
+from hubport.reference.workers.tensorflow.setup import import_tensorflow
 
 sys.path.insert(0, str(TENSORFLOW.install()))
 tf = import_tensorflow()

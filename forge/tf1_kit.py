@@ -15,7 +15,7 @@ from hubport.reference.runtimes import TENSORFLOW
 
 sys.path.insert(0, str(TENSORFLOW.install()))
 
-from hubport.reference.workers.tf1_google_bert import import_modeling, tf
+from hubport.reference.workers.tf1.google_bert import import_modeling, tf
 
 tf.disable_v2_behavior()
 tf.logging.set_verbosity(tf.logging.ERROR)

@@ -12,7 +12,7 @@ from hubport.reference.runtimes import TENSORFLOW
 sys.path.insert(0, str(TENSORFLOW.install()))
 
 from hubport.reference.workers.serve import record
-from hubport.reference.workers.tf1_research import Research
+from hubport.reference.workers.tf1.original import Research
 
 if __name__ == "__main__":
     for folder in map(Path, sys.argv[1:]):

@@ -58,7 +58,7 @@ def plan(path: Path, draft: Draft) -> Conversion:
         tensors=tensors,
         rules=rules,
         target=Target(chosen.auto_class, absent_modules=absent),
-        reference=Reference(None, "pytorch_pretrained", request),
+        reference=Reference(None, "transformers.pytorch", request),
     )
 
 

@@ -15,7 +15,7 @@ from safetensors import safe_open
 from hubport.parity.colbert_tokens import SIDES, marker_id
 from hubport.parity.findings import Findings
 from hubport.parity.report import Check
-from hubport.reference.workers.colbert_trainers import OPTIONS, PLACEHOLDER
+from hubport.reference.workers.colbert.trainers import OPTIONS, PLACEHOLDER
 from hubport.reference.workers.recording import Recording
 
 COLBERT_FILES, PYLATE_FILES = "colbert-ai's files", "PyLate's files"

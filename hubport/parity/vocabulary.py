@@ -18,7 +18,7 @@ from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, bare_ids
 from hubport.parity.tokenizer_files import changed_copies, check_files
 from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.subword_models import live_merges
-from hubport.reference.workers.transformers_vocabulary import UNLIMITED, Contents, contents_of
+from hubport.reference.workers.transformers.vocabulary import UNLIMITED, Contents, contents_of
 from hubport.reference.workers.vocabulary import Scores, Vocabulary, listed_scores
 
 

@@ -26,7 +26,7 @@ def add_tensorflow_weights(
             "absent_modules": output.conversion.target.absent_modules,
             "max_shard_size": output.recipe.max_shard_size,
         }
-        export = Reference(TENSORFLOW, "keras_export", request)
+        export = Reference(TENSORFLOW, "keras.export", request)
         with (
             start_worker(export, progress=progress) as worker,
             progress.step("Writing tf_model.h5"),

@@ -53,7 +53,7 @@ class Reference:
     runtime: Runtime | None
     """None where hubport's own libraries are all that the original needs."""
     worker: str
-    """A module in `workers/`."""
+    """A module in `workers/`, such as `fairseq.roberta`."""
     request: Mapping[str, Any]
     """JSON, in which paths may stand as `Path`."""
 

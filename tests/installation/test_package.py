@@ -105,7 +105,7 @@ def test_it_verifies_against_fairseq(hubport, example):
 
 
 def test_the_colbert_runtime_finds_what_it_needs_of_the_host(installed, tmp_path):
-    code = "from hubport.reference.workers.colbert_setup import import_colbert; import_colbert()"
+    code = "from hubport.reference.workers.colbert.setup import import_colbert; import_colbert()"
 
     run = subprocess.run(
         [installed.with_name("python"), "-c", code],
@@ -145,7 +145,7 @@ def test_every_import_is_declared_or_in_a_runtime():
         f"{module} in {path.relative_to(ROOT)}"
         for path in PACKAGE.rglob("*.py")
         for module in imported_by(path)
-        if module not in known and not (path.parent.name == "workers" and module in in_runtimes)
+        if module not in known and not ("workers" in path.parts and module in in_runtimes)
     }
 
     assert undeclared == set()

@@ -16,11 +16,11 @@ from hubport.parity.vocabulary import compare_vocabulary
 from hubport.pipeline.planning import plan
 from hubport.pipeline.proving import run_original
 from hubport.progress import SILENT
-from hubport.reference.workers.fairseq_fit import misfit
-from hubport.reference.workers.google_tokenizers import AlbertPieces, BytePairs
+from hubport.reference.workers.fairseq.fit import misfit
 from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.packing import pack, unpack
-from hubport.reference.workers.transformers_vocabulary import vocabulary_of
+from hubport.reference.workers.tensorflow.google_tokenizers import AlbertPieces, BytePairs
+from hubport.reference.workers.transformers.vocabulary import vocabulary_of
 from hubport.reference.workers.vocabulary import Vocabulary
 from hubport.tokenization.albert import albert_tokenizer
 from hubport.tokenization.gpt2 import plain_gpt2_tokenizer

@@ -12,8 +12,8 @@ from hubport.reference.runtimes import COLBERT, FAIRSEQ
 from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device
 from hubport.reference.workers.precision import full_precision
-from hubport.reference.workers.pytorch_pretrained import PytorchPretrained
 from hubport.reference.workers.recording import Recording
+from hubport.reference.workers.transformers.pytorch import PytorchPretrained
 from tests.conftest import ROOT
 from tests.reference.standin_gpu import GPU, StandInGpu
 

@@ -17,8 +17,8 @@ from hubport import Recipe, SourceError
 from hubport.pipeline.planning import plan
 from hubport.pipeline.proving import run_original
 from hubport.progress import SILENT
-from hubport.reference.workers.fairseq_language_model import _tagged_task
-from hubport.reference.workers.fairseq_strings import without_lookups
+from hubport.reference.workers.fairseq.language_model import _tagged_task
+from hubport.reference.workers.fairseq.strings import without_lookups
 from hubport.reference.workers.serve import RefusedError
 from hubport.reference.workers.torch_loading import load_restricted, plain
 from tests.formats.support import Call

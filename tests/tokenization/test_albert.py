@@ -3,7 +3,7 @@ import pytest
 from hubport.errors import SourceError
 from hubport.parity.excuses import excuse
 from hubport.parity.probes import PAIRS, TEXTS
-from hubport.reference.workers.google_tokenizers import AlbertPieces
+from hubport.reference.workers.tensorflow.google_tokenizers import AlbertPieces
 from hubport.tokenization.albert import albert_tokenizer
 from tests.tokenization.support import hub_file, load, train
 

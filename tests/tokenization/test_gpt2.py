@@ -7,7 +7,7 @@ from transformers import AutoTokenizer
 
 from hubport.errors import NetworkError, SourceError
 from hubport.parity.probes import PAIRS, TEXTS, masked
-from hubport.reference.workers.google_tokenizers import BytePairs
+from hubport.reference.workers.tensorflow.google_tokenizers import BytePairs
 from hubport.tokenization.dictionary import Dictionary
 from hubport.tokenization.gpt2 import gpt2_tokenizer, plain_gpt2_tokenizer, published_gpt2_files
 from tests.tokenization.support import load, without_aliases

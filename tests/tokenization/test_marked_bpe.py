@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from hubport.errors import SourceError
 from hubport.parity.probes import TEXTS
-from hubport.reference.workers.fairseq_text import _FastBpe
+from hubport.reference.workers.fairseq.text import _FastBpe
 from hubport.tokenization.codes import Codes
 from hubport.tokenization.dictionary import Dictionary
 from hubport.tokenization.marked_bpe import marked_bpe_tokenizer

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from transformers.models.bert.tokenization_bert_legacy import BertTokenizerLegacy
 
 from hubport.errors import SourceError
-from hubport.reference.workers.google_tokenizers import BytePairs
+from hubport.reference.workers.tensorflow.google_tokenizers import BytePairs
 from hubport.tokenization.codes import Codes
 from hubport.tokenization.dictionary import Dictionary
 from hubport.tokenization.gpt2 import plain_gpt2_tokenizer, published_gpt2_files, read_encoder

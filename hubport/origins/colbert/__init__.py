@@ -71,7 +71,7 @@ def _plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         target=Target("MultiVectorEncoder", absent_modules=absent, library="sentence-transformers"),
         reference=Reference(
             COLBERT,
-            "colbert_encoder",
+            "colbert.encoder",
             {
                 "version": checkpoint.version,
                 "weights": checkpoint.path,

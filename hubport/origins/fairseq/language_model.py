@@ -90,7 +90,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         tensors=checkpoint.tensors,
         rules=[rules, FUSED_LOSS, stack.LEFTOVERS],
         target=Target("AutoModelForCausalLM", vocabulary.aliases),
-        reference=Reference(FAIRSEQ, "fairseq_language_model", request),
+        reference=Reference(FAIRSEQ, "fairseq.language_model", request),
     )
 
 

@@ -135,7 +135,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         tensors=checkpoint.tensors,
         rules=rules,
         target=Target(f"AutoModel{suffix}", vocabulary.aliases, () if suffix else ("pooler",)),
-        reference=Reference(FAIRSEQ, "fairseq_roberta", request),
+        reference=Reference(FAIRSEQ, "fairseq.roberta", request),
     )
 
 

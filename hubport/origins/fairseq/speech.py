@@ -68,7 +68,7 @@ class SpeechFamily:
             tensors=checkpoint.tensors,
             rules=rules,
             target=Target(f"AutoModel{suffix}"),
-            reference=Reference(FAIRSEQ, "fairseq_speech", request),
+            reference=Reference(FAIRSEQ, "fairseq.speech", request),
         )
 
     def _task(self, speech: SpeechCheckpoint, draft: Draft, *, has_head: bool) -> str | None:

@@ -95,7 +95,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
             target_aliases=text.target.aliases,
             has_extra_logits=generates and embeddings.outputs > decoder.rows,
         ),
-        reference=Reference(FAIRSEQ, "fairseq_seq2seq", _request(checkpoint, model, draft, head)),
+        reference=Reference(FAIRSEQ, "fairseq.seq2seq", _request(checkpoint, model, draft, head)),
     )
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from hubport import SourceError
 from hubport.origins.fairseq.literals import parse
-from hubport.reference.workers.fairseq_strings import literal
+from hubport.reference.workers.fairseq.strings import literal
 from hubport.reference.workers.serve import RefusedError
 
 

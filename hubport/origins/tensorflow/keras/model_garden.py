@@ -89,7 +89,7 @@ def plan(
         tensors=tensors,
         rules=[under("", "bert" if suffix else "", body), head.rules, drops, unused_parts(task)],
         target=Target(f"AutoModel{suffix}", absent_modules=() if has_pooler else ("pooler",)),
-        reference=Reference(TENSORFLOW, "model_garden", request),
+        reference=Reference(TENSORFLOW, "model_garden.bert", request),
     )
 
 

@@ -31,7 +31,7 @@ from hubport.origins.transformers_reference import reference_request
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import TENSORFLOW
-from hubport.reference.workers.pretrained_searches import NOT_IN_TENSORFLOW
+from hubport.reference.workers.transformers.searches import NOT_IN_TENSORFLOW
 
 _BATCH_COUNTER = "num_batches_tracked"
 
@@ -82,7 +82,7 @@ def plan_keras(
         tensors=tensors,
         rules=rules,
         target=Target(chosen.auto_class, absent_modules=absent),
-        reference=Reference(TENSORFLOW, "keras_pretrained", request),
+        reference=Reference(TENSORFLOW, "keras.pretrained", request),
     )
 
 

@@ -94,5 +94,5 @@ def assemble(
             leftovers,
         ],
         target=Target(f"AutoModel{suffix}", absent_modules=encoder.absent_modules),
-        reference=Reference(TENSORFLOW, "tf1_research", request),
+        reference=Reference(TENSORFLOW, "tf1.original", request),
     )

@@ -1,0 +1,1 @@
+"""colbert-ai, and the text preparation of its forks."""

@@ -1,0 +1,244 @@
+"""Importing fairseq on today's Python, and having it build the model of a checkpoint."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import functools
+import sys
+import typing
+from typing import Any
+from unittest import mock
+
+import torch
+
+from .. import devices, disclosures, text_batches, torch_loading
+from ..digests import checksum
+from ..recording import Output, as_array
+from ..torch_loading import load_restricted, plain, restricting_torch_load
+from .strings import evaluate_only_literals, without_lookups
+
+LOGIT_POSITIONS = 32
+SINUSOIDS_PROBED = 1024
+_FAST_PATH = tuple(
+    f".{layer}_{parameter}"
+    for layer in ("in_proj", "out_proj", "fc1", "fc2")
+    for parameter in ("weight", "bias")
+)
+
+
+def import_fairseq() -> Any:
+    """Python 3.11 rejects fairseq's dataclass defaults unless their classes are hashable."""
+    sys.modules.setdefault("typing.io", typing)  # hydra imports it, and Python 3.13 has none
+    real = dataclasses.dataclass
+
+    def hashable(cls: Any = None, **options: Any) -> Any:
+        if cls is None:
+            return lambda later: hashable(later, **options)
+        made: Any = real(cls, **options)
+        if made.__hash__ is None:
+            made.__hash__ = object.__hash__
+        return made
+
+    with mock.patch.object(
+        dataclasses, "dataclass", real if sys.version_info < (3, 11) else hashable
+    ):
+        import fairseq
+        import fairseq.data.encoders
+    evaluate_only_literals()
+    return fairseq
+
+
+def load_state(path: str) -> dict[str, Any]:
+    """Have fairseq upgrade the checkpoint as it always does, after a restricted read."""
+    import_fairseq()
+    from fairseq import checkpoint_utils
+
+    saved = load_restricted(path)
+    state = {key: without_lookups(plain(saved[key])) for key in ("args", "cfg") if key in saved}
+    # Training progress has no bearing on the outputs, and stripped checkpoints lack it.
+    state["optimizer_history"] = [{"optimizer_name": "", "lr_scheduler_state": {}}]
+    state["extra_state"] = {}
+    state["model"] = saved["model"]
+    # `args` stay a Namespace: hydra would reject old values of options that no model reads.
+    keeping_args = mock.patch.object(
+        checkpoint_utils, "convert_namespace_to_omegaconf", return_value=None
+    )
+    with keeping_args, mock.patch.object(torch, "load", return_value=state):
+        upgraded: dict[str, Any] = checkpoint_utils.load_checkpoint_to_cpu(path, {"user_dir": None})
+    return upgraded
+
+
+def name_with(subwords: Any) -> str:
+    """What ran, for the report."""
+    name = f"fairseq {import_fairseq().__version__}"
+    stand_in = getattr(subwords, "name", None)
+    return f"{name}, {stand_in}" if stand_in else name
+
+
+def model_config(state: dict[str, Any], hints: dict[str, str]) -> argparse.Namespace:
+    """`hints` names, for each option that a checkpoint may lack, the hint that stands in for it."""
+    options = _options(state, "model")
+    for option, key in hints.items():
+        if options.get(option) is None:
+            options[option] = disclosures.hint(key)
+    # The paths are where training read its first embeddings from.
+    options.update(load_checkpoint_heads=True, encoder_embed_path=None, decoder_embed_path=None)
+    return argparse.Namespace(**options)
+
+
+def stated(config: Any, options: dict[str, str]) -> dict[str, Any]:
+    """The `options` by their keys in config.json. Building the model adds fairseq's defaults."""
+    values = {key: getattr(config, option, None) for key, option in options.items()}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def head_config(state: dict[str, Any], model: Any, head: str, labels: str | None) -> dict[str, Any]:
+    """What a classification head is for, and the names in its `labels` dictionary if it has one."""
+    from fairseq.data import Dictionary
+
+    heads = model.classification_heads
+    options = {**_options(state, "criterion"), **task_options(state)}
+    count = heads[head].out_proj.out_features
+    was_trained = len(heads) == 1 or options.get("classification_head_name") == head
+    is_regression = count == 1 or (was_trained and options.get("regression_target"))
+    config = {
+        "problem_type": "regression" if is_regression else "single_label_classification",
+        "classifier_dropout": heads[head].dropout.p,
+    }
+    if labels:
+        dictionary = Dictionary.load(labels)
+        names = dictionary.symbols[dictionary.nspecial :][:count]
+        config["id2label"] = {str(index): name for index, name in enumerate(names)}
+        config["label2id"] = {name: index for index, name in enumerate(names)}
+    return config
+
+
+def task_options(state: dict[str, Any]) -> dict[str, Any]:
+    options = _options(state, "task")
+    name = None if state.get("args") else options.get("_name")
+    return {**options, "task": name or options.get("task")}
+
+
+def _options(state: dict[str, Any], section: str) -> dict[str, Any]:
+    options = state.get("args") or state["cfg"].get(section) or argparse.Namespace()
+    if isinstance(options, argparse.Namespace):
+        return dict(vars(options))
+    from omegaconf import OmegaConf
+
+    return dict(OmegaConf.to_container(options, resolve=True))
+
+
+def architecture_of(config: Any) -> str:
+    return str(getattr(config, "_name", None) or config.arch)
+
+
+def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str = "") -> Any:
+    """Only tensors with `optional` in their name may be missing, if that is given."""
+    model = build_model(task, config)
+    weights = {name: tensor for name, tensor in weights.items() if not _is_copy(name)}
+    for name, parameter in model.named_parameters():
+        # Sharing the file's pages costs no memory. Loading then finds nothing left to copy.
+        stored = weights.get(name)
+        if stored is not None and stored.shape == parameter.shape and stored.dtype == torch.float32:
+            parameter.data = stored.contiguous()
+    if any(getattr(module, "can_use_fastpath", None) is False for module in model.modules()):
+        disclosures.patch("the encoder's fused fast path is off, as it is in training")
+    loaded = model.load_state_dict(weights, strict=False)
+    missing = [name for name in loaded.missing_keys if not (optional and optional in name)]
+    if missing or loaded.unexpected_keys:
+        raise ValueError(f"fairseq misses {missing} and has no use for {loaded.unexpected_keys}")
+    return prepare_for_inference(model)
+
+
+def build_model(task: Any, config: Any) -> Any:
+    """Build the model without drawing random weights, which the checkpoint's replace anyway."""
+    from fairseq.models import ARCH_MODEL_REGISTRY
+
+    if (architecture := architecture_of(config)) not in ARCH_MODEL_REGISTRY:
+        raise ValueError(f"this fairseq does not define the architecture {architecture}")
+
+    def leave(tensor: Any, *_: Any, **__: Any) -> Any:
+        return tensor
+
+    remove_fast_path()
+    # Some options name another checkpoint to start from.
+    with mock.patch.multiple(torch.Tensor, normal_=leave, uniform_=leave), restricting_torch_load():
+        return task.build_model(config)
+
+
+@functools.lru_cache(maxsize=None)
+def remove_fast_path() -> None:
+    """0.12's fused encoder layer mixes up the axes of hidden states, and doubles the weights.
+
+    What remains is the path that training took.
+    """
+    from fairseq.modules import transformer_layer
+
+    layer = getattr(transformer_layer, "TransformerEncoderLayerBase", None)
+    if layer is None or "_load_from_state_dict" not in vars(layer):
+        return
+    build = layer.__init__
+
+    def build_without(self: Any, *args: Any, **kwargs: Any) -> None:
+        with mock.patch.object(torch, "zeros", torch.empty):  # only its copies start as zeros
+            build(self, *args, **kwargs)
+        for name in _FAST_PATH:
+            delattr(self, name[1:])
+        self.can_use_fastpath = False
+
+    layer.__init__ = build_without
+    del layer._load_from_state_dict
+
+
+def _is_copy(name: str) -> bool:
+    """Old files have an `in_proj_weight` too, but inside the attention."""
+    return name.endswith(_FAST_PATH) and name.split(".")[-2].isdigit()
+
+
+def prepare_for_inference(model: Any) -> Any:
+    return model.float().eval().requires_grad_(False)
+
+
+def settle_sinusoids(model: Any, dtype: str = "float32") -> None:
+    """For a converted model that stores its sinusoids, and so cannot follow torch's own.
+
+    torch's `exp`, `sin` and `cos` round their last bit differently from one platform to the next.
+    A thousand positions later the bit of `exp` has grown to 6e-5, and that of a sine can tip its
+    rounding to half precision. Here all three are rounded correctly.
+    """
+
+    def rounded_correctly(function: Any) -> Any:
+        return lambda values: function(values.double()).float()
+
+    exact = {name: rounded_correctly(getattr(torch, name)) for name in ("exp", "sin", "cos")}
+    with mock.patch.multiple(torch, **exact):
+        for module in model.modules():
+            if type(module).__name__ == "SinusoidalPositionalEmbedding":
+                disclosures.patch("the sinusoids of the positions are computed in float64")
+                table = module.get_embedding(*module.weights.shape, module.padding_idx)
+                module.weights = table.to(getattr(torch, dtype)).float()
+
+
+def round_weights(model: Any, dtype: str, stores_positions: bool) -> None:
+    torch_loading.round_weights(model, dtype)
+    if stores_positions:
+        settle_sinusoids(model, dtype)
+
+
+def probed_length(stack: Any) -> int:
+    """Every row of a learned table is tried. Sinusoids may go on without end."""
+    length = int(stack.max_positions())
+    return length if hasattr(stack.embed_positions, "weight") else min(length, SINUSOIDS_PROBED)
+
+
+def layer_checksums(model: Any) -> dict[str, int]:
+    tensors = model.named_parameters()
+    return {name: checksum(as_array(each)) for name, each in tensors if ".layers." in name}
+
+
+def sampled_logits(decoder: Any, features: Any, mask: Any) -> Output:
+    """At some of the positions only: the vocabulary's projection dwarfs all else."""
+    sample = text_batches.sample_of(mask, LOGIT_POSITIONS)
+    logits = decoder.output_layer(features[devices.tensor(sample, decoder)])
+    return Output.sampled(logits, sample, mask)

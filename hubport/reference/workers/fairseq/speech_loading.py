@@ -1,0 +1,157 @@
+"""Having fairseq build a speech model from a config that can neither run code nor name a file."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import re
+from typing import Any, Dict
+
+from .. import disclosures
+from ..serve import Request
+from ..torch_loading import load_restricted, plain
+from . import setup
+from .strings import literal
+
+Options = Dict[str, Any]
+
+PRETRAINED_AS = {"wav2vec_ctc": "wav2vec2", "hubert_ctc": "hubert"}
+TASKS = {"wav2vec2": "audio_pretraining", "hubert": "hubert_pretraining"}
+# Every other string is a path, a program or of use only in training, and keeps its default.
+_NAMED_CHOICES = ("activation_fn", "extractor_mode", "layer_type", "blank_mode")
+_PRETRAINING = re.compile(r"(^|\.)(quantizer|project_q|final_proj|target_glu|label_embs_concat)\b")
+
+
+class SavedModel:
+    """A pretrained or fine-tuned wav2vec 2.0 or HuBERT."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._saved = saved = load_restricted(request["checkpoint"])
+        config = plain(saved.get("args") or saved["cfg"])
+        self._options = _section(config, "model")
+        self._architecture = str(self._options.get("_name") or self._options["arch"])
+        self.family = PRETRAINED_AS.get(self._architecture, self._architecture)
+        self.is_fine_tuned = self.family != self._architecture
+        task = {**self._options, **_section(config, "task")}
+        self.normalize = bool(_stated_or_hinted(task, "normalize", "do_normalize"))
+        self.sample_rate = int(_stated_or_hinted(task, "sample_rate", "sampling_rate"))
+        criterion = _section(config, "criterion")
+        self.post_process = criterion.get("remove_bpe") or criterion.get("post_process", "letter")
+        self.zero_infinity = bool(criterion.get("zero_infinity"))
+
+    def dictionary(self) -> Any:
+        """As fairseq chooses: the task's saved one, else the file."""
+        from fairseq.data import Dictionary
+
+        pickled: Any = (self._saved.get("task_state") or {}).get("target_dictionary")
+        if self._request.get("transcribes") and pickled is None:
+            return Dictionary.load(disclosures.hint("dictionary"))
+        dictionary = Dictionary()
+        if self._request.get("transcribes"):
+            symbols = pickled.state["symbols"][dictionary.nspecial :]
+        else:
+            symbols = map(str, range(dictionary.nspecial, len(self._head_bias())))
+        for symbol in symbols:
+            dictionary.add_symbol(symbol)
+        return dictionary
+
+    def training_options(self) -> Options:
+        """The model's options with fairseq's defaults. Fine-tuning has its own for most."""
+        from fairseq.models import MODEL_DATACLASS_REGISTRY
+
+        options = dataclasses.fields(MODEL_DATACLASS_REGISTRY[self._architecture])
+        return {each.name: self._options.get(each.name, each.default) for each in options}
+
+    def build(self) -> Any:
+        from omegaconf import OmegaConf
+
+        if self.is_fine_tuned:
+            stored = self._options.get("w2v_args")
+            nested = _section(stored, "model") if stored else disclosures.hint("w2v_args")
+            config = _harmless(self._architecture, self._options)
+            config.update(normalize=self.normalize, data="", w2v_path="")
+            config["w2v_args"] = {"task": self._task_config(), "model": self._encoder(nested)}
+            if self.family == "wav2vec2":
+                config["ddp_backend"] = "c10d"
+        else:
+            config = self._encoder(self._options)
+        model = setup.build_model(self._task(), OmegaConf.create(config))
+        self._load_weights(model)
+        return setup.prepare_for_inference(model)
+
+    def _head_bias(self) -> Any:
+        return self._saved["model"].get("w2v_encoder.proj.bias", ())
+
+    def _encoder(self, options: Options) -> Options:
+        heads = _stated_or_hinted(options, "encoder_attention_heads", "num_attention_heads")
+        config = _harmless(self.family, {**options, "encoder_attention_heads": heads})
+        if "conv_feature_layers" in options:
+            config["conv_feature_layers"] = repr(literal(str(options["conv_feature_layers"])))
+        config["mask_channel_prob"] = 0.0  # channels would be masked at random
+        if self.family == "hubert":
+            config["label_rate"] = -1.0  # unused without labels
+        return config
+
+    def _task_config(self) -> Options:
+        return {"_name": TASKS[self.family], "data": "", "normalize": self.normalize}
+
+    def _task(self) -> Any:
+        from fairseq import tasks
+        from omegaconf import OmegaConf
+
+        config = self._task_config()
+        if self._architecture == "wav2vec_ctc":
+            config["_name"] = "audio_finetuning"
+        task = tasks.setup_task(OmegaConf.create(config))
+        # With these in its state, the task looks for no dictionary files.
+        task.load_state_dict({"target_dictionary": self.dictionary(), "dictionaries": [None]})
+        return task
+
+    def _load_weights(self, model: Any) -> None:
+        weights = self._saved["model"]
+        needs_head = self._request["task"] is None
+        if not needs_head:
+            weights = {name: w for name, w in weights.items() if not _PRETRAINING.search(name)}
+        loaded = model.load_state_dict(weights, strict=False)
+        missing = [n for n in loaded.missing_keys if needs_head or not _PRETRAINING.search(n)]
+        if missing or loaded.unexpected_keys:
+            raise ValueError(
+                f"fairseq misses {missing} and has no use for {loaded.unexpected_keys}"
+            )
+
+
+def _stated_or_hinted(options: Options, option: str, hint: str) -> Any:
+    return options[option] if option in options else disclosures.hint(hint)
+
+
+def _section(config: Any, name: str) -> Options:
+    """One section of a hydra config, or all of a flat one, without its unset options."""
+    sections = _as_dict(config)
+    is_flat = not isinstance(sections.get("model"), (dict, argparse.Namespace))
+    options = sections if is_flat else _as_dict(sections.get(name) or {})
+
+    def resolved(value: Any) -> Any:
+        link = re.fullmatch(r"\$\{(\w+)\.(\w+)\}", value) if isinstance(value, str) else None
+        return _as_dict(sections.get(link[1]) or {}).get(link[2]) if link else value
+
+    values = {key: resolved(value) for key, value in options.items()}
+    return {key: value for key, value in values.items() if value not in (None, "???")}
+
+
+def _as_dict(config: Any) -> Options:
+    return vars(config) if isinstance(config, argparse.Namespace) else dict(config)
+
+
+def _harmless(architecture: str, options: Options) -> Options:
+    """The numbers, switches and named choices among the options that this model defines."""
+    from fairseq.models import MODEL_DATACLASS_REGISTRY
+
+    config: Options = {"_name": architecture}
+    for option in dataclasses.fields(MODEL_DATACLASS_REGISTRY[architecture]):
+        value = options.get(option.name)
+        is_choice = option.name in _NAMED_CHOICES and str(value).isidentifier()
+        if value is not None and (is_choice or isinstance(value, (int, float))):
+            config[option.name] = value
+    config.pop("checkpoint_activations", None)
+    return config

@@ -1,0 +1,58 @@
+"""What an encoder or a decoder of fairseq holds beside its outputs: tables and dropout rates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..digests import Digest
+from ..recording import as_array
+
+
+def word_tables(tables: dict[str, Any], unknown: int) -> dict[str, Digest]:
+    """`tables` are modules by their names for the report. Tied ones count once, as the first."""
+    digests, seen = {}, set()
+    for name, module in tables.items():
+        if id(module.weight) not in seen:
+            seen.add(id(module.weight))
+            digests[name] = Digest.of(as_array(module.weight), unknown)
+    return digests
+
+
+def position_tables(stacks: dict[str, Any], *, stores_sinusoids: bool) -> dict[str, Digest]:
+    """The rows that each stack can look up. Sinusoids are one table, at its greatest length."""
+    digests, sinusoids = {}, []
+    for name, stack in stacks.items():
+        positions = stack.embed_positions
+        if positions is None:
+            continue
+        first = positions.padding_idx + 1
+        rows = slice(first, first + max_length(stack))
+        if hasattr(positions, "weight"):
+            digests[f"{name} positions"] = Digest.of(as_array(positions.weight[rows]))
+        elif stores_sinusoids:
+            sinusoids.append(positions.weights[rows])
+    if sinusoids:
+        digests["sinusoids"] = Digest.of(as_array(max(sinusoids, key=len)))
+    return digests
+
+
+def max_length(stack: Any) -> int:
+    """Unlike `max_positions()`, this is not capped for sinusoids."""
+    is_encoder = hasattr(stack, "max_source_positions")
+    return int(stack.max_source_positions if is_encoder else stack.max_target_positions)
+
+
+def untied(decoder: Any) -> dict[str, bool]:
+    """A class may store copies of tables that fairseq ties. It may never tie two that differ."""
+    is_tied = decoder.output_projection.weight is decoder.embed_tokens.weight
+    return {} if is_tied else {"tie_word_embeddings": False}
+
+
+def dropouts(decoder: Any) -> dict[str, float]:
+    """From the modules, since old checkpoints have other names for the options."""
+    layer = decoder.layers[0]
+    return {
+        "dropout": decoder.dropout_module.p,
+        "attention_dropout": layer.self_attn.dropout_module.p,
+        "activation_dropout": layer.activation_dropout_module.p,
+    }

@@ -1,0 +1,86 @@
+"""fairseq's own way from raw text to the symbols of a dictionary, and back."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import io
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from .. import disclosures
+
+
+def build_subwords(options: dict[str, Any] | None) -> Any:
+    """fairseq's own encoders, from the flags that it would be given.
+
+    The result has `encode`, `decode`, and a `name` for what stands in for a library, if anything.
+    """
+    from fairseq.data import encoders
+
+    flags = {"bpe": None, "tokenizer": None, **(options or {})}
+    subwords: Any
+    if flags["bpe"] == "fastbpe" and not importlib.util.find_spec("fastBPE"):
+        subwords = _with_stand_in(flags)
+    else:
+        subwords = encoders.build_bpe(argparse.Namespace(**flags)) or _Words()
+        subwords.name = None
+    tokenizer = encoders.build_tokenizer(argparse.Namespace(**flags))
+    return _Tokenized(tokenizer, subwords) if tokenizer else subwords
+
+
+class _Words:
+    """No subword model: the dictionary splits on whitespace."""
+
+    def encode(self, text: str) -> str:
+        return text
+
+    decode = encode
+
+
+class _Tokenized:
+    """A tokenizer such as Moses around a subword model, in the order of fairseq's hub interface."""
+
+    def __init__(self, tokenizer: Any, subwords: Any) -> None:
+        self.tokenizer, self.subwords, self.name = tokenizer, subwords, subwords.name
+
+    def encode(self, text: str) -> str:
+        return str(self.subwords.encode(self.tokenizer.encode(text)))
+
+    def decode(self, line: str) -> str:
+        return str(self.tokenizer.decode(self.subwords.decode(line)))
+
+
+def _with_stand_in(flags: dict[str, Any]) -> Any:
+    """fastBPE has no wheel. fairseq's encoder for it gets subword-nmt, which has the same rules."""
+    from fairseq.data import encoders
+
+    sys.modules["fastBPE"] = SimpleNamespace(fastBPE=_FastBpe)  # type: ignore[assignment]
+    try:
+        subwords = encoders.build_bpe(argparse.Namespace(**flags))
+    finally:
+        del sys.modules["fastBPE"]
+    disclosures.patch("fastBPE: subword-nmt applies its codes, by the same rules")
+    subwords.name = "with subword-nmt in place of fastBPE"
+    return subwords
+
+
+class _FastBpe:
+    def __init__(self, codes: str) -> None:
+        from subword_nmt.apply_bpe import BPE
+
+        lines = Path(codes).read_text(encoding="utf-8").rstrip("\n").split("\n")
+        merges = (line.rstrip(" ").rpartition(" ")[0] for line in lines)
+        self.bpe = BPE(io.StringIO("\n".join(["#version: 0.2", *merges])))
+
+    def apply(self, lines: list[str]) -> list[str]:
+        return [" ".join(self._cut(word) for word in line.split(" ") if word) for line in lines]
+
+    def _cut(self, word: str) -> str:
+        if "\0" not in word:
+            return " ".join(self.bpe.segment_tokens([word]))
+        # fastBPE reads a C string: from the character before a NUL on, all is one piece.
+        stop = max(word.index("\0") - 1, 0)
+        return " ".join([*self.bpe.segment_tokens([word[:stop] + "\0"])[:-1], word[stop:]])

@@ -1,0 +1,1 @@
+"""transformers 4's TensorFlow classes."""

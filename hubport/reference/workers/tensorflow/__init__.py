@@ -1,0 +1,1 @@
+"""What all workers share that run TensorFlow."""

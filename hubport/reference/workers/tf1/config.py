@@ -1,0 +1,139 @@
+"""The settings that variables do not show, as the original has them.
+
+Each comes from the checkpoint's graph, or else from its config files. Only where both are silent
+is the converter asked, and the value is then unproved.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from pathlib import Path
+from typing import Any, Callable, Iterable, Mapping
+
+from .. import disclosures
+from ..serve import Request
+from ..tensorflow.google_tokenizers import AlbertPieces, Tokenizer, load_tokenizer
+from ..tensorflow.setup import import_tensorflow
+
+tf = import_tensorflow()
+
+HEADS, LAYERS = "num_attention_heads", "num_hidden_layers"
+ACTIVATION, EPSILON = "hidden_act", "layer_norm_eps"
+CASING = "do_lower_case"
+
+_GPT2_KEYS = {HEADS: "n_head", ACTIVATION: "activation_function", EPSILON: "layer_norm_epsilon"}
+_FOR_TRAINING = ("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
+_ELECTRA_HEAD_SIZE = 64
+
+
+def _tanh_gelu(x: Any) -> Any:
+    return 0.5 * x * (1 + tf.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "gelu": lambda x: 0.5 * x * (1 + tf.math.erf(x / math.sqrt(2))),
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), _tanh_gelu),
+    **dict.fromkeys(("swish", "silu"), tf.nn.silu),
+    "relu": tf.nn.relu,
+    "tanh": tf.tanh,
+    "linear": tf.identity,
+}
+
+
+class Config:
+    def __init__(self, files: list[dict[str, Any]], family: str, width: int) -> None:
+        self._files = files
+        self._width = width
+        self._is_gpt2 = family == "gpt2"
+        self.shown: dict[str, Any] = {}
+        """What the graph or the shapes show. It overrules the files."""
+
+    def head_count(self) -> int:
+        return int(self.value(HEADS, lambda count: _is_count(count) and self._width % count == 0))
+
+    def depth(self) -> int:
+        return int(self.value(LAYERS, _is_count))
+
+    def epsilon(self) -> float:
+        return float(self.value(EPSILON, _is_fraction))
+
+    def activation(self) -> Callable[[Any], Any]:
+        """A file's "gelu" may mean either form, so the converter may say which, but no more."""
+        name = self._own(ACTIVATION, lambda name: isinstance(name, str) and name in _ACTIVATIONS)
+        if name is None:
+            name = disclosures.hint(self.key(ACTIVATION))
+        elif name == "gelu" and ACTIVATION not in self.shown:
+            form = disclosures.hint(self.key(ACTIVATION))
+            name = form if form.startswith("gelu") else name
+        return _ACTIVATIONS[name]
+
+    def value(self, key: str, is_valid: Callable[[Any], bool]) -> Any:
+        own = self._own(key, is_valid)
+        return disclosures.hint(self.key(key)) if own is None else own
+
+    def key(self, usual: str) -> str:
+        return _GPT2_KEYS.get(usual, usual) if self._is_gpt2 else usual
+
+    def tokenizer(self, request: Request) -> Tokenizer | None:
+        """The casing is offered as a hint only where no file has it, or the user overrules it."""
+        if (described := request["tokenizer"] or disclosures.hint("tokenizer")) is None:
+            return None
+        stated = (file[CASING] for file in self._files if isinstance(file.get(CASING), bool))
+        lower_case = disclosures.hint(CASING, default=next(stated, None))
+        return load_tokenizer({**described, "lower_case": lower_case})
+
+    def unseen_in_outputs(self, tokenizer: Tokenizer | None) -> dict[str, Any]:
+        """What the original says that no output shows, by transformers' keys."""
+        values = _special_ids(tokenizer, self._is_gpt2)
+        # Between tiny values, epsilon moves the outputs by less than the tolerance.
+        if (epsilon := self._own(EPSILON, _is_fraction)) is not None:
+            values[self.key(EPSILON)] = epsilon
+        for key in () if self._is_gpt2 else _FOR_TRAINING:
+            stated = [file[key] for file in self._files if type(file.get(key)) in (int, float)]
+            if stated:
+                values[key] = stated[0]
+        return values
+
+    def _own(self, key: str, is_valid: Callable[[Any], bool]) -> Any:
+        """None if the files disagree. One of another width is another model's, and has no say."""
+        if key in self.shown:
+            return self.shown[key]
+        width_key = "n_embd" if self._is_gpt2 else "hidden_size"
+        files = (file for file in self._files if file.get(width_key) in (None, self._width))
+        stated = {file[self.key(key)] for file in files if is_valid(file.get(self.key(key)))}
+        return stated.pop() if len(stated) == 1 else None
+
+
+def read_files(paths: Iterable[str]) -> dict[str, dict[str, Any]]:
+    return {Path(path).name: json.loads(Path(path).read_bytes()) for path in paths}
+
+
+def electra_config(hparams: Mapping[str, Any], width: int, *, is_generator: bool) -> dict[str, Any]:
+    """The config that ELECTRA's scripts make of their hparams.json, for a tower of this width."""
+    overrides = hparams.get("model_hparam_overrides")
+    config = {CASING: hparams.get(CASING), **(overrides if isinstance(overrides, dict) else {})}
+    if is_generator:  # the overrides size the discriminator, and the generator is scaled from it
+        config.update(dict.fromkeys(("hidden_size", HEADS)))
+    if config.get(HEADS) is None and "model_size" in hparams:
+        config[HEADS] = max(1, width // _ELECTRA_HEAD_SIZE)
+    return config
+
+
+def _special_ids(tokenizer: Tokenizer | None, is_gpt2: bool) -> dict[str, Any]:
+    if is_gpt2:  # one token both opens and closes a text
+        if tokenizer and tokenizer.decode([tokenizer.pad]) == "<|endoftext|>":
+            return dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), tokenizer.pad)
+        return {key: disclosures.hint(key) for key in ("bos_token_id", "eos_token_id")}
+    if isinstance(tokenizer, AlbertPieces):
+        first, last = tokenizer.encode("").ids
+        return {"pad_token_id": tokenizer.pad, "bos_token_id": first, "eos_token_id": last}
+    return {"pad_token_id": tokenizer.pad if tokenizer else 0}
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value > 0
+
+
+def _is_fraction(value: Any) -> bool:
+    return type(value) is float

@@ -1,0 +1,1 @@
+"""A model in the layout of transformers, whether TensorFlow or PyTorch runs it."""
