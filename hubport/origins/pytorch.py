@@ -37,14 +37,14 @@ def plan(path: Path, draft: Draft) -> Conversion:
     _account_for_modules(path.parent, draft)
     stored = _stored_names(tensors, skeleton)
     absent = absent_modules(draft, chosen, skeleton, skeleton.shapes.keys() - stored.keys())
-    strangers = _strangers(tensors, skeleton)
+    unexpected_keys = _unexpected_keys(tensors, skeleton)
     rules = [
         _moves(skeleton, stored, absent),
         [drop(pattern, because=_COMPUTED) for pattern in _OLD_BUFFERS],
-        other_heads(draft, chosen, strangers, _strangers),
+        other_heads(draft, chosen, unexpected_keys, _unexpected_keys),
         [
             drop(escape(name), because=IGNORED)
-            for name in sorted(strangers)
+            for name in sorted(unexpected_keys)
             if skeleton.ignores(name)
         ],
     ]
@@ -100,13 +100,13 @@ def _stored_names(names: Collection[str], skeleton: Skeleton) -> dict[str, str]:
     return stored
 
 
-def _strangers(names: Collection[str], skeleton: Skeleton) -> set[str]:
+def _unexpected_keys(names: Collection[str], skeleton: Skeleton) -> set[str]:
     return set(names) - set(_stored_names(names, skeleton).values())
 
 
 def _misfits(names: Collection[str], skeleton: Skeleton) -> int:
     missing = skeleton.shapes.keys() - _stored_names(names, skeleton).keys() - skeleton.tied.keys()
-    return len(missing) + len(_strangers(names, skeleton))
+    return len(missing) + len(_unexpected_keys(names, skeleton))
 
 
 def _moves(skeleton: Skeleton, stored: dict[str, str], absent: tuple[str, ...]) -> Iterator[Rule]:

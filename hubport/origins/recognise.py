@@ -28,13 +28,13 @@ def _plan_torch_file(path: Path, draft: Draft) -> Conversion:
     from hubport.origins import fairseq
 
     saved = read_torch_file(draft.depend_on(path))
-    if fairseq.wrote(saved):
+    if fairseq.detect(saved):
         return fairseq.plan(path, saved, draft)
     from hubport.origins import bundle, colbert
 
-    if bundle.wrote(saved):
+    if bundle.detect(saved):
         return bundle.plan(path, saved, draft)
-    if colbert.wrote(saved):
+    if colbert.detect(saved):
         return colbert.plan_dnn(path, saved, draft)
     raise SourceError(
         f"{path.name} is a PyTorch file, but no checkpoint that hubport knows",
@@ -46,14 +46,14 @@ def _plan_torch_file(path: Path, draft: Draft) -> Conversion:
 def _plan_tf_bundle(index: Path, draft: Draft) -> Conversion:
     from hubport.formats.tf_bundle import read_bundle
     from hubport.formats.tf_objects import OBJECT_GRAPH
-    from hubport.origins.tensorflow import research
+    from hubport.origins.tensorflow import tf1
     from hubport.origins.tensorflow.keras import model_garden, objects
 
     variables = read_bundle(index.with_suffix(""))
     if OBJECT_GRAPH not in variables.strings:
         if model_garden.recognises(variables.tensors):
             return model_garden.plan_name_based(variables, draft)
-        return research.plan(variables, draft)
+        return tf1.plan(variables, draft)
     graphs = saved_model_of(variables.prefix)
     folder = graphs.parent if graphs and graphs.name == SAVED_MODEL else None
     return objects.plan(variables, draft, saved_model=folder)

@@ -158,7 +158,7 @@ def skeleton_of(draft: Draft, class_name: str) -> Skeleton:
 def other_heads(
     draft: Draft,
     chosen: ModelClass,
-    strangers: Collection[str],
+    unexpected_keys: Collection[str],
     unplaced: Callable[[Collection[str], Skeleton], Collection[str]],
 ) -> Iterator[Rule]:
     """Drop what another class of the family has a place for, such as a pretraining head.
@@ -167,15 +167,15 @@ def other_heads(
     """
     classes = family_classes(draft.settings["model_type"])
     for other in sorted(classes, key=lambda each: each.auto_class != "AutoModel"):
-        if not strangers:
+        if not unexpected_keys:
             return
         with suppress(SourceError):  # a class that rejects the config has a place for nothing
-            left = unplaced(strangers, skeleton_of(draft, other.name))
+            left = unplaced(unexpected_keys, skeleton_of(draft, other.name))
             because = f"part of {other.name}, unused in {chosen.name}"
             yield from (
-                drop(escape(name), because=because) for name in sorted({*strangers} - {*left})
+                drop(escape(name), because=because) for name in sorted({*unexpected_keys} - {*left})
             )
-            strangers = left
+            unexpected_keys = left
 
 
 def absent_modules(

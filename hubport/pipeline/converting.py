@@ -59,7 +59,7 @@ def convert(
     pulled = pull(source, sha256=recipe.sha256, progress=progress)
     hashes = hashes or Hashes()
     hashes.start_on_weights(pulled.path)
-    return carry_out(plan(pulled, recipe, progress), Path(out), progress, hashes)
+    return run_conversion(plan(pulled, recipe, progress), Path(out), progress, hashes)
 
 
 def convert_in_place(
@@ -73,7 +73,7 @@ def convert_in_place(
     """Convert the checkpoint that a Hub repo holds, for publishing to that same repo."""
     check_recipe(recipe)
     output = plan_in_place(repo, recipe, progress, replace_weights=replace)
-    return carry_out(output, Path(out), progress)
+    return run_conversion(output, Path(out), progress)
 
 
 def check_recipe(recipe: Recipe) -> None:
@@ -83,7 +83,7 @@ def check_recipe(recipe: Recipe) -> None:
         check_device(recipe.device)
 
 
-def carry_out(
+def run_conversion(
     output: Output,
     out: Path,
     progress: Progress,

@@ -17,7 +17,7 @@ from hubport.errors import SourceError, UsageError
 from hubport.hashing import sha256_of
 from hubport.manifest import Manifest, tool_versions
 from hubport.output import Output
-from hubport.pipeline.converting import CheckFiles, carry_out
+from hubport.pipeline.converting import CheckFiles, run_conversion
 from hubport.pipeline.hashes import Hashes
 from hubport.progress import Progress
 
@@ -46,7 +46,7 @@ class Workspace:
             self.progress.notice("Using the conversion that an unfinished publish left behind")
             return manifest
         self.clear()
-        manifest = carry_out(output, self.folder, self.progress, hashes, before_parity)
+        manifest = run_conversion(output, self.folder, self.progress, hashes, before_parity)
         if key:
             (self.root / _KEY).write_text(key, encoding="utf-8")
         return manifest

@@ -16,7 +16,7 @@ from hubport.reference.process import Reference
 from hubport.reference.workers.user_code import locate
 
 
-def wrote(saved: object) -> TypeGuard[dict[Any, Any]]:
+def detect(saved: object) -> TypeGuard[dict[Any, Any]]:
     return isinstance(saved, dict) and KWARGS in saved and WEIGHTS in saved
 
 

@@ -10,7 +10,7 @@ from hubport.formats.safetensors_file import WEIGHTS_NAME
 from hubport.formats.tensor import Tensor
 from hubport.formats.torch_file import read_torch_file
 from hubport.mapping.plan import NAMES_SHOWN
-from hubport.origins.bundle import wrote
+from hubport.origins.bundle import detect
 from hubport.origins.bundle.contents import KWARGS, WEIGHTS, Bundle
 from hubport.origins.bundle.values import Encoder, restore_tuples
 from hubport.origins.finding import find_checkpoint
@@ -27,7 +27,7 @@ def open_bundle(path: Path) -> Bundle:
     if (path / WEIGHTS_NAME).is_file():
         return Bundle.in_folder(path)
     saved = read_torch_file(find_checkpoint(path))
-    if not wrote(saved):
+    if not detect(saved):
         raise SourceError(f"{path} is no bundle", hint=f"a bundle holds {KWARGS} and {WEIGHTS}")
     return Bundle.of(saved)
 

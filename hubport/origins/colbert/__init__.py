@@ -10,11 +10,11 @@ from hubport.origins.colbert.backbones import adopt_backbone, backbone_rules, la
 from hubport.origins.colbert.base_model import find_base_files
 from hubport.origins.colbert.checkpoint import (
     PROJECTION,
-    Checkpoint,
+    ColbertCheckpoint,
+    detect,
     is_folder,
     read_dnn,
     read_folder,
-    wrote,
 )
 from hubport.origins.colbert.options import adopt_options
 from hubport.origins.colbert.tokenizer import adopt_tokenizer, as_trained, read_tokenizer
@@ -25,7 +25,7 @@ from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import COLBERT
 
-__all__ = ["is_folder", "plan_dnn", "plan_folder", "wrote"]
+__all__ = ["detect", "is_folder", "plan_dnn", "plan_folder"]
 
 TASK = "sentence-similarity"
 
@@ -38,7 +38,7 @@ def plan_folder(weights: Path, draft: Draft) -> Conversion:
     return _plan(read_folder(weights, draft), draft)
 
 
-def _plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
+def _plan(checkpoint: ColbertCheckpoint, draft: Draft) -> Conversion:
     _check_flags(draft)
     base = find_base_files(checkpoint, draft)
     backbone = adopt_backbone(base, draft)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hubport.errors import SourceError
 from hubport.location import HUB_ID
-from hubport.origins.colbert.checkpoint import Checkpoint
+from hubport.origins.colbert.checkpoint import ColbertCheckpoint
 from hubport.origins.conversion import Draft
 
 VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model", "spm.model")
@@ -28,7 +28,7 @@ class BaseFiles:
     is_tokenizer_fetched: bool
 
 
-def find_base_files(checkpoint: Checkpoint, draft: Draft) -> BaseFiles:
+def find_base_files(checkpoint: ColbertCheckpoint, draft: Draft) -> BaseFiles:
     # A v2 folder's files are part of the checkpoint. Those beside a `.dnn` merely lie there.
     own = checkpoint.path.parent if checkpoint.version == 2 else None
     config = _first_in(own, "config.json") or draft.companions.find("config.json")
@@ -66,7 +66,7 @@ def hub_name(name: object) -> str | None:
     return name if HUB_ID.fullmatch(name) and not Path(name).exists() else None
 
 
-def _fetch_base(checkpoint: Checkpoint, draft: Draft, absent: str) -> tuple[str, Path]:
+def _fetch_base(checkpoint: ColbertCheckpoint, draft: Draft, absent: str) -> tuple[str, Path]:
     repo = next(filter(None, map(hub_name, checkpoint.base_names)), None)
     if repo is None or draft.companions.fetch is None:
         raise SourceError(

@@ -21,7 +21,7 @@ _WEIGHTS, _ARGUMENTS = "model_state_dict", "arguments"
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class ColbertCheckpoint:
     version: Literal[1, 2]
     path: Path
     tensors: Mapping[str, Tensor]
@@ -37,7 +37,7 @@ class Checkpoint:
         return table.shape[0] if table and table.shape else None
 
 
-def wrote(saved: object) -> TypeGuard[dict[Any, Any]]:
+def detect(saved: object) -> TypeGuard[dict[Any, Any]]:
     """Whether a torch file is a v1 checkpoint, whatever its suffix."""
     if not (isinstance(saved, dict) and isinstance(saved.get(_WEIGHTS), dict)):
         return False
@@ -54,7 +54,7 @@ def is_folder(weights: Path, draft: Draft) -> bool:
     )
 
 
-def read_dnn(path: Path, saved: dict[Any, Any], draft: Draft) -> Checkpoint:
+def read_dnn(path: Path, saved: dict[Any, Any], draft: Draft) -> ColbertCheckpoint:
     arguments = saved.get(_ARGUMENTS) or {}
     if isinstance(arguments, StandIn):  # a Namespace
         arguments = arguments.state
@@ -66,22 +66,22 @@ def read_dnn(path: Path, saved: dict[Any, Any], draft: Draft) -> Checkpoint:
     # v1's code has its base written in, and so has ColBERT-X's.
     is_roberta = any(name.startswith("roberta.") for name in tensors)
     base = next(filter(None, named), "xlm-roberta-large" if is_roberta else "bert-base-uncased")
-    return Checkpoint(1, path, tensors, arguments, (base,))
+    return ColbertCheckpoint(1, path, tensors, arguments, (base,))
 
 
-def read_folder(weights: Path, draft: Draft) -> Checkpoint:
+def read_folder(weights: Path, draft: Draft) -> ColbertCheckpoint:
     tensors = _renamed(read_weights(weights, draft))
     metadata, config = weights.with_name(METADATA), weights.with_name("config.json")
     loaded_from = read_json(config).get("_name_or_path") if config.is_file() else None
     if not metadata.is_file():
-        return Checkpoint(2, weights, tensors, {}, (loaded_from,))
+        return ColbertCheckpoint(2, weights, tensors, {}, (loaded_from,))
     stored = read_json(draft.depend_on(metadata, Text.JSON))
     if isinstance(stored.get("config"), dict):  # as an index stores it
         leave_out(draft, stored, but={"config"})
         stored = stored["config"]
     # Training takes its tokenizer from `checkpoint`. `model_name` only picks the model's class.
     base_names = (stored.get("checkpoint"), loaded_from, stored.get("model_name"))
-    return Checkpoint(2, weights, tensors, stored, base_names, metadata)
+    return ColbertCheckpoint(2, weights, tensors, stored, base_names, metadata)
 
 
 def leave_out(draft: Draft, stored: Mapping[Any, Any], *, but: set[str]) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from hubport.mapping.settings import Origin
 from hubport.origins.colbert.backbones import Backbone, has_absolute_positions
-from hubport.origins.colbert.checkpoint import PROJECTION, Checkpoint, leave_out
+from hubport.origins.colbert.checkpoint import PROJECTION, ColbertCheckpoint, leave_out
 from hubport.origins.colbert.trainers import OPTIONS, PLACEHOLDER, PUBLISHED, Trainer
 from hubport.origins.conversion import Draft
 
@@ -15,7 +15,7 @@ _PUBLIC_BASES = ("xlm-roberta-base", "xlm-roberta-large")
 
 
 def adopt_options(
-    checkpoint: Checkpoint, trainer: Trainer, backbone: Backbone, draft: Draft
+    checkpoint: ColbertCheckpoint, trainer: Trainer, backbone: Backbone, draft: Draft
 ) -> None:
     settings = draft.settings
     for key, default in trainer.defaults.items():
@@ -52,7 +52,7 @@ def _adopt(key: str, origin: Origin, default: Any, stored: Any, draft: Draft) ->
         )
 
 
-def _adopt_placeholder(checkpoint: Checkpoint, trainer: Trainer, draft: Draft) -> None:
+def _adopt_placeholder(checkpoint: ColbertCheckpoint, trainer: Trainer, draft: Draft) -> None:
     """It stays unrecorded where nobody knows it."""
     stored = checkpoint.stored.get(PLACEHOLDER)
     if trainer.uses_placeholder:
@@ -65,7 +65,7 @@ def _adopt_placeholder(checkpoint: Checkpoint, trainer: Trainer, draft: Draft) -
         draft.settings.record("checkpoint", model_name=base)
 
 
-def _adopt_dim(checkpoint: Checkpoint, draft: Draft) -> None:
+def _adopt_dim(checkpoint: ColbertCheckpoint, draft: Draft) -> None:
     projection = checkpoint.tensors.get(PROJECTION)
     dim = projection.shape[0] if projection and projection.shape else None
     stored = checkpoint.stored.get("dim")

@@ -11,7 +11,7 @@ from tokenizers import AddedToken
 from hubport.errors import SourceError
 from hubport.origins.colbert.backbones import Backbone
 from hubport.origins.colbert.base_model import BaseFiles
-from hubport.origins.colbert.checkpoint import Checkpoint, leave_out
+from hubport.origins.colbert.checkpoint import ColbertCheckpoint, leave_out
 from hubport.origins.colbert.placeholder import adopt_prompt
 from hubport.origins.colbert.trainers import COLBERT_X, MARKERS, Trainer
 from hubport.origins.colbert.vocabularies import (
@@ -74,7 +74,11 @@ def read_tokenizer(base: BaseFiles, backbone: Backbone, draft: Draft) -> BaseTok
 
 
 def as_trained(
-    read: BaseTokenizer, base: BaseFiles, checkpoint: Checkpoint, trainer: Trainer, draft: Draft
+    read: BaseTokenizer,
+    base: BaseFiles,
+    checkpoint: ColbertCheckpoint,
+    trainer: Trainer,
+    draft: Draft,
 ) -> BaseTokenizer:
     """The tokenizer that `trainer` makes of these files."""
     if trainer is COLBERT_X and (pieces := base.tokenizer / XLM_ROBERTA_PIECES).is_file():

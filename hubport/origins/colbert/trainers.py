@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hubport.origins.colbert.checkpoint import Checkpoint
+from hubport.origins.colbert.checkpoint import ColbertCheckpoint
 
 OPTIONS: Mapping[str, Any] = {
     "query_maxlen": 32,
@@ -61,7 +61,7 @@ COLBERT_X = Trainer(
 _ONLY_IN_PLAID_X = {"force_resize_embeddings", "kd_loss", "n_query_alternative", "shuffle_passages"}
 
 
-def trainer_of(checkpoint: Checkpoint, tokenizer: Any | None) -> Trainer:
+def trainer_of(checkpoint: ColbertCheckpoint, tokenizer: Any | None) -> Trainer:
     """PLAID-X shows in its options, and ColBERT-X in two rows after the base model's tokens."""
     if checkpoint.version == 2:
         return V2 if _ONLY_IN_PLAID_X.isdisjoint(checkpoint.stored) else PLAID_X

@@ -7,11 +7,11 @@ from hubport.lazy import importing_from
 if TYPE_CHECKING:
     from hubport.origins.fairseq.families import FAMILIES, Family, plan
 
-__all__ = ["FAMILIES", "Family", "plan", "wrote"]
+__all__ = ["FAMILIES", "Family", "detect", "plan"]
 
-if not TYPE_CHECKING:  # every torch file is offered to `wrote`, also those of other origins
+if not TYPE_CHECKING:  # every torch file is offered to `detect`, also those of other origins
     __getattr__ = importing_from(__name__, ["families"], __all__)
 
 
-def wrote(saved: object) -> TypeGuard[dict[str, Any]]:
+def detect(saved: object) -> TypeGuard[dict[str, Any]]:
     return isinstance(saved, dict) and "model" in saved and ("args" in saved or "cfg" in saved)

@@ -41,7 +41,7 @@ INEXPRESSIBLE = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class EncoderClasses:
     """A transformers class, by where it keeps its layer norms."""
 
     model_type: str
@@ -53,9 +53,9 @@ class Layout:
     closing_norm: str | None = None
 
 
-ROBERTA = Layout("roberta", "Roberta", "roberta")
-XLM_R = Layout("xlm-roberta", "XLMRoberta", "roberta")
-PRE_NORM = Layout(
+ROBERTA = EncoderClasses("roberta", "Roberta", "roberta")
+XLM_R = EncoderClasses("xlm-roberta", "XLMRoberta", "roberta")
+PRE_NORM = EncoderClasses(
     "xlm-roberta-xl",
     "XLMRobertaXL",
     "roberta",
@@ -64,7 +64,7 @@ PRE_NORM = Layout(
     embedding_norm=None,
     closing_norm="encoder.LayerNorm",
 )
-PRE_NORM_WITH_EMBEDDING_NORM = Layout(
+PRE_NORM_WITH_EMBEDDING_NORM = EncoderClasses(
     "roberta-prelayernorm",
     "RobertaPreLayerNorm",
     "roberta_prelayernorm",
@@ -139,7 +139,9 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     )
 
 
-def _encoder(checkpoint: Checkpoint, draft: Draft, layout: Layout, vocabulary: Vocabulary) -> Rules:
+def _encoder(
+    checkpoint: Checkpoint, draft: Draft, layout: EncoderClasses, vocabulary: Vocabulary
+) -> Rules:
     layer: Rules = [
         linear("self_attn.q_proj", "attention.self.query", WIDTH, WIDTH),
         linear("self_attn.k_proj", "attention.self.key", WIDTH, WIDTH),
@@ -253,7 +255,7 @@ def _record_encoder(checkpoint: Checkpoint, draft: Draft) -> str:
     return layers.record_activation(draft, options, "hidden_act", default="gelu")
 
 
-def _layout(checkpoint: Checkpoint, draft: Draft, vocabulary: Vocabulary) -> Layout:
+def _layout(checkpoint: Checkpoint, draft: Draft, vocabulary: Vocabulary) -> EncoderClasses:
     modules = checkpoint.children(ENCODER)
     has_embedding_norm = "layernorm_embedding" in modules
     is_pre_norm = checkpoint.model.get("encoder_normalize_before", "layer_norm" in modules)

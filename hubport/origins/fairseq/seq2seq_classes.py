@@ -8,7 +8,7 @@ from hubport.origins.fairseq.stack import PROJECTIONS, Stack, shares_all, ties_o
 
 
 @dataclass(frozen=True)
-class Layout:
+class Seq2SeqClass:
     model_type: str
     generator: str
     is_pre_norm: bool = False
@@ -20,21 +20,23 @@ class Layout:
     encoder_projections: tuple[str, ...] = PROJECTIONS
 
 
-BART = Layout("bart", "BartForConditionalGeneration", has_embedding_norm=True)
-MBART = Layout("mbart", "MBartForConditionalGeneration", is_pre_norm=True, has_embedding_norm=True)
-FSMT = Layout("fsmt", "FSMTForConditionalGeneration", has_output_bias=False)
-MARIAN = Layout("marian", "MarianMTModel", first_position_row=0)
-M2M100 = Layout(
+BART = Seq2SeqClass("bart", "BartForConditionalGeneration", has_embedding_norm=True)
+MBART = Seq2SeqClass(
+    "mbart", "MBartForConditionalGeneration", is_pre_norm=True, has_embedding_norm=True
+)
+FSMT = Seq2SeqClass("fsmt", "FSMTForConditionalGeneration", has_output_bias=False)
+MARIAN = Seq2SeqClass("marian", "MarianMTModel", first_position_row=0)
+M2M100 = Seq2SeqClass(
     "m2m_100",
     "M2M100ForConditionalGeneration",
     is_pre_norm=True,
     first_position_row=None,
     has_output_bias=False,
 )
-BLENDERBOT = Layout(
+BLENDERBOT = Seq2SeqClass(
     "blenderbot", "BlenderbotForConditionalGeneration", is_pre_norm=True, first_position_row=0
 )
-BIGBIRD_PEGASUS = Layout(
+BIGBIRD_PEGASUS = Seq2SeqClass(
     "bigbird_pegasus",
     "BigBirdPegasusForConditionalGeneration",
     is_pre_norm=True,
@@ -44,7 +46,7 @@ BIGBIRD_PEGASUS = Layout(
 )
 
 
-def choose_layout(encoder: Stack, decoder: Stack, draft: Draft) -> Layout:
+def choose_layout(encoder: Stack, decoder: Stack, draft: Draft) -> Seq2SeqClass:
     if encoder.is_pre_norm != decoder.is_pre_norm:
         raise SourceError(
             "only one of encoder_normalize_before and decoder_normalize_before is set, "

@@ -9,7 +9,7 @@ from hubport.origins.conversion import Draft
 from hubport.origins.fairseq import layers
 from hubport.origins.fairseq.bitext import Bitext
 from hubport.origins.fairseq.checkpoint import Checkpoint
-from hubport.origins.fairseq.seq2seq_classes import FSMT, MARIAN, MBART, Layout
+from hubport.origins.fairseq.seq2seq_classes import FSMT, MARIAN, MBART, Seq2SeqClass
 from hubport.origins.fairseq.stack import shares_all, ties_output
 from hubport.origins.fairseq.vocabulary import ALIAS_BIAS, Vocabulary
 
@@ -21,7 +21,7 @@ PAD_TARGET = "pad_target_vocabulary"
 @dataclass(frozen=True)
 class Embeddings:
     checkpoint: Checkpoint
-    layout: Layout
+    layout: Seq2SeqClass
     text: Bitext
     pads_target: bool = False
     """Whether a Marian's decoder takes the encoder's size, as transformers 4 requires."""

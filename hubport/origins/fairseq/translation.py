@@ -15,7 +15,7 @@ from hubport.origins.fairseq.seq2seq_classes import (
     BIGBIRD_PEGASUS,
     FSMT,
     MBART,
-    Layout,
+    Seq2SeqClass,
     choose_layout,
 )
 from hubport.origins.fairseq.seq2seq_embeddings import PAD_TARGET, Embeddings
@@ -48,7 +48,7 @@ ARCHITECTURES = (
 class Model:
     encoder: Stack
     decoder: Stack
-    layout: Layout
+    layout: Seq2SeqClass
     direction: Direction
     text: Bitext
 

@@ -8,7 +8,7 @@ from hubport.mapping.operations import Operation, permute
 
 
 @dataclass(frozen=True)
-class Family:
+class Quirks:
     renames: Mapping[str, str] = field(default_factory=dict)
     """Substitutions, by regular expression, on the name that the conventions give."""
     layouts: Mapping[str, Operation] = field(default_factory=dict)
@@ -30,11 +30,11 @@ _CONVENTIONAL = """
     regnet rembert resnet roberta roberta-prelayernorm roformer sam segformer speech_to_text
     swiftformer tapas vit vit_mae whisper xlm-roberta xlnet
 """
-_T5 = Family(has_own_output_layer=True)
-_NEVER_TIED = Family(has_own_output_layer=True, settings={"tie_word_embeddings": False})
+_T5 = Quirks(has_own_output_layer=True)
+_NEVER_TIED = Quirks(has_own_output_layer=True, settings={"tie_word_embeddings": False})
 # With a cache, transformers 5 keeps the mask token that each step appends, and generates otherwise.
-_XLM = Family(generation={"eos_token_id": None, "use_cache": False})
-_WEIGHT_NORM = Family(
+_XLM = Quirks(generation={"eos_token_id": None, "use_cache": False})
+_WEIGHT_NORM = Quirks(
     renames={
         r"weight_g$": "parametrizations.weight.original0",
         r"weight_v$": "parametrizations.weight.original1",
@@ -42,20 +42,20 @@ _WEIGHT_NORM = Family(
 )
 _WINDOW_INDEX = {"*/relative_position_index": "an index that PyTorch computes"}
 # Keras wraps each model inside in a main layer, which PyTorch does not have.
-_COMPOSITE = Family(
+_COMPOSITE = Quirks(
     renames={r"^(encoder|text_model|vision_model)\.[^.]+\.": r"\1."}, unused=_WINDOW_INDEX
 )
 
-FAMILIES = dict.fromkeys(_CONVENTIONAL.split(), Family()) | {
-    "convbert": Family(layouts={"*/depthwise_kernel": permute(1, 2, 0)}),
+FAMILIES = dict.fromkeys(_CONVENTIONAL.split(), Quirks()) | {
+    "convbert": Quirks(layouts={"*/depthwise_kernel": permute(1, 2, 0)}),
     "encoder-decoder": _COMPOSITE,
-    "esm": Family(unused={"*/position_embeddings/*": "unused beside rotary positions"}),
+    "esm": Quirks(unused={"*/position_embeddings/*": "unused beside rotary positions"}),
     "flaubert": _XLM,
     "gptj": _NEVER_TIED,
     "hubert": _WEIGHT_NORM,
     "mistral": _NEVER_TIED,
     "mt5": _T5,
-    "swin": Family(unused=_WINDOW_INDEX),
+    "swin": Quirks(unused=_WINDOW_INDEX),
     "t5": _T5,
     "vision-encoder-decoder": _COMPOSITE,
     "vision-text-dual-encoder": _COMPOSITE,
@@ -73,7 +73,7 @@ REFUSED = {
 }
 
 
-def family_named(model_type: str) -> Family:
+def family_named(model_type: str) -> Quirks:
     if model_type in REFUSED:
         raise SourceError(f"{model_type} models are not converted: {REFUSED[model_type]}")
     if model_type not in FAMILIES:

@@ -22,13 +22,13 @@ from hubport.origins.tensorflow.keras.model_garden_weights import (
     layer_count,
     unused_parts,
 )
-from hubport.origins.tensorflow.research import heads
-from hubport.origins.tensorflow.research.checkpoint import TRAINING_STATE
-from hubport.origins.tensorflow.research.config import Config
-from hubport.origins.tensorflow.research.files import include_saved_model, read_graph
-from hubport.origins.tensorflow.research.graph import Dataflow
-from hubport.origins.tensorflow.research.heads import Head
-from hubport.origins.tensorflow.research.linear_head import LinearHead
+from hubport.origins.tensorflow.tf1 import heads
+from hubport.origins.tensorflow.tf1.checkpoint import TRAINING_STATE
+from hubport.origins.tensorflow.tf1.config import Config
+from hubport.origins.tensorflow.tf1.files import include_saved_model, read_graph
+from hubport.origins.tensorflow.tf1.graph import Dataflow
+from hubport.origins.tensorflow.tf1.heads import Head
+from hubport.origins.tensorflow.tf1.linear_head import LinearHead
 from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.reference.process import Reference

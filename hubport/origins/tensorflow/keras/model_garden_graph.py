@@ -7,7 +7,7 @@ from itertools import dropwhile, takewhile
 from hubport.errors import SourceError
 from hubport.formats.tf_graph import Graph, Node
 from hubport.origins.tensorflow.keras.model_garden_weights import ANY_LOGITS
-from hubport.origins.tensorflow.research.graph import Outcome, Reading
+from hubport.origins.tensorflow.tf1.graph import Outcome, Reading
 
 _TANH_GELU_FACTOR = 0.044715
 

@@ -11,9 +11,9 @@ from hubport.origins.tensorflow.keras.model_garden_weights import (
     Weights,
     layer_count,
 )
-from hubport.origins.tensorflow.research import vocabulary
-from hubport.origins.tensorflow.research.config import ACTIVATION, HEADS, Config
-from hubport.origins.tensorflow.research.graph import Dataflow
+from hubport.origins.tensorflow.tf1 import vocabulary
+from hubport.origins.tensorflow.tf1.config import ACTIVATION, HEADS, Config
+from hubport.origins.tensorflow.tf1.graph import Dataflow
 
 _NORM_FIRST = "norm_first"
 _USUAL_EPSILON = 1e-12

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, permute, reshape, unchanged
-from hubport.origins.tensorflow.keras.families import Family
+from hubport.origins.tensorflow.keras.families import Quirks
 
 _LEAVES = {
     "kernel": "weight",
@@ -20,7 +20,7 @@ _LEAVES = {
 }
 
 
-def find_key(variable: str, keys: Collection[str], prefix: str, family: Family) -> str | None:
+def find_key(variable: str, keys: Collection[str], prefix: str, family: Quirks) -> str | None:
     """The one of `keys` that a variable stands for, with or without the base model's `prefix`."""
     for name in spellings(variable, family):
         for key in (name, name.removeprefix(f"{prefix}."), f"{prefix}.{name}"):
@@ -29,7 +29,7 @@ def find_key(variable: str, keys: Collection[str], prefix: str, family: Family) 
     return None
 
 
-def spellings(variable: str, family: Family) -> Iterator[str]:
+def spellings(variable: str, family: Quirks) -> Iterator[str]:
     """The PyTorch names that a variable may have, the likeliest first."""
     *scopes, leaf = (part.rpartition("___")[2] for part in variable.split("/"))
     # The first scope is the Keras model's own name, except for what is built outside it.
@@ -41,7 +41,7 @@ def spellings(variable: str, family: Family) -> Iterator[str]:
             yield name
 
 
-def layout(variable: str, shape: tuple[int, ...], family: Family) -> Operation:
+def layout(variable: str, shape: tuple[int, ...], family: Quirks) -> Operation:
     """How a variable becomes a tensor of `shape`. Its name alone decides the order of its axes."""
     own = (change for glob, change in family.layouts.items() if fnmatchcase(variable, glob))
     is_kernel = variable.rpartition("/")[2] in ("kernel", "pointwise_kernel")

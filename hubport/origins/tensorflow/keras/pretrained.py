@@ -12,7 +12,7 @@ from hubport.formats.tensor import Tensor
 from hubport.mapping.plan import NAMES_SHOWN, patterns_of
 from hubport.mapping.rules import Drop, Duplicate, Rule, Rules, drop, duplicate, fill, flatten, move
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.tensorflow.keras.families import Family, family_named
+from hubport.origins.tensorflow.keras.families import Quirks, family_named
 from hubport.origins.tensorflow.keras.names import find_key, layout, spellings
 from hubport.origins.tensorflow.keras.tokenizer import keep_version_4_inputs
 from hubport.origins.transformers_classes import (
@@ -54,11 +54,14 @@ def plan_keras(
     match = matched(variables, skeleton := skeleton_of(draft, chosen.name))
     rules += match.rules()
     rules += other_heads(
-        draft, chosen, match.strangers, lambda names, other: matched(names, other).strangers
+        draft,
+        chosen,
+        match.unexpected_keys,
+        lambda names, other: matched(names, other).unexpected_keys,
     )
     rules += [
         drop(escape(variable), because=IGNORED)
-        for variable in match.strangers
+        for variable in match.unexpected_keys
         if any(map(skeleton.ignores, spellings(variable, family)))
     ]
     absent = absent_modules(draft, chosen, skeleton, match.missing)
@@ -90,12 +93,12 @@ class _Match:
     """The variables against the tensors of one class."""
 
     def __init__(
-        self, variables: Collection[str], skeleton: Skeleton, family: Family, draft: Draft
+        self, variables: Collection[str], skeleton: Skeleton, family: Quirks, draft: Draft
     ) -> None:
         self._skeleton, self._family = skeleton, family
         self._variable_of: dict[str, str] = {}
         self._left_out: list[Rule] = []
-        self.strangers: list[str] = []
+        self.unexpected_keys: list[str] = []
         for variable in variables:
             self._place(variable)
         self._follow_ties()
@@ -110,7 +113,7 @@ class _Match:
 
     @property
     def misfits(self) -> int:
-        return len(self.missing) + len(self.strangers)
+        return len(self.missing) + len(self.unexpected_keys)
 
     def rules(self) -> Iterator[Rule]:
         yield from self._left_out
@@ -133,7 +136,7 @@ class _Match:
         elif unused := [glob for glob in self._family.unused if fnmatchcase(variable, glob)]:
             self._left_out.append(drop(unused[0], because=self._family.unused[unused[0]]))
         else:
-            self.strangers.append(variable)
+            self.unexpected_keys.append(variable)
 
     def _follow_ties(self) -> None:
         """Keras has one variable for tensors that PyTorch can tie, under any of their names."""

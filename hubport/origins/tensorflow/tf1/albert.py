@@ -2,11 +2,11 @@
 
 from hubport.mapping.rules import Rules, identity, repeat
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.tensorflow.research import layers, vocabulary
-from hubport.origins.tensorflow.research.bert_heads import assemble_with_head, masked_lm_head
-from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
-from hubport.origins.tensorflow.research.config import LAYERS, Config
-from hubport.origins.tensorflow.research.layers import (
+from hubport.origins.tensorflow.tf1 import layers, vocabulary
+from hubport.origins.tensorflow.tf1.bert_heads import assemble_with_head, masked_lm_head
+from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.tf1.config import LAYERS, Config
+from hubport.origins.tensorflow.tf1.layers import (
     EMBEDDED,
     INNER,
     WIDTH,
@@ -15,10 +15,10 @@ from hubport.origins.tensorflow.research.layers import (
     norm,
     scoped,
 )
-from hubport.origins.tensorflow.research.model import Encoder, Layout, require_one_part
+from hubport.origins.tensorflow.tf1.model import Encoder, ModelClasses, require_one_part
 
 NAME = "ALBERT"
-LAYOUT = Layout(NAME, "albert", "Albert", "albert", vocabulary.albert_pieces)
+LAYOUT = ModelClasses(NAME, "albert", "Albert", "albert", vocabulary.albert_pieces)
 
 GROUP = "encoder/transformer/group_"
 QUERY_BIAS = "inner_group_0/attention_1/self/query/bias"

@@ -7,7 +7,7 @@ from typing import Any
 
 from hubport.mapping.settings import Origin
 from hubport.origins.conversion import Draft
-from hubport.origins.tensorflow.research.files import is_own
+from hubport.origins.tensorflow.tf1.files import is_own
 from hubport.tokenization.text import read_json
 
 Stated = Mapping[str, Any]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from hubport.errors import SourceError
 from hubport.mapping.rules import Rules, drop, under
 from hubport.origins.conversion import Conversion
-from hubport.origins.tensorflow.research import heads, layers, vocabulary
-from hubport.origins.tensorflow.research.checkpoint import TRAINING_STATE, Checkpoint
-from hubport.origins.tensorflow.research.config import Config
+from hubport.origins.tensorflow.tf1 import heads, layers, vocabulary
+from hubport.origins.tensorflow.tf1.checkpoint import TRAINING_STATE, Checkpoint
+from hubport.origins.tensorflow.tf1.config import Config
 from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
@@ -18,7 +18,7 @@ _PREDICT_TOKENS = (heads.PRETRAINING, heads.MASKED_LM, heads.CAUSAL_LM)
 
 
 @dataclass(frozen=True)
-class Layout:
+class ModelClasses:
     """A family's classes in transformers."""
 
     name: str
@@ -56,7 +56,7 @@ def require_one_part(checkpoint: Checkpoint) -> None:
 def assemble(
     checkpoint: Checkpoint,
     config: Config,
-    layout: Layout,
+    layout: ModelClasses,
     encoder: Encoder,
     head: heads.Head,
     leftovers: Rules,

@@ -6,8 +6,8 @@ from typing import Any
 
 from hubport.errors import SourceError, UsageError
 from hubport.origins.companions import HOW_TO_SUPPLY
-from hubport.origins.tensorflow.research.config import Config
-from hubport.origins.tensorflow.research.files import is_own
+from hubport.origins.tensorflow.tf1.config import Config
+from hubport.origins.tensorflow.tf1.files import is_own
 from hubport.origins.text_files import Text
 from hubport.tokenization.casing import is_lower_cased
 from hubport.tokenization.gpt2 import plain_gpt2_tokenizer, read_encoder

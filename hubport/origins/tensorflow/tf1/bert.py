@@ -2,15 +2,15 @@
 
 from hubport.mapping.rules import Rules, repeat
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.tensorflow.research import layers
-from hubport.origins.tensorflow.research.bert_heads import assemble_with_head, masked_lm_head
-from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
-from hubport.origins.tensorflow.research.config import LAYERS, Config
-from hubport.origins.tensorflow.research.layers import WIDTH, WORDS
-from hubport.origins.tensorflow.research.model import Encoder, Layout, require_one_part
+from hubport.origins.tensorflow.tf1 import layers
+from hubport.origins.tensorflow.tf1.bert_heads import assemble_with_head, masked_lm_head
+from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.tf1.config import LAYERS, Config
+from hubport.origins.tensorflow.tf1.layers import WIDTH, WORDS
+from hubport.origins.tensorflow.tf1.model import Encoder, ModelClasses, require_one_part
 
 NAME = "BERT"
-LAYOUT = Layout(NAME, "bert", "Bert", "bert")
+LAYOUT = ModelClasses(NAME, "bert", "Bert", "bert")
 
 
 def recognises(checkpoint: Checkpoint) -> bool:

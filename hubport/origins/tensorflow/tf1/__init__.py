@@ -9,9 +9,9 @@ from typing import Protocol
 from hubport.errors import SourceError
 from hubport.formats.tf_bundle import Bundle
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.tensorflow.research import albert, bert, convbert, electra, gpt2
-from hubport.origins.tensorflow.research.checkpoint import Checkpoint
-from hubport.origins.tensorflow.research.files import include_saved_model
+from hubport.origins.tensorflow.tf1 import albert, bert, convbert, electra, gpt2
+from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint
+from hubport.origins.tensorflow.tf1.files import include_saved_model
 
 NAMES_SHOWN = 4
 

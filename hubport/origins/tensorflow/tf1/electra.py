@@ -1,12 +1,12 @@
 """ELECTRA: the discriminator, the generator, or a fine-tuned discriminator."""
 
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.tensorflow.research import heads, layers
-from hubport.origins.tensorflow.research.checkpoint import GENERATOR, Checkpoint, within
-from hubport.origins.tensorflow.research.electra_tasks import fine_tuned
-from hubport.origins.tensorflow.research.layers import WIDTH, dense, scoped
-from hubport.origins.tensorflow.research.model import Layout, assemble
-from hubport.origins.tensorflow.research.towers import (
+from hubport.origins.tensorflow.tf1 import heads, layers
+from hubport.origins.tensorflow.tf1.checkpoint import GENERATOR, Checkpoint, within
+from hubport.origins.tensorflow.tf1.electra_tasks import fine_tuned
+from hubport.origins.tensorflow.tf1.layers import WIDTH, dense, scoped
+from hubport.origins.tensorflow.tf1.model import ModelClasses, assemble
+from hubport.origins.tensorflow.tf1.towers import (
     DISCRIMINATOR_HEAD,
     GENERATOR_HEAD,
     TASKS,
@@ -14,7 +14,7 @@ from hubport.origins.tensorflow.research.towers import (
 )
 
 NAME = "ELECTRA"
-LAYOUT = Layout(NAME, "electra", "Electra", "electra")
+LAYOUT = ModelClasses(NAME, "electra", "Electra", "electra")
 
 HEAD_SIZE = 64
 REPLACED_TOKENS = scoped(

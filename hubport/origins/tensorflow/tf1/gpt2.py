@@ -3,17 +3,17 @@
 from hubport.mapping.operations import reshape
 from hubport.mapping.rules import Rules, move, repeat
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.tensorflow.research import heads, layers, vocabulary
-from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
-from hubport.origins.tensorflow.research.config import (
+from hubport.origins.tensorflow.tf1 import heads, layers, vocabulary
+from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.tf1.config import (
     ACTIVATION,
     EPSILON,
     HEADS,
     Config,
     Stated,
 )
-from hubport.origins.tensorflow.research.layers import scoped
-from hubport.origins.tensorflow.research.model import Encoder, Layout, assemble, require_one_part
+from hubport.origins.tensorflow.tf1.layers import scoped
+from hubport.origins.tensorflow.tf1.model import Encoder, ModelClasses, assemble, require_one_part
 
 NAME = "GPT-2"
 KEYS = {
@@ -22,7 +22,7 @@ KEYS = {
     EPSILON: "layer_norm_epsilon",
     "max_position_embeddings": "n_positions",
 }
-LAYOUT = Layout(
+LAYOUT = ModelClasses(
     NAME,
     "gpt2",
     "GPT2",
@@ -75,7 +75,7 @@ def _norm(name: str) -> Rules:
 
 
 def _convolution(name: str, inputs: int, outputs: int) -> Rules:
-    """Of width one. transformers keeps its kernel as the original does, less the first axis."""
+    """Conv1D kernels are stored as [1, in, out], and transformers keeps them as [in, out]."""
     return scoped(
         name,
         name.replace("/", "."),

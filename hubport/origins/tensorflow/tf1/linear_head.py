@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from hubport.mapping.rules import Rules
 from hubport.origins.conversion import Draft
 from hubport.origins.labels import record_labels
-from hubport.origins.tensorflow.research import heads
-from hubport.origins.tensorflow.research.graph import Dataflow, Outcome, Reading
-from hubport.origins.tensorflow.research.heads import Head, Kind
+from hubport.origins.tensorflow.tf1 import heads
+from hubport.origins.tensorflow.tf1.graph import Dataflow, Outcome, Reading
+from hubport.origins.tensorflow.tf1.heads import Head, Kind
 
 PROBLEM_TYPE = "problem_type"
 

@@ -13,7 +13,7 @@ from hubport.formats.tensor import Tensor
 from hubport.formats.tf_bundle import read_bundle
 from hubport.origins.companions import Companions
 from hubport.origins.conversion import Draft
-from hubport.origins.tensorflow import research
+from hubport.origins.tensorflow import tf1
 
 HEADS = {"num_attention_heads": 4}
 QUERY = "bert/encoder/layer_1/attention/self/query/kernel"
@@ -30,7 +30,7 @@ def plan(forged, tmp_path_factory):
             rewrite(folder / file, content)
         bundle = read_bundle(folder / "model.ckpt")
         bundle = dataclasses.replace(bundle, tensors=change(bundle.tensors))
-        return research.plan(bundle, Draft(Recipe(**options), Companions(bundle.files[0], folder)))
+        return tf1.plan(bundle, Draft(Recipe(**options), Companions(bundle.files[0], folder)))
 
     return plan
 

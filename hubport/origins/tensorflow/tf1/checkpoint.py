@@ -19,8 +19,8 @@ from hubport.formats.tensor import Tensor
 from hubport.formats.tf_bundle import Bundle
 from hubport.mapping.rules import drop
 from hubport.origins.conversion import Draft
-from hubport.origins.tensorflow.research.files import read_graph
-from hubport.origins.tensorflow.research.graph import Dataflow
+from hubport.origins.tensorflow.tf1.files import read_graph
+from hubport.origins.tensorflow.tf1.graph import Dataflow
 
 GENERATOR = "generator"
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from hubport.mapping.rules import Rules
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.tensorflow.research import heads
-from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
-from hubport.origins.tensorflow.research.config import Config
-from hubport.origins.tensorflow.research.heads import Head, output_layer
-from hubport.origins.tensorflow.research.layers import WIDTH, dense, norm, output_table, scoped
-from hubport.origins.tensorflow.research.linear_head import LinearHead
-from hubport.origins.tensorflow.research.model import Encoder, Layout, assemble
+from hubport.origins.tensorflow.tf1 import heads
+from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.tf1.config import Config
+from hubport.origins.tensorflow.tf1.heads import Head, output_layer
+from hubport.origins.tensorflow.tf1.layers import WIDTH, dense, norm, output_table, scoped
+from hubport.origins.tensorflow.tf1.linear_head import LinearHead
+from hubport.origins.tensorflow.tf1.model import Encoder, ModelClasses, assemble
 
 PREDICTIONS, SENTENCES, SQUAD = "cls/predictions", "cls/seq_relationship", "cls/squad"
 
@@ -42,7 +42,7 @@ def masked_lm_head(
 def assemble_with_head(
     checkpoint: Checkpoint,
     config: Config,
-    layout: Layout,
+    layout: ModelClasses,
     encoder: Encoder,
     *,
     masked_lm: Rules,

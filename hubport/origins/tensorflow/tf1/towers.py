@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from hubport.errors import SourceError
 from hubport.mapping.rules import Rules, repeat
 from hubport.origins.conversion import Draft
-from hubport.origins.tensorflow.research import heads, layers
-from hubport.origins.tensorflow.research.checkpoint import GENERATOR, Checkpoint, within
-from hubport.origins.tensorflow.research.config import ACTIVATION, HEADS, LAYERS, Config, Stated
-from hubport.origins.tensorflow.research.layers import EMBEDDED, WIDTH, WORDS, dense, norm, scoped
-from hubport.origins.tensorflow.research.model import Encoder
+from hubport.origins.tensorflow.tf1 import heads, layers
+from hubport.origins.tensorflow.tf1.checkpoint import GENERATOR, Checkpoint, within
+from hubport.origins.tensorflow.tf1.config import ACTIVATION, HEADS, LAYERS, Config, Stated
+from hubport.origins.tensorflow.tf1.layers import EMBEDDED, WIDTH, WORDS, dense, norm, scoped
+from hubport.origins.tensorflow.tf1.model import Encoder
 
 DISCRIMINATOR = "discriminator"
 GENERATOR_HEAD, DISCRIMINATOR_HEAD = "generator_predictions", "discriminator_predictions"

@@ -4,16 +4,16 @@ from hubport.errors import SourceError
 from hubport.mapping.operations import permute, reshape
 from hubport.mapping.rules import Rules, move
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.tensorflow.research import heads, layers
-from hubport.origins.tensorflow.research.checkpoint import Checkpoint
-from hubport.origins.tensorflow.research.config import Config
-from hubport.origins.tensorflow.research.electra_tasks import fine_tuned
-from hubport.origins.tensorflow.research.layers import INNER, WIDTH, dense, scoped
-from hubport.origins.tensorflow.research.model import Layout, assemble
-from hubport.origins.tensorflow.research.towers import DISCRIMINATOR_HEAD, Tower
+from hubport.origins.tensorflow.tf1 import heads, layers
+from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint
+from hubport.origins.tensorflow.tf1.config import Config
+from hubport.origins.tensorflow.tf1.electra_tasks import fine_tuned
+from hubport.origins.tensorflow.tf1.layers import INNER, WIDTH, dense, scoped
+from hubport.origins.tensorflow.tf1.model import ModelClasses, assemble
+from hubport.origins.tensorflow.tf1.towers import DISCRIMINATOR_HEAD, Tower
 
 NAME = "ConvBERT"
-LAYOUT = Layout(NAME, "convbert", "ConvBert", "convbert")
+LAYOUT = ModelClasses(NAME, "convbert", "ConvBert", "convbert")
 
 HEAD_RATIO = 2
 TAPS, GROUPS = "conv_kernel_size", "num_groups"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hubport.errors import SourceError
 from hubport.mapping.rules import Drop, Rules, drop, move
 from hubport.origins.conversion import Draft
-from hubport.origins.tensorflow.research.layers import WIDTH
+from hubport.origins.tensorflow.tf1.layers import WIDTH
 
 ENCODER_ALONE = "--task feature-extraction converts the encoder without it"
 

@@ -7,8 +7,8 @@ import numpy as np
 from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, transpose, unchanged
 from hubport.mapping.rules import Rule, Rules, move, under
-from hubport.origins.tensorflow.research.checkpoint import Checkpoint, within
-from hubport.origins.tensorflow.research.config import HEADS, Config
+from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
+from hubport.origins.tensorflow.tf1.config import HEADS, Config
 
 WIDTH, INNER, EMBEDDED = "hidden_size", "intermediate_size", "embedding_size"
 WORDS = "embeddings/word_embeddings"

@@ -8,12 +8,12 @@ from hubport.errors import SourceError
 from hubport.formats.tensor import Array, Tensor
 from hubport.mapping.operations import concatenate, transpose
 from hubport.mapping.rules import Move, Rules, fill, move
-from hubport.origins.tensorflow.research import heads
-from hubport.origins.tensorflow.research.config import ACTIVATION, Config
-from hubport.origins.tensorflow.research.heads import Head
-from hubport.origins.tensorflow.research.layers import WIDTH, dense, scoped
-from hubport.origins.tensorflow.research.linear_head import LinearHead
-from hubport.origins.tensorflow.research.towers import TASKS, Tower
+from hubport.origins.tensorflow.tf1 import heads
+from hubport.origins.tensorflow.tf1.config import ACTIVATION, Config
+from hubport.origins.tensorflow.tf1.heads import Head
+from hubport.origins.tensorflow.tf1.layers import WIDTH, dense, scoped
+from hubport.origins.tensorflow.tf1.linear_head import LinearHead
+from hubport.origins.tensorflow.tf1.towers import TASKS, Tower
 
 
 def fine_tuned(tower: Tower, config: Config) -> tuple[list[Head], Rules]:
