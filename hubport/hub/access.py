@@ -7,8 +7,7 @@ from huggingface_hub.errors import HfHubHTTPError
 
 from hubport.errors import NetworkError, UsageError
 from hubport.hub.account import DISCUSS, WRITE, Account, find_account
-from hubport.hub.client import LOG_IN, check_repo_id, oidc_resource
-from hubport.hub.retry import insisting
+from hubport.hub.client import LOG_IN, ask_hub, check_repo_id, oidc_resource
 from hubport.hub.revision import Revision, find_main
 from hubport.hub.tag import check_tag_name
 from hubport.progress import SILENT, Progress
@@ -30,7 +29,7 @@ class Destination:
 def check_access(destination: Destination, progress: Progress = SILENT) -> None:
     """Fail now if the token is sure to be refused later. Writes nothing."""
     check_destination(destination)
-    insisting(f"check access to {destination.repo}", lambda api: enter(api, destination), progress)
+    ask_hub(f"check access to {destination.repo}", lambda api: enter(api, destination), progress)
 
 
 def check_destination(destination: Destination) -> None:

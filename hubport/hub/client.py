@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 import httpx2
 from huggingface_hub import (
@@ -26,10 +27,17 @@ from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers, val
 
 from hubport import private
 from hubport.errors import NetworkError, UsageError
+from hubport.progress import Progress
+from hubport.retry import TransientError, retrying
 from hubport.version import __version__
 
 TIMEOUT = httpx2.Timeout(120, connect=15)
 """Limits each silence, not a whole transfer. The Hub can take a minute to apply a commit."""
+WAITS_SECONDS = (1, 3, 9, 27)
+LONGEST_WAIT_SECONDS = 310
+"""The Hub counts requests in windows of five minutes."""
+
+Result = TypeVar("Result")
 
 LOG_IN = "set HF_TOKEN to a token with write access, or run `hf auth login`"
 
@@ -64,11 +72,14 @@ _XET_REFUSAL = re.compile(
 _CREDENTIAL = re.compile(r"\bhf_(?:jwt_[\w.-]+|\w{20,})|(?<=Bearer )[^'\"]+")
 
 
-class PassingError(NetworkError):
-    """A failure that may be over by the next attempt."""
-
+class TransientHubError(TransientError):
     wait_seconds = 0
     """What the Hub asked for."""
+
+    def delay(self, failures: int) -> float | None:
+        if failures > len(WAITS_SECONDS) or self.wait_seconds > LONGEST_WAIT_SECONDS:
+            return None
+        return max(WAITS_SECONDS[failures - 1], self.wait_seconds)
 
 
 def oidc_resource() -> str | None:
@@ -89,6 +100,16 @@ def check_repo_id(repo: str) -> None:
         )
 
 
+def ask_hub(to: str, attempt: Callable[[HfApi], Result], progress: Progress) -> Result:
+    """`attempt` must be idempotent, because a request that failed may have been carried out."""
+
+    def once() -> Result:
+        with asking_hub(to) as api:
+            return attempt(api)
+
+    return retrying(once, progress)
+
+
 @contextmanager
 def asking_hub(to: str) -> Iterator[HfApi]:
     """Span requests to the Hub. `to` completes the message "could not ..." if one fails."""
@@ -105,10 +126,10 @@ def asking_hub(to: str) -> Iterator[HfApi]:
         if token:
             reason = reason.replace(token, "***")
         reason = " ".join(_CREDENTIAL.sub("***", reason).split())
-        error = (PassingError if _may_pass(cause) else NetworkError)(
+        error = (TransientHubError if _may_pass(cause) else NetworkError)(
             f"could not {to}: {reason}", hint=hint
         )
-        if isinstance(error, PassingError) and isinstance(cause, HfHubHTTPError):
+        if isinstance(error, TransientHubError) and isinstance(cause, HfHubHTTPError):
             error.wait_seconds = _wait_asked(cause.response)
         # The cause holds the request, and so the token.
         raise error from None

@@ -2,8 +2,8 @@
 
 from huggingface_hub import DiscussionComment, HfApi
 
+from hubport.hub.client import ask_hub
 from hubport.hub.markdown import render
-from hubport.hub.retry import insisting
 from hubport.manifest import Summary, tool_versions
 from hubport.parity.report import Report
 from hubport.progress import Progress
@@ -29,5 +29,5 @@ def post_once(repo: str, pr: int, text: str, progress: Progress) -> None:
             api.comment_discussion(repo, pr, text)
 
     to = f"comment on pull request {pr} of {repo}"
-    before = insisting(to, count_copies, progress)
-    insisting(to, attempt, progress)
+    before = ask_hub(to, count_copies, progress)
+    ask_hub(to, attempt, progress)

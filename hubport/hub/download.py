@@ -10,9 +10,8 @@ from huggingface_hub import HfApi, constants
 from huggingface_hub.errors import RevisionResolutionError
 
 from hubport.errors import UsageError
-from hubport.hub.client import PassingError, check_repo_id
+from hubport.hub.client import TransientHubError, ask_hub, check_repo_id
 from hubport.hub.release import MANIFEST, Identity
-from hubport.hub.retry import insisting
 from hubport.hub.revision import RepoType, Revision, fetch_info, find_main
 from hubport.manifest import EVIDENCE_NAME
 from hubport.progress import SILENT, Progress
@@ -71,7 +70,7 @@ def find_original(
         return main, [name for name in main.files if not main.is_from_hubport(name)]
 
     check_repo_id(repo)
-    main, theirs = insisting(f"look into {repo}", look, progress)
+    main, theirs = ask_hub(f"look into {repo}", look, progress)
     if not _originals(theirs):
         raise UsageError(f"{repo} holds no checkpoint to convert", hint="name one with --from")
     if not replace and _matching(theirs, _CONVERTED_WEIGHTS):
@@ -151,14 +150,14 @@ def _snapshot(
         listed = [file.rfilename for file in info.siblings or []]
         wanted = _matching(listed, patterns) - _matching(listed, but)
         if folder.name != info.sha or not all((folder / file).exists() for file in wanted):
-            raise PassingError(
+            raise TransientHubError(
                 f"could not download the newest commit of {name}", hint="run the command again"
             )
         return folder
 
     check_repo_id(repo)
     name = f"{repo} at {revision}" if revision else repo
-    return insisting(f"download {name}", attempt, progress)
+    return ask_hub(f"download {name}", attempt, progress)
 
 
 def _cached_revision(

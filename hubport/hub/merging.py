@@ -9,9 +9,9 @@ from huggingface_hub import HfApi, constants
 from huggingface_hub.errors import RevisionNotFoundError
 
 from hubport.hub.changes import find_shadowing
+from hubport.hub.client import ask_hub
 from hubport.hub.pull_request import PullRequest, conflict_of
 from hubport.hub.release import CARD
-from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision
 from hubport.parity.report import Check
 from hubport.progress import Progress
@@ -82,4 +82,4 @@ def check_merge(repo: str, number: int, commit: str, progress: Progress) -> list
 
     if constants.is_offline_mode():
         return unchecked("offline mode is on")
-    return insisting(f"compare pull request {number} with the main of {repo}", attempt, progress)
+    return ask_hub(f"compare pull request {number} with the main of {repo}", attempt, progress)

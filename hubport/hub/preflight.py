@@ -9,9 +9,9 @@ from huggingface_hub import HfApi
 from hubport.hub.access import Destination, check_destination, enter
 from hubport.hub.account import DISCUSS
 from hubport.hub.card_section import SECTION_END, SECTION_START, merge_card
+from hubport.hub.client import ask_hub
 from hubport.hub.ownership import DiscussionsDisabledError, open_pull_requests
 from hubport.hub.refusal import refusal_of
-from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision
 from hubport.hub.tag import find_tagged
 from hubport.hub.upload import validate_card
@@ -46,7 +46,7 @@ def check_push(
             )
 
     with progress.step(f"Checking access to {repo}"):
-        insisting(f"check access to {repo}", attempt, progress)
+        ask_hub(f"check access to {repo}", attempt, progress)
 
 
 def _check_discussions(main: Revision, progress: Progress) -> None:

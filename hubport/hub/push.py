@@ -12,13 +12,13 @@ from huggingface_hub import HfApi
 
 from hubport.hub.access import Destination, check_access, check_destination, check_visibility, enter
 from hubport.hub.account import Account
+from hubport.hub.client import ask_hub
 from hubport.hub.merging import find_obstacle
 from hubport.hub.ownership import claim, find_own_pull_requests
 from hubport.hub.proposal import Proposal
 from hubport.hub.pull_request import PullRequest, with_marker
 from hubport.hub.push_plan import Plan, check_overwrites_nothing_new, plan_push
 from hubport.hub.release import Release
-from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision
 from hubport.hub.tag import create_tag, is_tagged
 from hubport.hub.upkeep import Upkeep
@@ -57,7 +57,7 @@ def push(
     check_destination(destination)
     describe = description if callable(description) else lambda _: description
     job = _Push(Release.read(folder), destination, title, describe, dry_run, progress)
-    return insisting(f"publish to {destination.repo}", job.attempt, progress)
+    return ask_hub(f"publish to {destination.repo}", job.attempt, progress)
 
 
 @dataclass

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from huggingface_hub import HfApi
 
 from hubport.errors import UsageError
+from hubport.hub.client import ask_hub
 from hubport.hub.release import Release
-from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision, find_main
 from hubport.progress import Progress
 
@@ -47,7 +47,7 @@ def check_tag_is_free(
             raise _taken(str(tag), tagged)
 
     if tag:
-        insisting(f"look into {repo}", look, progress)
+        ask_hub(f"look into {repo}", look, progress)
 
 
 def is_tagged(release: Release, main: Revision, tag: str) -> bool:

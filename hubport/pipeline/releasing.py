@@ -14,7 +14,7 @@ from huggingface_hub import HfApi
 
 from hubport.errors import HubportError, UsageError
 from hubport.hashing import sha256_of
-from hubport.hub.retry import insisting
+from hubport.hub.client import ask_hub
 from hubport.hub.revision import Revision, find_main
 from hubport.hub.tag import check_tag_name
 from hubport.location import HUB_ID, local_path, scheme_of
@@ -61,7 +61,7 @@ def is_published(repo: str, job: Job, fingerprint: str, progress: Progress = SIL
             return False
         return tag is None or _tagged(main, tag) is not None
 
-    return insisting(f"look into {repo}", look, progress)
+    return ask_hub(f"look into {repo}", look, progress)
 
 
 def tag_published(repo: str, job: Job, tag: str, progress: Progress = SILENT) -> str:
@@ -91,7 +91,7 @@ def tag_published(repo: str, job: Job, tag: str, progress: Progress = SILENT) ->
             )
         return str(tagged.commit)
 
-    return insisting(f"tag {repo}", attempt, progress)
+    return ask_hub(f"tag {repo}", attempt, progress)
 
 
 def _source_fingerprints(repo: str, job: Job, progress: Progress) -> Iterator[str | None]:

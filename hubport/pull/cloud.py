@@ -10,7 +10,7 @@ import fsspec
 
 from hubport.errors import NetworkError, UsageError
 from hubport.location import file_name, public_form, scheme_of
-from hubport.pull.remote import CHUNK_BYTES, Reply, TransientError
+from hubport.pull.remote import CHUNK_BYTES, Reply, TransferError
 
 _READ_AHEAD_BYTES = 32 << 20
 _CHECK_ACCESS = "check the cloud's credentials; a public object also has an https:// URL"
@@ -75,4 +75,4 @@ class CloudFile:
             cause = re.sub(r"\?\S+", "", f"{type(error).__name__}: {error}")
             if isinstance(error, PermissionError) or re.search("(?i)credential|forbidden", cause):
                 raise NetworkError(f"cannot read {shown}: {cause}", hint=_CHECK_ACCESS) from None
-            raise TransientError(f"the transfer of {shown} failed: {cause}") from None
+            raise TransferError(f"the transfer of {shown} failed: {cause}") from None

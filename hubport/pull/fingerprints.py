@@ -10,7 +10,7 @@ from hubport.progress import SILENT, Progress
 from hubport.pull.local import files_of, is_named_as_archive, lfs_oid
 from hubport.pull.options import parse
 from hubport.pull.schemes import remotes_of
-from hubport.pull.store import persist
+from hubport.retry import retrying
 
 Content = list[str] | dict[str, str]
 """What identifies each part of one file, or each of several files by name."""
@@ -51,7 +51,7 @@ def _content(location: str, sha256: str | None, progress: Progress) -> Content |
             from hubport.pull.github import in_this_release
 
             location = in_this_release(location)
-    parts = [persist(part.content_id, progress) for part in remotes_of(location, progress)]
+    parts = [retrying(part.content_id, progress) for part in remotes_of(location, progress)]
     return list(filter(None, parts)) if all(parts) else None
 
 

@@ -20,7 +20,7 @@ from hubport.pull.remote import (
     RefusedError,
     Remote,
 )
-from hubport.pull.store import persist
+from hubport.retry import retrying
 
 WAIT_SECONDS = 1800
 QUIET_SECONDS = 120
@@ -139,7 +139,7 @@ class ReleaseAsset:
 
     def _list(self) -> list[Asset]:
         try:
-            return persist(partial(self._releases.assets, self._tag), self._progress)
+            return retrying(partial(self._releases.assets, self._tag), self._progress)
         except RefusedError as refused:
             if refused.status != 404:
                 raise

@@ -15,7 +15,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from hubport.errors import NetworkError
 from hubport.location import safe_name
 from hubport.pull.http import HttpFile, get, refusal
-from hubport.pull.remote import RefusedError, TransientError
+from hubport.pull.remote import ATTEMPTS, RefusedError, TransferError
 
 LONGEST_RATE_LIMIT_SECONDS = 300
 _SECONDARY_LIMIT_SECONDS = 60
@@ -87,9 +87,11 @@ class Releases:
                 raise NetworkError(f"{self._url} did not answer as GitHub does") from None
 
 
-class RateLimitError(TransientError):
-    def delay(self, failures: int) -> float:
+class RateLimitError(TransferError):
+    def delay(self, failures: int) -> float | None:
         """Never less than GitHub asks for: it may ban a client that goes on."""
+        if failures >= ATTEMPTS:
+            return None
         wait: float = self.wait or _SECONDARY_LIMIT_SECONDS * 2 ** (failures - 1)
         if wait > LONGEST_RATE_LIMIT_SECONDS:
             until = datetime.fromtimestamp(time.time() + wait + 59, UTC)

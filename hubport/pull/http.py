@@ -11,7 +11,7 @@ import httpx2
 
 from hubport.errors import NetworkError, UsageError
 from hubport.location import file_name, public_form, safe_name
-from hubport.pull.remote import RefusedError, Reply, TransientError
+from hubport.pull.remote import RefusedError, Reply, TransferError
 from hubport.version import __version__
 
 TIMEOUT = httpx2.Timeout(60, connect=15)
@@ -24,7 +24,7 @@ def refusal(shown: str, response: httpx2.Response) -> NetworkError:
     message = f"{shown} answered {response.status_code} {response.reason_phrase}"
     if response.status_code in _WORTH_ANOTHER_TRY:
         wait = response.headers.get("Retry-After", "")
-        return TransientError(message, wait=float(wait) if wait.isdecimal() else None)
+        return TransferError(message, wait=float(wait) if wait.isdecimal() else None)
     hint = "check the address, and that its token or signature is valid"
     return RefusedError(message, response.status_code, hint=hint)
 
@@ -123,7 +123,7 @@ def get(
         if "CERTIFICATE_VERIFY_FAILED" in cause:
             hint = "SSL_CERT_FILE names the certificates to trust"
             raise NetworkError(f"{shown} is not trusted: {cause}", hint=hint) from None
-        raise TransientError(f"the transfer of {shown} failed: {cause}") from None
+        raise TransferError(f"the transfer of {shown} failed: {cause}") from None
     except httpx2.HTTPError as error:
         raise NetworkError(f"the transfer of {shown} failed: {type(error).__name__}") from None
 

@@ -9,8 +9,8 @@ from huggingface_hub.errors import HfUriError
 
 from hubport.cache import cache_folder
 from hubport.errors import SourceError, UsageError
+from hubport.hub.client import ask_hub
 from hubport.hub.download import find_original, link_files, source_files
-from hubport.hub.retry import insisting
 from hubport.hub.revision import RepoType, Revision
 from hubport.progress import SILENT, Progress
 
@@ -25,7 +25,7 @@ def pull_from_hub(location: str, progress: Progress = SILENT) -> tuple[Path, str
 def find_on_hub(location: str, progress: Progress) -> tuple[Revision, list[str], str]:
     """The revision, the files of it that the checkpoint needs, and its path among them."""
     repo_type, repo, revision, path = _parse(location)
-    at = insisting(
+    at = ask_hub(
         f"look into {repo}", lambda api: Revision.fetch(api, repo, revision, repo_type), progress
     )
     if not (names := _wanted(list(at.files), PurePosixPath(path))):

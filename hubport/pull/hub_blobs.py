@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from huggingface_hub.errors import RevisionNotFoundError
 
+from hubport.hub.client import ask_hub
 from hubport.hub.download import find_original, source_files
 from hubport.hub.release import MANIFEST
-from hubport.hub.retry import insisting
 from hubport.hub.revision import Revision
 from hubport.progress import Progress
 from hubport.pull.hub import find_on_hub
@@ -23,7 +23,7 @@ def blobs_at(location: str, progress: Progress) -> dict[str, str] | None:
 
 def blobs_of_own(repo: str, *, replace: bool, progress: Progress) -> dict[str, str] | None:
     main, _ = find_original(repo, replace=replace, progress=progress)
-    blobs = insisting(f"look into {repo}", lambda _: _without_conversions(main), progress)
+    blobs = ask_hub(f"look into {repo}", lambda _: _without_conversions(main), progress)
     return _if_known({name: blobs[name] for name in source_files(blobs)})
 
 

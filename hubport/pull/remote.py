@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from hubport.errors import NetworkError, SourceError, UsageError
+from hubport.retry import TransientError
 
 CHUNK_BYTES = 1 << 20
+ATTEMPTS = 6
 FIRST_WAIT_SECONDS = 1.0
 LONGEST_WAIT_SECONDS = 120.0
 
 
-class TransientError(NetworkError):
-    """A failure that another attempt may get past."""
-
+class TransferError(TransientError):
     def __init__(self, message: str, *, wait: float | None = None) -> None:
         super().__init__(message, hint="it is safe to run the command again, and it resumes")
         self.wait = wait
 
-    def delay(self, failures: int) -> float:
-        """The seconds until the next attempt, after so many have failed in a row."""
-        return min(self.wait or FIRST_WAIT_SECONDS * 2.0 ** (failures - 1), LONGEST_WAIT_SECONDS)
+    def delay(self, failures: int) -> float | None:
+        wait = min(self.wait or FIRST_WAIT_SECONDS * 2.0 ** (failures - 1), LONGEST_WAIT_SECONDS)
+        return wait if failures < ATTEMPTS else None
 
 
 class RefusedError(NetworkError):

@@ -3,8 +3,7 @@
 import hashlib
 import os
 import shutil
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,9 +19,8 @@ from hubport.hashing import sha256_of
 from hubport.location import is_telling
 from hubport.progress import SILENT, Progress
 from hubport.pull import unpacked
-from hubport.pull.remote import CHUNK_BYTES, Remote, TransientError, WrongContentError
-
-ATTEMPTS = 6
+from hubport.pull.remote import CHUNK_BYTES, Remote, TransferError, WrongContentError
+from hubport.retry import retrying
 
 _FROM_A_SERVER = "the server may want a login, or the link leads to a page about the file"
 _STAND_INS = {
@@ -142,7 +140,7 @@ def locked(path: Path, progress: Progress) -> Iterator[None]:
 def _current_hash(remote: Remote, slot: Path, progress: Progress) -> str | None:
     """That of the last download, if the server still has the same file."""
     version, sha256 = _recall(slot / "version"), _recall(slot / "sha256")
-    is_current = version and sha256 and persist(partial(remote.is_at, version), progress)
+    is_current = version and sha256 and retrying(partial(remote.is_at, version), progress)
     return sha256 if is_current else None
 
 
@@ -189,7 +187,7 @@ def _transfer(remote: Remote, slot: Path, progress: Progress) -> str:
     _clear(slot)
     (received := slot / "partial").touch()
     attempt = partial(_receive, remote, slot, progress)
-    name = persist(attempt, progress, headway=lambda: received.stat().st_size)
+    name = retrying(attempt, progress, headway=lambda: received.stat().st_size)
     kind, _ = SourceFile(received).lookalike()
     if kind in _STAND_INS:
         received.unlink()
@@ -210,26 +208,8 @@ def _receive(remote: Remote, slot: Path, progress: Progress) -> str:
                     received += file.write(chunk)
                     advance(len(chunk))
     if reply.size not in (None, received):
-        raise TransientError(f"{remote.name} ended after {received:,} of {reply.size:,} bytes")
+        raise TransferError(f"{remote.name} ended after {received:,} of {reply.size:,} bytes")
     return remote.name if is_telling(remote.name) else reply.name or remote.name
-
-
-def persist(
-    attempt: Callable[[], Result], progress: Progress, headway: Callable[[], int] = lambda: 0
-) -> Result:
-    """Try until `ATTEMPTS` in a row have failed. One that gets further starts the count anew."""
-    failures, furthest = 0, headway()
-    while True:
-        try:
-            return attempt()
-        except TransientError as failure:
-            failures = 1 if headway() > furthest else failures + 1
-            furthest = max(furthest, headway())
-            if failures == ATTEMPTS:
-                raise
-            wait = failure.delay(failures)
-            progress.notice(f"{failure.message}; trying again in {wait:g} s")
-            time.sleep(wait)
 
 
 def _keep(slot: Path, name: str) -> Stored:

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 from huggingface_hub.utils import _http
 
-from hubport.hub import retry
+from hubport import retry
 from hubport.hub.push import Destination, push
 from hubport.progress import SILENT, Progress
 from tests.hub.folders import MODEL, write_folder

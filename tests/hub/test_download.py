@@ -2,8 +2,8 @@ import pytest
 from huggingface_hub import constants
 
 from hubport.errors import NetworkError, UsageError
+from hubport.hub.client import WAITS_SECONDS
 from hubport.hub.download import download_model, download_vocabulary, find_original, source_files
-from hubport.hub.retry import WAITS_SECONDS
 from hubport.pull.hub import pull_from_hub
 from tests.hub.folders import MODEL, SHARDED
 from tests.standin_hub import refusal

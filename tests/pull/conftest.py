@@ -20,7 +20,7 @@ def clock(monkeypatch):
     clock = Clock()
     github_pull._seconds_waited.clear()
     for name, module in list(sys.modules.items()):
-        if name.startswith("hubport.pull.") and hasattr(module, "time"):
+        if name.startswith(("hubport.pull.", "hubport.retry")) and hasattr(module, "time"):
             monkeypatch.setattr(module, "time", clock)
     return clock
 

@@ -7,7 +7,7 @@ import pytest
 
 from hubport.errors import NetworkError, UsageError
 from hubport.pull import cloud, fingerprint, pull
-from hubport.pull.remote import TransientError
+from hubport.pull.remote import TransferError
 from tests.pull.servers import sha256
 from tests.standin_hub.server import Reply
 
@@ -68,7 +68,7 @@ def test_an_object_is_resumed_reused_and_revalidated(request, monkeypatch, schem
         starts.append(start)
         if len(starts) == 1:
             yield next(read_from(self, start))[:3]
-            raise TransientError("the connection broke")
+            raise TransferError("the connection broke")
         yield from read_from(self, start)
 
     monkeypatch.setattr(cloud.CloudFile, "_chunks", break_off_once)
