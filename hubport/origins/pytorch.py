@@ -22,6 +22,7 @@ from hubport.origins.transformers_reference import reference_request
 from hubport.origins.transformers_weights import modern_name, read_weights
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
+from hubport.reference.workers.wire import PytorchRequest
 
 # Buffers that earlier releases saved, and that today's classes compute.
 _OLD_BUFFERS = ("*position_ids", "*.attn.bias", "*.attn.masked_bias", "*.rotary_emb.inv_freq")
@@ -51,7 +52,8 @@ def plan(path: Path, draft: Draft) -> Conversion:
     tokenizer = adopt_companions(draft)
     if skeleton.generates:
         keep_generation(draft)
-    request = reference_request(draft, config, chosen, absent, tokenizer) | {"weights": path}
+    common = reference_request(draft, config, chosen, absent, tokenizer)
+    request: PytorchRequest = {**common, "weights": path}
     return draft.finish(
         origin=f"PyTorch {chosen.name}",
         task=chosen.task,

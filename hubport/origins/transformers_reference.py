@@ -1,17 +1,17 @@
 """What the reference is told about a source in transformers' own layout."""
 
 from pathlib import Path
-from typing import Any
 
 from hubport.origins.conversion import Draft
 from hubport.origins.transformers_classes import ModelClass
 from hubport.origins.transformers_files import GENERATION_CONFIG, PROCESSOR_FILES, companion
 from hubport.origins.transformers_tokenizer import probe_texts
+from hubport.reference.workers.wire import PretrainedRequest
 
 
 def reference_request(
     draft: Draft, config: Path, chosen: ModelClass, absent: tuple[str, ...], tokenizer: Path | None
-) -> dict[str, Any]:
+) -> PretrainedRequest:
     """The source's own files, and the class unless that is only a hint."""
     files = {
         "config": config,
@@ -21,11 +21,14 @@ def reference_request(
     for key, path in files.items():
         if path and _is_from_the_user(draft, path):
             draft.hint(key, path, f"that the {path.name} which --tokenizer names is this model's")
+            files[key] = None
     return {
-        **{key: None if key in draft.hints else path for key, path in files.items()},
+        "config": files["config"],
+        "generation_config": files["generation_config"],
+        "processor": files["processor"],
         "tokenizer": tokenizer,
         "texts": probe_texts(draft),
-        "class": None if "architectures" in draft.hints else chosen.name,
+        "model_class": None if "architectures" in draft.hints else chosen.name,
         "absent_modules": absent,
     }
 

@@ -11,6 +11,7 @@ from hubport.progress import Progress
 from hubport.reference.process import Reference, start_worker
 from hubport.reference.runtimes import TENSORFLOW
 from hubport.reference.workers.recording import Batch, Recording
+from hubport.reference.workers.wire import KerasExportRequest
 
 
 def add_tensorflow_weights(
@@ -20,7 +21,7 @@ def add_tensorflow_weights(
     with TemporaryDirectory(dir=folder.parent) as name:
         scratch = Path(name)
         Recording("", [], _batches(original, folder) if original else []).save(scratch)
-        request = {
+        request: KerasExportRequest = {
             "folder": folder,
             "scratch": scratch,
             "absent_modules": output.conversion.target.absent_modules,

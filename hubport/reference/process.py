@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hubport.errors import RuntimeSetupError, SourceError
 from hubport.progress import SILENT, Progress
@@ -54,8 +53,8 @@ class Reference:
     """None where hubport's own libraries are all that the original needs."""
     worker: str
     """A module in `workers/`, such as `fairseq.roberta`."""
-    request: Mapping[str, Any]
-    """JSON, in which paths may stand as `Path`."""
+    request: Mapping[str, object]
+    """That worker's request, as `workers/wire.py` declares it."""
 
 
 class Worker:

@@ -184,7 +184,7 @@ def test_fairseq_and_transformers_leave_no_tensor_behind(on_stand_in, roberta, o
 
 def test_a_transformers_source_leaves_no_tensor_behind(stand_in, example, out):
     convert(example, out, Recipe(verify=False))
-    request = {"class": "XLMRobertaForMaskedLM", "absent_modules": [], "tokenizer": None}
+    request = {"model_class": "XLMRobertaForMaskedLM", "absent_modules": [], "tokenizer": None}
     request |= {"config": out / "config.json", "weights": out / "model.safetensors"}
     request |= {"generation_config": None, "processor": None}
 

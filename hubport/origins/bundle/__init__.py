@@ -14,6 +14,7 @@ from hubport.parity.target import Target
 from hubport.recipe import Recipe
 from hubport.reference.process import Reference
 from hubport.reference.workers.user_code import locate
+from hubport.reference.workers.wire import BundleRequest
 
 
 def detect(saved: object) -> TypeGuard[dict[Any, Any]]:
@@ -66,9 +67,9 @@ def _reference(path: Path, recipe: Recipe) -> Reference | None:
             "--class needs --inputs to run the model on",
             hint="give a .pt, .npz, .safetensors or .json file, or module:function",
         )
-    request = {
+    request: BundleRequest = {
         "checkpoint": path,
-        "class": locate(recipe.model_class),
+        "model_class": locate(recipe.model_class),
         "inputs": recipe.inputs and locate(recipe.inputs),
         "folder": Path.cwd(),
     }

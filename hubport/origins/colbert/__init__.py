@@ -24,6 +24,7 @@ from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import COLBERT
+from hubport.reference.workers.wire import ColbertRequest
 
 __all__ = ["detect", "is_folder", "plan_dnn", "plan_folder"]
 
@@ -63,25 +64,22 @@ def _plan(checkpoint: ColbertCheckpoint, draft: Draft) -> Conversion:
             hint="colbert-ai would fill it at random; convert a checkpoint that training saved",
         )
     absent = ("pooler",) if lacks_pooler(backbone, checkpoint.tensors) else ()
+    request: ColbertRequest = {
+        "version": checkpoint.version,
+        "weights": checkpoint.path,
+        "metadata": checkpoint.metadata_file,
+        "config": base.config if base.has_own_config else None,
+        "tokenizer": base.tokenizer if base.has_own_tokenizer else None,
+        "overridden": list(draft.recipe.set),
+        "texts": list(probes.TEXTS),
+    }
     return draft.finish(
         origin=trainer.name,
         task=TASK,
         tensors=checkpoint.tensors,
         rules=rules,
         target=Target("MultiVectorEncoder", absent_modules=absent, library="sentence-transformers"),
-        reference=Reference(
-            COLBERT,
-            "colbert.encoder",
-            {
-                "version": checkpoint.version,
-                "weights": checkpoint.path,
-                "metadata": checkpoint.metadata_file,
-                "config": base.config if base.has_own_config else None,
-                "tokenizer": base.tokenizer if base.has_own_tokenizer else None,
-                "overridden": list(draft.recipe.set),
-                "texts": probes.TEXTS,
-            },
-        ),
+        reference=Reference(COLBERT, "colbert.encoder", request),
     )
 
 

@@ -48,8 +48,7 @@ def plan_head(checkpoint: Checkpoint, draft: Draft) -> Rules:
     ]
 
 
-def plan_tokenizer(checkpoint: Checkpoint, draft: Draft) -> dict[str, Any]:
-    """Add the tokenizer to `draft`, and return what the reference needs to transcribe."""
+def plan_tokenizer(checkpoint: Checkpoint, draft: Draft) -> None:
     pickled = _pickled_dictionary(checkpoint)
     path = draft.companions.find(*_dictionary_names(checkpoint, is_needed=pickled is None))
     listed = Dictionary.read(draft.depend_on(path, Text.TABLE)) if path else None
@@ -73,7 +72,6 @@ def plan_tokenizer(checkpoint: Checkpoint, draft: Draft) -> dict[str, Any]:
     config = {"processor_class": PROCESSOR, "clean_up_tokenization_spaces": False, **SPECIAL}
     draft.files["tokenizer_config.json"] = json_bytes(config | _joining(checkpoint))
     draft.files["vocab.json"] = json_bytes({symbol: n for n, symbol in enumerate(symbols)})
-    return {"transcribes": True}
 
 
 def _weigh_blank(checkpoint: Checkpoint, draft: Draft) -> Operation:

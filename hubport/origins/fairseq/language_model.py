@@ -17,6 +17,7 @@ from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import FAIRSEQ
+from hubport.reference.workers.wire import LanguageModelRequest
 from hubport.tokenization.dictionary import BOS, EOS, Dictionary
 from hubport.tokenization.vocabulary import Framing
 
@@ -77,7 +78,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     write_generation_config(
         draft, positions=decoder.max_length, closing=Dictionary.eos, unbarred=unbarred
     )
-    request = {
+    request: LanguageModelRequest = {
         "checkpoint": checkpoint.path,
         "text": vocabulary.request,
         "texts": probes.TEXTS,

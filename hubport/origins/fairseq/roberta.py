@@ -13,6 +13,7 @@ from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import FAIRSEQ
+from hubport.reference.workers.wire import RobertaRequest
 from hubport.tokenization.dictionary import MASK, Dictionary
 
 NAME = "RoBERTa and XLM-R"
@@ -121,7 +122,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         rules.append([drop(f"{LM_HEAD}.*", because=f"language model head, unused in {task}")])
     rules.append([heads.UNUSED_HEADS, *layers.BOOKKEEPING])
 
-    request: dict[str, object] = {
+    request: RobertaRequest = {
         "checkpoint": checkpoint.path,
         "text": vocabulary.request,
         "texts": [*([text] for text in probes.TEXTS + probes.masked(MASK)), *probes.PAIRS],

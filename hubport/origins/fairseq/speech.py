@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from hubport.errors import SourceError, UsageError
 from hubport.mapping.rules import Rules, drop, under
@@ -13,6 +12,7 @@ from hubport.origins.fairseq.speech_encoder import plan_encoder
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import FAIRSEQ
+from hubport.reference.workers.wire import SpeechRequest
 
 RECOGNITION, FEATURES = "automatic-speech-recognition", "feature-extraction"
 CLASS_SUFFIXES = {RECOGNITION: "ForCTC", FEATURES: "", None: "ForPreTraining"}
@@ -50,18 +50,19 @@ class SpeechFamily:
             plan_encoder(speech, draft, self.architecture if suffix else ""),
             self._unused(speech),
         ]
-        request: dict[str, Any] = {
-            "checkpoint": checkpoint.path,
-            "task": task,
-        }
         if task == RECOGNITION:
             rules.append(ctc.plan_head(checkpoint, draft))
             if draft.recipe.wants_tokenizer:
                 with draft.refusals.collecting():
-                    request |= ctc.plan_tokenizer(checkpoint, draft)
+                    ctc.plan_tokenizer(checkpoint, draft)
         elif task is None and head:
             rules.append(head(speech, draft))
-        request["masks_padding"] = _plan_feature_extractor(speech, draft)
+        request: SpeechRequest = {
+            "checkpoint": checkpoint.path,
+            "task": task,
+            "transcribes": task == RECOGNITION and draft.recipe.wants_tokenizer,
+            "masks_padding": _plan_feature_extractor(speech, draft),
+        }
         return draft.finish(
             origin=f"fairseq {self.name}",
             task=task,

@@ -24,6 +24,7 @@ from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import FAIRSEQ
+from hubport.reference.workers.wire import Seq2SeqRequest
 from hubport.tokenization.dictionary import BOS, MASK, Dictionary
 
 NAME = "transformer, BART and mBART"
@@ -262,7 +263,7 @@ def _family(checkpoint: Checkpoint) -> str:
 
 def _request(
     checkpoint: Checkpoint, model: Model, draft: Draft, head: str | None
-) -> dict[str, object]:
+) -> Seq2SeqRequest:
     """Files, and what to compare. How a text is framed, the reference asks fairseq."""
     masked = probes.masked(MASK) if MASK in model.text.source.symbols else ()
     return {

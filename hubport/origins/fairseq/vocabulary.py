@@ -13,6 +13,7 @@ from hubport.origins.fairseq.subwords import Subwords, find_subwords
 from hubport.origins.fairseq.text_hints import TextHint
 from hubport.origins.text_files import Text
 from hubport.parity.target import Aliases
+from hubport.reference.workers import wire
 from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
 from hubport.tokenization.tokenizer import Tokenizer
 from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing
@@ -31,7 +32,7 @@ class Vocabulary:
     dictionary: Path | None = None
     subwords: Subwords | None = None
     symbols: Dictionary = field(default_factory=Dictionary, repr=False)
-    encoders: dict[str, object] | None = None
+    encoders: wire.Subwords | None = None
     """Where the reference finds what it needs to build fairseq's own."""
 
     @property
@@ -44,7 +45,7 @@ class Vocabulary:
         return self.symbols.index(EOS)
 
     @property
-    def request(self) -> dict[str, object]:
+    def request(self) -> wire.FairseqVocabulary:
         """What the reference is told, to tokenize in its own way."""
         return {"rows": self.rows, "dictionary": self.dictionary, "subwords": self.encoders}
 
@@ -121,7 +122,7 @@ def read_vocabulary(
         )
     subwords = find_subwords(checkpoint, draft, dictionary, language)
     tokenizer = subwords.build(dictionary, max_length=max_length, framing=framing)
-    encoders: dict[str, object] = {
+    encoders: wire.Subwords = {
         "checkpoint": checkpoint.path,
         "language": language,
         "files": subwords.files,

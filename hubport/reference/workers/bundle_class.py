@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import cast
 
 from . import devices, torch_loading, user_code
 from .recording import Batch, Recording
-from .serve import RefusedError, Request, serve
+from .serve import RefusedError, serve
+from .wire import BundleRequest
 
 
 class BundleClass:
-    def __init__(self, request: Request) -> None:
-        self.inputs, self.folder = request["inputs"], Path(request["folder"])
-        model_class = user_code.import_named(request["class"], self.folder)
+    def __init__(self, request: BundleRequest) -> None:
+        self.inputs, self.folder = cast(str, request["inputs"]), Path(request["folder"])
+        model_class = user_code.import_named(request["model_class"], self.folder)
         saved = torch_loading.load_restricted(request["checkpoint"])
         with user_code.seeded():
             self.model = model_class(**saved["init_kwargs"]).eval()

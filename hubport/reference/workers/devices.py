@@ -15,7 +15,8 @@ import torch
 
 from .precision import full_precision, math_attention
 from .recording import Recording
-from .serve import Original, Request
+from .serve import Original
+from .wire import AnyRequest, Request
 
 Result = TypeVar("Result")
 
@@ -90,15 +91,15 @@ class TorchOriginal(Original, Protocol):
     """The module that holds all the weights."""
 
 
-def on_device(load: Callable[[Request], TorchOriginal]) -> Callable[[Request], Original]:
+def on_device(load: Callable[[AnyRequest], TorchOriginal]) -> Callable[[AnyRequest], Original]:
     """Have a worker record on the device that its request names."""
-    return lambda request: _Placed(load(request), Device(request.get("device", CPU)))
+    return lambda request: _Placed(load(request), request)
 
 
 class _Placed:
-    def __init__(self, original: TorchOriginal, device: Device) -> None:
+    def __init__(self, original: TorchOriginal, request: Request) -> None:
         self._original = original
-        self._device = device
+        self._device = Device(request.get("device", CPU))
 
     def record(self) -> Recording:
         recording = self._device.run(self._original.model, self._original.record)

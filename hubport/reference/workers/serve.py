@@ -7,12 +7,11 @@ import os
 import sys
 import threading
 from pathlib import Path
-from typing import Any, Callable, Dict, Protocol
+from typing import Any, Callable, Protocol
 
 from . import disclosures
 from .recording import Recording
-
-Request = Dict[str, Any]
+from .wire import AnyRequest, Request
 
 LONGEST_FAILURE = 600
 _NETWORK_EVENTS = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto")
@@ -30,7 +29,7 @@ class Original(Protocol):
         """Round every weight to `dtype`, and go on computing in float32."""
 
 
-def serve(load: Callable[[Request], Original]) -> None:
+def serve(load: Callable[[AnyRequest], Original]) -> None:
     sys.addaudithook(_forbid_network)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     request = json.loads(Path("request.json").read_text(encoding="utf-8"))
@@ -46,11 +45,12 @@ def serve(load: Callable[[Request], Original]) -> None:
     os._exit(0)  # tearing a framework down takes a while, and nothing is left to do
 
 
-def record(load: Callable[[Request], Original], request: Request) -> Recording:
-    disclosed = disclosures.begin(request.pop("hints", {}))
+def record(load: Callable[[AnyRequest], Original], request: AnyRequest) -> Recording:
+    common: Request = request
+    disclosed = disclosures.begin(common.pop("hints", {}))
     original = load(request)
     recording = exact = original.record()
-    if round_to := request.get("round_to"):
+    if round_to := common.get("round_to"):
         original.round_weights(round_to)
         recording = original.record()
         recording.rounding_drift = recording.distance_from(exact)

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from .private import PythonUnpickler
+from .wire import File
 
 _TORCH_LOAD = torch.load
 _INSTRUCTIONS: Any = PythonUnpickler.dispatch
@@ -105,7 +106,7 @@ _RESTRICTED_PICKLE = types.SimpleNamespace(
 )
 
 
-def load_restricted(path: str) -> Any:
+def load_restricted(path: File) -> Any:
     options: dict[str, Any] = {"map_location": "cpu", "pickle_module": _RESTRICTED_PICKLE}
     with Path(path).open("rb") as file:
         is_zip = file.read(2) == b"PK"

@@ -17,10 +17,9 @@ def plan(path: Path, draft: Draft) -> Conversion:
     draft.depend_on(path)
     if path.suffix == ".json":
         tensors, shards = _read_shards(path, draft)
-        weights = {"format": "h5", "index": path, "files": shards}
-        return plan_keras(tensors, draft, weights=weights)
+        return plan_keras(tensors, draft, weights={"files": shards, "index": path})
     tensors, drops = _read_layers(path)
-    return plan_keras(tensors, draft, weights={"format": "h5", "files": [path]}, drops=drops)
+    return plan_keras(tensors, draft, weights={"files": [path], "index": None}, drops=drops)
 
 
 def _read_layers(path: Path) -> tuple[dict[str, Tensor], list[Rule]]:

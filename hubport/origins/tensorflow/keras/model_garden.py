@@ -33,6 +33,7 @@ from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import TENSORFLOW
+from hubport.reference.workers.wire import ModelGardenRequest
 
 _KERAS_OPTIMIZER = [drop(glob, because="optimizer state") for glob in ("*/[mv]", "Adam*/*")]
 _NO_DATAFLOW = Dataflow(Graph({}), {})
@@ -75,7 +76,7 @@ def plan(
 
     has_pooler = head.kind is heads.CLASSIFIER or (not suffix and weights.has(POOLER, "/kernel"))
     body = [weights.encoder(settings[WIDTH]), weights.pooler() if has_pooler else []]
-    request = {
+    request: ModelGardenRequest = {
         "prefix": bundle.prefix,
         "saved_model": saved_model,
         "head": head.kind.name,

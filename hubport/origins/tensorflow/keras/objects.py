@@ -30,8 +30,7 @@ def plan(bundle: Bundle, draft: Draft, *, saved_model: Path | None) -> Conversio
     # Imported late, since it brings in torch and transformers.
     from hubport.origins.tensorflow.keras.pretrained import plan_keras
 
-    weights = {"format": "objects", "prefix": bundle.prefix}
-    return plan_keras(tensors, draft, weights=weights, drops=drops)
+    return plan_keras(tensors, draft, weights=bundle.prefix, drops=drops)
 
 
 def _by_name(bundle: Bundle) -> tuple[dict[str, Tensor], list[Drop]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from glob import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,13 @@ from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import TENSORFLOW
 from hubport.reference.workers.transformers.searches import NOT_IN_TENSORFLOW
+from hubport.reference.workers.wire import H5Weights, KerasRequest
 
 _BATCH_COUNTER = "num_batches_tracked"
 
 
 def plan_keras(
-    tensors: Mapping[str, Tensor], draft: Draft, *, weights: Mapping[str, Any], drops: Rules = ()
+    tensors: Mapping[str, Tensor], draft: Draft, *, weights: H5Weights | Path, drops: Rules = ()
 ) -> Conversion:
     """Plan `tensors`, which go by their Keras names. `weights` tells the worker where they are."""
     config = adopt_config(draft, draft.companions.checkpoint)
@@ -78,7 +80,8 @@ def plan_keras(
         draft.notes.append("No tokenizer came with the checkpoint; --tokenizer names one.")
     if skeleton.generates:
         _warn_of_ignored_settings(draft, keep_generation(draft, family.generation))
-    request = reference_request(draft, config, chosen, absent, tokenizer) | {"weights": weights}
+    common = reference_request(draft, config, chosen, absent, tokenizer)
+    request: KerasRequest = {**common, "weights": weights}
     return draft.finish(
         origin=f"TensorFlow TF{chosen.name}",
         task=chosen.task,

@@ -13,6 +13,7 @@ from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import TENSORFLOW
+from hubport.reference.workers.wire import Tf1Request
 
 _PREDICT_TOKENS = (heads.PRETRAINING, heads.MASKED_LM, heads.CAUSAL_LM)
 
@@ -70,7 +71,7 @@ def assemble(
     if draft.recipe.labels and "id2label" not in draft.settings:
         draft.refusals.add(f"a {head.kind.task} model has no labels", hint="leave --labels out")
     max_length = config[layout.key("max_position_embeddings")]
-    request = {
+    request: Tf1Request = {
         "prefix": checkpoint.bundle.prefix,
         "meta": checkpoint.meta,
         "family": layout.model_type,

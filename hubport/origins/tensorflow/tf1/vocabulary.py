@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from hubport.errors import SourceError, UsageError
 from hubport.origins.companions import HOW_TO_SUPPLY
 from hubport.origins.tensorflow.tf1.config import Config
 from hubport.origins.tensorflow.tf1.files import is_own
 from hubport.origins.text_files import Text
+from hubport.reference.workers.wire import TokenizerFiles
 from hubport.tokenization.casing import is_lower_cased
 from hubport.tokenization.gpt2 import plain_gpt2_tokenizer, read_encoder
 from hubport.tokenization.text import read_json
 from hubport.tokenization.tokenizer import Tokenizer
 from hubport.tokenization.wordpiece import read_vocabulary, wordpiece_tokenizer
 
-Described = dict[str, Any]
+Described = TokenizerFiles
 """What the reference is told, to build a tokenizer of its own."""
 Kind = Callable[[Config, int], tuple[Tokenizer, Described]]
 """Finds a kind of vocabulary, and builds its tokenizer for texts up to some length."""

@@ -15,9 +15,10 @@ import torch
 from .. import devices, torch_loading
 from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording, as_array
-from ..serve import Request, serve
+from ..serve import serve
 from ..transformers.vocabulary import vocabulary_of
 from ..vocabulary import RECENT_COMPOSITIONS, Example, Vocabulary
+from ..wire import ColbertRequest
 from .loading import load_original
 from .texts import short_texts, too_long
 from .trainers import PLACEHOLDER
@@ -34,7 +35,7 @@ _STATED = (
 
 
 class ColbertEncoder:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ColbertRequest) -> None:
         self.loaded = load_original(request)
         self.model = self.loaded.checkpoint
         self.texts = request["texts"]

@@ -18,8 +18,9 @@ from typing import Any
 from safetensors.torch import load_file, save_file
 
 from .. import disclosures
-from ..serve import RefusedError, Request
+from ..serve import RefusedError
 from ..torch_loading import load_restricted, plain
+from ..wire import ColbertRequest
 from .setup import import_colbert, load_checkpoint
 from .trainers import OPTIONS, PLACEHOLDER, Trainer, prepare_text_as, trainer_of
 
@@ -48,7 +49,7 @@ class Loaded:
     has_pooler: bool
 
 
-def load_original(request: Request) -> Loaded:
+def load_original(request: ColbertRequest) -> Loaded:
     colbert = import_colbert()
     state, stored = _read_checkpoint(request)
     folder = Path("checkpoint").absolute()
@@ -70,7 +71,7 @@ def load_original(request: Request) -> Loaded:
     return Loaded(checkpoint, trainer, options, any(".pooler." in name for name in state))
 
 
-def _read_checkpoint(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+def _read_checkpoint(request: ColbertRequest) -> tuple[dict[str, Any], dict[str, Any]]:
     """Its tensors, and the options of its training run."""
     if request["version"] == 1:
         saved = load_restricted(request["weights"])
@@ -99,7 +100,7 @@ def _options(stored: dict[str, Any], trainer: Trainer, overridden: list[str]) ->
     return options
 
 
-def _stage_tokenizer(folder: Path, request: Request) -> None:
+def _stage_tokenizer(folder: Path, request: ColbertRequest) -> None:
     source = Path(request["tokenizer"] or disclosures.hint("base_model")["tokenizer"])
     for name in _TOKENIZER_FILES:
         if (source / name).is_file():
@@ -112,7 +113,7 @@ def _stage_tokenizer(folder: Path, request: Request) -> None:
     _write_settings(folder / "tokenizer_config.json", config)
 
 
-def _stage_config(folder: Path, request: Request, state: dict[str, Any]) -> None:
+def _stage_config(folder: Path, request: ColbertRequest, state: dict[str, Any]) -> None:
     is_own = bool(request["config"])
     config = _read_json(Path(request["config"] or disclosures.hint("base_model")["config"]))
     for key in request["overridden"]:

@@ -13,7 +13,8 @@ import numpy as np
 from .. import devices, disclosures, text_batches
 from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording
-from ..serve import RefusedError, Request, serve
+from ..serve import RefusedError, serve
+from ..wire import File, LanguageModelRequest
 from . import setup, stacks, tasks
 from .searches import Generator
 from .symbols import Symbols, load_dictionary
@@ -23,7 +24,7 @@ MULTILINGUAL_TASK = "multilingual_language_modeling"
 
 
 class LanguageModel:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: LanguageModelRequest) -> None:
         self.request = request
         state = setup.load_state(request["checkpoint"])
         options, text = setup.task_options(state), request["text"]
@@ -137,7 +138,7 @@ def _plain_task(dictionary: Any, adds_bos: bool) -> Any:
     return LanguageModelingTask(argparse.Namespace(add_bos_token=adds_bos), dictionary)
 
 
-def _tagged_task(dictionary: str, langs: str) -> Any:
+def _tagged_task(dictionary: File, langs: str) -> Any:
     """It adds a tag for each folder of its data."""
     for language in set(langs.split(",")):
         if language in ("", "..") or Path(language).name != language:

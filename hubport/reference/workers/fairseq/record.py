@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import IO, Any, Mapping
 
 from ..torch_loading import Inert, _Unpickler, plain
+from ..wire import File
 
 _MOSES_SWITCHES = ("moses_no_dash_splits", "moses_no_escape")
 _PICKLES_BEFORE_CONTENT = 3  # in torch's old format: a magic number, a version, the platform
 
 
-def recorded_flags(checkpoint: str, language: str | None) -> dict[str, Any]:
+def recorded_flags(checkpoint: File, language: str | None) -> dict[str, Any]:
     """Those of fairseq's encoders, without their files, whose paths are another machine's."""
     subwords, words = (_section(checkpoint, name) for name in ("bpe", "tokenizer"))
     flags = {"bpe": subwords["_name"], "tokenizer": words["_name"]}
@@ -27,7 +28,7 @@ def recorded_flags(checkpoint: str, language: str | None) -> dict[str, Any]:
     return flags
 
 
-def _section(checkpoint: str, name: str) -> dict[str, Any]:
+def _section(checkpoint: File, name: str) -> dict[str, Any]:
     """Like fairseq, prefer `args`: one flat Namespace that stands for every section."""
     saved = _configs(checkpoint)
     options = saved["args"] or _as_mapping(saved["cfg"]).get(name)
@@ -52,7 +53,7 @@ class _WithoutTensors(_Unpickler):
 
 
 @functools.lru_cache(maxsize=None)
-def _configs(checkpoint: str) -> dict[str, Any]:
+def _configs(checkpoint: File) -> dict[str, Any]:
     """Reads the pickle alone. torch.load would read all weights of an old file once more."""
 
     def read(file: IO[bytes]) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 from .. import devices, disclosures, text_batches
 from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording, as_array
-from ..serve import Request, serve
+from ..serve import serve
+from ..wire import RobertaRequest
 from . import setup
 from .symbols import MASK, Symbols, load_dictionary
 
@@ -18,7 +19,7 @@ _DROPOUTS = {"hidden_dropout_prob": "dropout", "attention_probs_dropout_prob": "
 
 
 class Roberta:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: RobertaRequest) -> None:
         self.request = request
         state = setup.load_state(request["checkpoint"])
         from fairseq.models.roberta import RobertaHubInterface
@@ -60,7 +61,7 @@ class Roberta:
             vocabulary = None
         else:
             vocabulary = self.symbols.vocabulary(length)
-            texts = self.request["texts"] + text_batches.vocabulary_texts(words, decode)
+            texts = [*self.request["texts"], *text_batches.vocabulary_texts(words, decode)]
             probes = [self._encode(*text) for text in texts]
             probes.append(text_batches.long_probe(probes, self._encode, length))
             batches = text_batches.batches_of(probes, length, pad)

@@ -11,8 +11,9 @@ from .. import devices, disclosures, text_batches
 from ..digests import Digest
 from ..losses import IGNORED, Loss, short_rows
 from ..recording import Batch, Output, Probe, Recording, as_array
-from ..serve import Request, serve
+from ..serve import serve
 from ..text_batches import TokenBatch
+from ..wire import Seq2SeqRequest
 from . import setup, tasks
 from . import stacks as fairseq_stacks
 from .searches import Generator
@@ -22,7 +23,7 @@ HEADS = {key: key for key in ("encoder_attention_heads", "decoder_attention_head
 
 
 class Seq2Seq:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Seq2SeqRequest) -> None:
         self.request = request
         state = setup.load_state(request["checkpoint"])
         config = setup.model_config(state, HEADS)
@@ -148,8 +149,8 @@ class Seq2Seq:
         }
 
     def _probes(self, symbols: Symbols, encode: Any, length: int) -> list[Probe]:
-        texts = self.request["texts"] + text_batches.vocabulary_texts(symbols.words, symbols.decode)
-        probes = [encode(*text) for text in texts]
+        own = text_batches.vocabulary_texts(symbols.words, symbols.decode)
+        probes = [encode(*text) for text in (*self.request["texts"], *own)]
         return [*probes, text_batches.long_probe(probes, encode, length)]
 
     def _read(self, *texts: str) -> Probe:

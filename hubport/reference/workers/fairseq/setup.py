@@ -16,6 +16,7 @@ from .. import devices, disclosures, text_batches, torch_loading
 from ..digests import checksum
 from ..recording import Output, as_array
 from ..torch_loading import load_restricted, plain, restricting_torch_load
+from ..wire import File
 from .strings import evaluate_only_literals, without_lookups
 
 LOGIT_POSITIONS = 32
@@ -49,7 +50,7 @@ def import_fairseq() -> Any:
     return fairseq
 
 
-def load_state(path: str) -> dict[str, Any]:
+def load_state(path: File) -> dict[str, Any]:
     """Have fairseq upgrade the checkpoint as it always does, after a restricted read."""
     import_fairseq()
     from fairseq import checkpoint_utils
@@ -93,7 +94,9 @@ def stated(config: Any, options: dict[str, str]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def head_config(state: dict[str, Any], model: Any, head: str, labels: str | None) -> dict[str, Any]:
+def head_config(
+    state: dict[str, Any], model: Any, head: str, labels: File | None
+) -> dict[str, Any]:
     """What a classification head is for, and the names in its `labels` dictionary if it has one."""
     from fairseq.data import Dictionary
 

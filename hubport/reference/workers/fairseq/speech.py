@@ -12,7 +12,8 @@ import torch
 from .. import devices, disclosures, torch_loading
 from ..digests import Digest
 from ..recording import FULL_SCALE, Batch, Output, Recording, Speech, Transcript, as_array
-from ..serve import Request, serve
+from ..serve import serve
+from ..wire import SpeechRequest
 from . import setup, speech_probes
 from .speech_loading import SavedModel
 
@@ -47,7 +48,7 @@ _CONTRASTIVE_LOSS = {
 
 
 class SpeechModel:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: SpeechRequest) -> None:
         fairseq = setup.import_fairseq()
         from fairseq.data.audio.raw_audio_dataset import RawAudioDataset
 
@@ -75,7 +76,7 @@ class SpeechModel:
         waveforms = speech_probes.waveforms(self.frame_width, self.hop, rate)
         speech = Speech(rate, waveforms, LAYER_NORM_EPSILON if self.saved.normalize else None)
         batches = [self._run(speech, probes) for probes in BATCHES]
-        if self.request.get("transcribes"):
+        if self.request["transcribes"]:
             # Each symbol held for two frames, then again after a blank, in the middle of a word.
             last = len(self.dictionary) - 1
             symbols = range(self.dictionary.unk(), last + 1)
@@ -131,7 +132,7 @@ class SpeechModel:
             heads = self._forward(source.double(), padding, inputs.get("mask_time_indices"))
         results = {**{f"hidden_states.{n}": state for n, state in enumerate(states)}, **heads}
         outputs = {name: Output.of(values.float(), is_real) for name, values in results.items()}
-        if self.request.get("transcribes"):
+        if self.request["transcribes"]:
             paths = heads["logits"].argmax(dim=-1).tolist()
             speech.transcripts += [self._decode(path[:n]) for path, n in zip(paths, counts)]
         return Batch(inputs, outputs, probes)

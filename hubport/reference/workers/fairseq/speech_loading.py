@@ -8,8 +8,8 @@ import re
 from typing import Any, Dict
 
 from .. import disclosures
-from ..serve import Request
 from ..torch_loading import load_restricted, plain
+from ..wire import SpeechRequest
 from . import setup
 from .strings import literal
 
@@ -25,7 +25,7 @@ _PRETRAINING = re.compile(r"(^|\.)(quantizer|project_q|final_proj|target_glu|lab
 class SavedModel:
     """A pretrained or fine-tuned wav2vec 2.0 or HuBERT."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: SpeechRequest) -> None:
         self._request = request
         self._saved = saved = load_restricted(request["checkpoint"])
         config = plain(saved.get("args") or saved["cfg"])
@@ -45,10 +45,10 @@ class SavedModel:
         from fairseq.data import Dictionary
 
         pickled: Any = (self._saved.get("task_state") or {}).get("target_dictionary")
-        if self._request.get("transcribes") and pickled is None:
+        if self._request["transcribes"] and pickled is None:
             return Dictionary.load(disclosures.hint("dictionary"))
         dictionary = Dictionary()
-        if self._request.get("transcribes"):
+        if self._request["transcribes"]:
             symbols = pickled.state["symbols"][dictionary.nspecial :]
         else:
             symbols = map(str, range(dictionary.nspecial, len(self._head_bias())))

@@ -24,6 +24,7 @@ from ..vocabulary import (
     plain_word,
     special_tokens,
 )
+from ..wire import FairseqVocabulary, File, Subwords
 from . import text as fairseq_text
 from .fit import misfit
 from .inventory import Inventory, inventory_of
@@ -34,7 +35,7 @@ _FILES = ("sentencepiece_model", "bpe_codes", "gpt2_vocab_bpe")
 
 
 class Symbols:
-    def __init__(self, dictionary: Any, request: Mapping[str, Any]) -> None:
+    def __init__(self, dictionary: Any, request: FairseqVocabulary) -> None:
         self.dictionary = dictionary
         self._flags = _flags(request["subwords"])
         if "added_symbol" in self._flags:
@@ -186,7 +187,7 @@ class Symbols:
         return misfit(Path(path).name, strays, len(self.words), learnt, listed)
 
 
-def _flags(request: Mapping[str, Any] | None) -> dict[str, Any]:
+def _flags(request: Subwords | None) -> dict[str, Any]:
     """fairseq's flags for text: the checkpoint's own, and what the converter had to add to them."""
     if request is None:
         return {}
@@ -196,7 +197,7 @@ def _flags(request: Mapping[str, Any] | None) -> dict[str, Any]:
     return flags
 
 
-def load_dictionary(path: str | None, rows: int) -> Any:
+def load_dictionary(path: File | None, rows: int) -> Any:
     """Without a file, one of placeholders."""
     from fairseq.data import Dictionary
 

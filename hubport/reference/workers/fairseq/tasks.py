@@ -9,12 +9,13 @@ import argparse
 import itertools
 import shutil
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Final, Sequence
 
 import torch
 
 from .. import disclosures
-from ..serve import RefusedError, Request
+from ..serve import RefusedError
+from ..wire import Seq2SeqRequest
 from .symbols import MASK, load_dictionary
 
 _TAG_OPTIONS = (
@@ -22,6 +23,7 @@ _TAG_OPTIONS = (
     *("encoder_langtok", "decoder_langtok", "lang_tok_replacing_bos_eos"),
 )
 _DATA_SOURCE_TAGS = ("<MINED_DATA>", "<MMT_BT_DATA>", "<SMT_BT_DATA>")
+_SIDES: Final = ("source", "target")
 _DENOISING = ("denoising", "multilingual_denoising")
 
 
@@ -36,7 +38,7 @@ class Plain:
     tags: Sequence[str] = ()
     """The symbols that the task adds for its languages."""
 
-    def __init__(self, options: dict[str, Any], request: Request) -> None:
+    def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
         from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
         self.options = options
@@ -63,7 +65,7 @@ class Plain:
 class Bart(Plain):
     """As BART's hub interface encodes and generates."""
 
-    def __init__(self, options: dict[str, Any], request: Request) -> None:
+    def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
         super().__init__(options, request)
         disclosures.patch("the <s> that BART's hub interface puts before a text and an output")
         self.prefix = self.task.target_dictionary.bos()
@@ -78,7 +80,7 @@ class Bart(Plain):
 class Classifier(Bart):
     """`sentence_prediction`, whose options name the symbols before a text and between two."""
 
-    def __init__(self, options: dict[str, Any], request: Request) -> None:
+    def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
         super().__init__(options, request)
         words = self.task.source_dictionary
         self.first = disclosures.hint("init_token", options.get("init_token"))
@@ -93,7 +95,7 @@ class Classifier(Bart):
 class Mbart(Plain):
     closing_symbols = 2
 
-    def __init__(self, options: dict[str, Any], request: Request) -> None:
+    def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
         from fairseq.tasks.translation_from_pretrained_bart import (
             TranslationFromPretrainedBARTTask,
         )
@@ -116,15 +118,15 @@ class Mbart(Plain):
 
 
 class Multilingual(Plain):
-    def __init__(self, options: dict[str, Any], request: Request) -> None:
+    def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
         from fairseq.data.multilingual.multilingual_utils import get_lang_tok
         from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
 
         self.languages = _languages(options, *names_in(options["lang_pairs"])[0].split("-"))
         Path("data").mkdir()
-        for side in ("source", "target"):
+        for side in _SIDES:
             language = self.languages[f"{side}_lang"]
-            shutil.copyfile(request[side]["dictionary"], f"data/dict.{language}.txt")
+            shutil.copyfile(str(request[side]["dictionary"]), f"data/dict.{language}.txt")
         TranslationMultiSimpleEpochTask.add_args(parser := argparse.ArgumentParser())
         args = parser.parse_args(["data"])
         vars(args).update({k: options[k] for k in _TAG_OPTIONS if options.get(k) is not None})
@@ -148,11 +150,11 @@ class Multilingual(Plain):
         )[0]
 
 
-def set_up(architecture: str, options: dict[str, Any], request: Request) -> Plain:
+def set_up(architecture: str, options: dict[str, Any], request: Seq2SeqRequest) -> Plain:
     framing = _framing(options, request)
     if architecture.startswith(("bart", "mbart")):
-        for dictionary, side in zip(framing.dictionaries, ("source", "target")):
-            if len(dictionary) + 1 == request[side]["rows"]:
+        for dictionary, side in zip(framing.dictionaries, (request["source"], request["target"])):
+            if len(dictionary) + 1 == side["rows"]:
                 disclosures.patch("BART keeps its last row as <mask>, where fairseq cuts it off")
                 dictionary.add_symbol(MASK)
     return framing
@@ -171,7 +173,7 @@ def language(options: dict[str, Any], key: str, default: str | None = None) -> s
     return chosen
 
 
-def _framing(options: dict[str, Any], request: Request) -> Plain:
+def _framing(options: dict[str, Any], request: Seq2SeqRequest) -> Plain:
     task = options["task"]
     is_tagged = task == "multilingual_denoising" and options.get("add_lang_token")
     is_mbart = is_tagged or task == "translation_from_pretrained_bart"
@@ -194,9 +196,8 @@ class _One(list):  # type: ignore[type-arg]
     sizes = (0,)
 
 
-def _dictionaries(request: Request) -> list[Any]:
-    sides = (request["source"], request["target"])
-    return [load_dictionary(side["dictionary"], side["rows"]) for side in sides]
+def _dictionaries(request: Seq2SeqRequest) -> list[Any]:
+    return [load_dictionary(request[side]["dictionary"], request[side]["rows"]) for side in _SIDES]
 
 
 def _languages(

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..recording import Batch, Output, Recording
-from ..serve import RefusedError, Request, serve
+from ..serve import RefusedError, serve
 from ..tensorflow.setup import import_tensorflow
+from ..wire import KerasExportRequest
 from .pretrained import lookup_tables
 
 
 class Export:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: KerasExportRequest) -> None:
         self.tf = import_tensorflow()
         import transformers
 

@@ -8,12 +8,13 @@ from typing import Any, Iterable
 
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
+from ..wire import File
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class StoredVariables:
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: File) -> None:
         self._reader = import_tensorflow().train.load_checkpoint(prefix)
         self.keys = list(self._named_keys())
         """Each variable's name, with its key in the checkpoint."""
@@ -31,9 +32,9 @@ class StoredVariables:
         return ((v.full_name, v.checkpoint_key) for v in values if v.name == "VARIABLE_VALUE")
 
 
-def load_weights(model: Any, weights: dict[str, Any]) -> None:
+def load_weights(model: Any, prefix: File) -> None:
     """Fill every weight of a built Keras model, each from a stored variable of its own."""
-    stored = StoredVariables(weights["prefix"])
+    stored = StoredVariables(prefix)
     scopes_by_key = {key: _scopes(name) for name, key in stored.keys}
     taken = set()
     # A bare encoder always builds a pooler. Where none was stored, its output goes uncompared.

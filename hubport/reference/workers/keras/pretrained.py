@@ -8,12 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Iterator
 
-from ..serve import RefusedError, Request, serve
+from ..serve import RefusedError, serve
 from ..tensorflow.setup import import_tensorflow
 from ..transformers.config import Settings
 from ..transformers.inputs import Inputs
 from ..transformers.pretrained import Pretrained
 from ..transformers.searches import NOT_IN_TENSORFLOW
+from ..wire import File, H5Weights, KerasRequest
 
 NAMES_SHOWN = 4
 
@@ -39,7 +40,7 @@ class KerasPretrained(Pretrained):
     class_prefix = "TF"
     ignored_settings = NOT_IN_TENSORFLOW
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: KerasRequest) -> None:
         self.tf = import_tensorflow()
         import transformers
 
@@ -80,8 +81,8 @@ class KerasPretrained(Pretrained):
                 f"TF{self.name} cannot run with this config and tokenizer: {cause}"
             ) from error
 
-    def _load(self, model_class: Any, weights: Request) -> Any:
-        if weights["format"] == "h5":
+    def _load(self, model_class: Any, weights: H5Weights | File) -> Any:
+        if isinstance(weights, dict):
             return self._load_h5(model_class, weights)
         from .objects import load_weights
 
@@ -90,9 +91,9 @@ class KerasPretrained(Pretrained):
         load_weights(model, weights)
         return model
 
-    def _load_h5(self, model_class: Any, weights: Request) -> Any:
+    def _load_h5(self, model_class: Any, weights: H5Weights) -> Any:
         """From a folder of links, so that no other weights or code beside them can be chosen."""
-        if "index" in weights:
+        if weights["index"]:
             links = {Path(path).name: path for path in weights["files"]}
             links["tf_model.h5.index.json"] = weights["index"]
         else:
@@ -103,7 +104,7 @@ class KerasPretrained(Pretrained):
             model, loading = model_class.from_pretrained(
                 folder, config=self.config, use_safetensors=False, output_loading_info=True
             )
-        if "index" not in weights:
+        if not weights["index"]:
             _load_top_level(model, weights["files"][0])
         weightless = {layer.name for layer in model.layers if not layer.weights}
         missing = [
@@ -118,7 +119,7 @@ class KerasPretrained(Pretrained):
         return model
 
 
-def _load_top_level(model: Any, path: str) -> None:
+def _load_top_level(model: Any, path: File) -> None:
     """`from_pretrained` silently skips variables that are in no layer, such as `logit_scale`."""
     import h5py
 

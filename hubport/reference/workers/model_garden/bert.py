@@ -9,11 +9,12 @@ import numpy as np
 from .. import disclosures, text_batches
 from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording
-from ..serve import Request, serve
+from ..serve import serve
 from ..tensorflow import google_tokenizers
 from ..tensorflow.saved_models import layer_norm_epsilons
 from ..tf1.config import CASING, EPSILON, HEADS, Config, read_files
 from ..tf1.heads import classifies_texts, finds_spans
+from ..wire import ModelGardenRequest
 from .forward import ForwardPass
 from .saved import SavedBert
 from .variables import POSITIONS, TYPES, WORDS, Variables
@@ -29,7 +30,7 @@ _TABLES = {
 
 
 class Bert:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ModelGardenRequest) -> None:
         self._head, self._texts = request["head"], request["texts"]
         self._variables = variables = Variables(request["prefix"])
         self._words, self._length, self._types = (

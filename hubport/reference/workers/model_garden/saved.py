@@ -9,6 +9,7 @@ import numpy as np
 from ..serve import RefusedError
 from ..tensorflow.saved_models import load_pure
 from ..tensorflow.setup import import_tensorflow
+from ..wire import File
 
 tf = import_tensorflow()
 
@@ -18,7 +19,7 @@ _INPUTS = ("input_word_ids", "input_mask", "input_type_ids")  # a list of them i
 class SavedBert:
     name = f"the SavedModel itself, in TensorFlow {tf.__version__}"
 
-    def __init__(self, folder: str, head: str) -> None:
+    def __init__(self, folder: File, head: str) -> None:
         self._head = head
         self._root = load_pure(folder)
         self._model = getattr(self._root, "mlm", self._root) if head == "masked-lm" else self._root

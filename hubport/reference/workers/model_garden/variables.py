@@ -7,6 +7,7 @@ from typing import Any
 from ..keras.objects import StoredVariables
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
+from ..wire import File
 
 tf = import_tensorflow()
 
@@ -27,7 +28,7 @@ _FORMER_NAMES = {
 
 
 class Variables:
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: File) -> None:
         self._stored = StoredVariables(prefix)
         self._keys = {_current(name): key for name, key in self._stored.keys}
         self.round_to = "float32"

@@ -31,6 +31,7 @@ from ..vocabulary import (
     plain_word,
     special_tokens,
 )
+from ..wire import File, Texts, TokenizerFiles
 
 _SPACE_MARK = "▁"
 _END_OF_TEXT = "<|endoftext|>"
@@ -54,21 +55,21 @@ class Tokenizer(Protocol):
         """`max_length` is the most tokens that the model takes."""
 
 
-def load_tokenizer(described: dict[str, Any]) -> Tokenizer:
+def load_tokenizer(files: TokenizerFiles, lower_case: bool) -> Tokenizer:
     """The tokenizer that a request describes. WordPiece needs TensorFlow imported first."""
-    if described["kind"] == "wordpiece":
-        return WordPiece(described["vocab"], lower_case=described["lower_case"])
-    if described["kind"] == "albert":
-        return AlbertPieces(described["model"], lower_case=described["lower_case"])
-    return BytePairs(described["encoder"], described["merges"])
+    if files["kind"] == "wordpiece":
+        return WordPiece(files["vocab"], lower_case=lower_case)
+    if files["kind"] == "albert":
+        return AlbertPieces(files["model"], lower_case=lower_case)
+    return BytePairs(files["encoder"], files["merges"])
 
 
 def probes_and_batches(
-    tokenizer: Tokenizer, texts: list[list[str]], length: int
+    tokenizer: Tokenizer, texts: Texts, length: int
 ) -> tuple[list[Probe], list[text_batches.TokenBatch]]:
     """Tokenize `texts` and some of the vocabulary's own, and batch a few, up to `length` long."""
     own = text_batches.vocabulary_texts(tokenizer.words, tokenizer.decode)
-    probes = [tokenizer.encode(*text) for text in texts + own]
+    probes = [tokenizer.encode(*text) for text in (*texts, *own)]
     probes.append(text_batches.long_probe(probes, tokenizer.encode, length))
     closed = tokenizer.separator is not None
     return probes, text_batches.batches_of(probes, length, tokenizer.pad, closed=closed)
@@ -77,7 +78,7 @@ def probes_and_batches(
 class WordPiece:
     """Google's own tokenization.py."""
 
-    def __init__(self, vocab: str, *, lower_case: bool) -> None:
+    def __init__(self, vocab: File, *, lower_case: bool) -> None:
         from bert import tokenization
 
         tokenization.FLAGS.mark_as_parsed()
@@ -130,10 +131,10 @@ class WordPiece:
 class AlbertPieces:
     """The real sentencepiece, between the steps that ALBERT puts before and after it."""
 
-    def __init__(self, model: str, *, lower_case: bool) -> None:
+    def __init__(self, model: File, *, lower_case: bool) -> None:
         import sentencepiece
 
-        self._model = sentencepiece.SentencePieceProcessor(model_file=model)
+        self._model = sentencepiece.SentencePieceProcessor(model_file=str(model))
         disclosures.patch("ALBERT's tokenizer: the steps around SentencePiece are reimplemented")
         self._lower_case = lower_case
         self.pad = max(self._model.pad_id(), 0)
@@ -197,7 +198,7 @@ class AlbertPieces:
 class BytePairs:
     """GPT-2's byte-level BPE, in plain Python."""
 
-    def __init__(self, encoder: str, merges: str) -> None:
+    def __init__(self, encoder: File, merges: File) -> None:
         import regex  # type: ignore[import-untyped]
 
         self._ids: dict[str, int] = json.loads(Path(encoder).read_text(encoding="utf-8"))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from ..serve import RefusedError
+from ..wire import File
 from .pure_ops import ImpureGraphError, require_pure
 from .setup import import_tensorflow
 
@@ -16,7 +17,7 @@ _FUNCTION_OPS = """
 """
 
 
-def load_pure(folder: str) -> Any:
+def load_pure(folder: File) -> Any:
     tensorflow, graphs = import_tensorflow(), _meta_graphs(folder)
     # Without objects, loading would run the main graph's own initialisers.
     if len(graphs) != 1 or not graphs[0].object_graph_def.nodes:
@@ -28,7 +29,7 @@ def load_pure(folder: str) -> Any:
     return tensorflow.saved_model.load(folder)
 
 
-def layer_norm_epsilons(folder: str) -> set[float]:
+def layer_norm_epsilons(folder: File) -> set[float]:
     """What the layers named `…layer_norm` add to the variance, as it was written in the code."""
     found = set()
     for function in _meta_graphs(folder)[0].graph_def.library.function:
@@ -40,7 +41,7 @@ def layer_norm_epsilons(folder: str) -> set[float]:
     return {float(f"{epsilon:.6g}") for epsilon in found}
 
 
-def _meta_graphs(folder: str) -> Any:
+def _meta_graphs(folder: File) -> Any:
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
     return SavedModel.FromString(Path(folder, "saved_model.pb").read_bytes()).meta_graphs

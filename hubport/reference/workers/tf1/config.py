@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, Callable, Iterable, Mapping
 
 from .. import disclosures
-from ..serve import Request
 from ..tensorflow.google_tokenizers import AlbertPieces, Tokenizer, load_tokenizer
 from ..tensorflow.setup import import_tensorflow
+from ..wire import File, TensorFlowRequest
 
 tf = import_tensorflow()
 
@@ -75,13 +75,13 @@ class Config:
     def key(self, usual: str) -> str:
         return _GPT2_KEYS.get(usual, usual) if self._is_gpt2 else usual
 
-    def tokenizer(self, request: Request) -> Tokenizer | None:
+    def tokenizer(self, request: TensorFlowRequest) -> Tokenizer | None:
         """The casing is offered as a hint only where no file has it, or the user overrules it."""
         if (described := request["tokenizer"] or disclosures.hint("tokenizer")) is None:
             return None
         stated = (file[CASING] for file in self._files if isinstance(file.get(CASING), bool))
         lower_case = disclosures.hint(CASING, default=next(stated, None))
-        return load_tokenizer({**described, "lower_case": lower_case})
+        return load_tokenizer(described, lower_case)
 
     def unseen_in_outputs(self, tokenizer: Tokenizer | None) -> dict[str, Any]:
         """What the original says that no output shows, by transformers' keys."""
@@ -105,7 +105,7 @@ class Config:
         return stated.pop() if len(stated) == 1 else None
 
 
-def read_files(paths: Iterable[str]) -> dict[str, dict[str, Any]]:
+def read_files(paths: Iterable[File]) -> dict[str, dict[str, Any]]:
     return {Path(path).name: json.loads(Path(path).read_bytes()) for path in paths}
 
 

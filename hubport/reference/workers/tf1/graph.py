@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Container, Iterable, Iterator, NamedTuple
 
 from ..tensorflow.setup import import_tensorflow
+from ..wire import File
 
 tf = import_tensorflow()
 
@@ -67,7 +68,7 @@ class Part(NamedTuple):
 
 
 class Graph:
-    def __init__(self, meta: str) -> None:
+    def __init__(self, meta: File) -> None:
         """`meta` is a .meta file, or the file with a SavedModel's graphs."""
         try:
             saved = _read_meta_graph(Path(meta))

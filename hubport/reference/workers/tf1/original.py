@@ -13,9 +13,10 @@ import numpy as np
 from .. import disclosures, text_batches
 from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording
-from ..serve import Request, serve
+from ..serve import serve
 from ..tensorflow.google_tokenizers import probes_and_batches
 from ..text_batches import TokenBatch
+from ..wire import Tf1Request
 from . import heads
 from .config import LAYERS, Config, electra_config, read_files
 from .forward import Forward, convolving_heads
@@ -35,7 +36,7 @@ _GPT2_TABLES = {WORDS: "wte", POSITIONS: "wpe"}
 
 
 class Research:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Tf1Request) -> None:
         self._request = request
         self._family = request["family"]
         self._variables = Variables(request["prefix"], request["tower"], request["head_scope"])

@@ -8,6 +8,7 @@ from typing import Any, Iterable, NamedTuple
 
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
+from ..wire import File
 
 tf = import_tensorflow()
 
@@ -27,7 +28,7 @@ class Linear(NamedTuple):
 class Variables:
     """Values go by their stored names. `in_tower` and `anywhere` find those from the original's."""
 
-    def __init__(self, prefix: str, tower: str, head_scope: str | None) -> None:
+    def __init__(self, prefix: File, tower: str, head_scope: str | None) -> None:
         self._reader = tf.train.load_checkpoint(prefix)
         self._tower = f"{tower}/" if tower else ""
         self._head_scope = f"{head_scope}/" if head_scope else ""

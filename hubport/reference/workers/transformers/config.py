@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Dict, Mapping
 
 from .. import disclosures, private
+from ..wire import File
 
 Settings = Dict[str, Any]
 
@@ -72,7 +73,7 @@ def stated_config(transformers: Any, config: Any, stated: Mapping[str, Any], nam
 
 
 def stated_generation(
-    transformers: Any, config: Any, stated: Mapping[str, Any], path: str | None
+    transformers: Any, config: Any, stated: Mapping[str, Any], path: File | None
 ) -> Settings:
     """How the original generates, from the file at `path` and from its `config`, as `stated`."""
     defaults = _generation_defaults(transformers)

@@ -12,6 +12,7 @@ import numpy as np
 from .. import disclosures
 from ..recording import Output, Peaks, Probe, as_array
 from ..text_batches import long_probe, sample_of, spread, vocabulary_texts
+from ..wire import File
 from .config import part_of
 
 Inputs = Dict[str, Any]
@@ -45,7 +46,7 @@ _REDEFINED = {
 }
 
 
-def load_tokenizer(transformers: Any, folder: str, config: Any) -> Any:
+def load_tokenizer(transformers: Any, folder: File, config: Any) -> Any:
     """The fast tokenizer, unless it would only be a translation of a SentencePiece model."""
     is_translated = not Path(folder, "tokenizer.json").exists() and any(
         Path(folder).glob("*.model")

@@ -6,7 +6,7 @@ import json
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Iterator
+from typing import Any, ClassVar, Final, Iterator
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from ..images import RAW_ROWS, Images, Sounds
 from ..losses import IGNORED, Loss
 from ..recording import Batch, Recording, as_array
 from ..searches import Search
-from ..serve import RefusedError, Request
+from ..serve import RefusedError
 from ..vocabulary import Vocabulary
+from ..wire import KerasRequest, PytorchRequest
 from .config import Settings, in_effect, part_of, stated_config, stated_generation
 from .inputs import (
     Inputs,
@@ -35,7 +36,7 @@ from .vocabulary import vocabulary_of
 
 LABEL_LENGTHS = (7, 4)
 SHORTEST_PROMPT = 3
-_FILES = ("config", "generation_config", "processor")
+_FILES: Final = ("config", "generation_config", "processor")
 _TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
 # Their `generate` builds a prompt of its own, which it does otherwise in each version.
 _OWN_GENERATE = ("blip", "whisper")
@@ -46,9 +47,9 @@ class Pretrained(ABC):
     ignored_settings: ClassVar[Settings] = {}
     """What this framework's `generate` ignores, with the values at which each does nothing."""
 
-    def __init__(self, transformers: Any, request: Request) -> None:
+    def __init__(self, transformers: Any, request: PytorchRequest | KerasRequest) -> None:
         self.transformers, self.absent = transformers, request["absent_modules"]
-        self.name = request["class"] or disclosures.hint("architectures")[0]
+        self.name = request["model_class"] or disclosures.hint("architectures")[0]
         model_class = getattr(transformers, self.class_prefix + self.name, None)
         if model_class is None:
             raise RefusedError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import disclosures
 from ..images import RAW_ROWS, Images, Media, Sample, Sounds, model_input
+from ..wire import File
 from .config import part_of
 
 ROWS = 2
@@ -48,7 +49,7 @@ class Processor:
 
 
 def load_processor(
-    transformers: Any, path: str | None, config: Any, parameters: Sequence[str]
+    transformers: Any, path: File | None, config: Any, parameters: Sequence[str]
 ) -> Processor | None:
     """`path` is the processor's settings, and `parameters` are the model's arguments."""
     sees = "pixel_values" in parameters

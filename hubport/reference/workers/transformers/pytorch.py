@@ -14,7 +14,8 @@ import transformers
 
 from .. import devices, private, torch_loading
 from ..recording import as_array
-from ..serve import RefusedError, Request, serve
+from ..serve import RefusedError, serve
+from ..wire import PytorchRequest
 from .config import Settings
 from .inputs import Inputs
 from .pretrained import Pretrained
@@ -23,7 +24,7 @@ NAMES_SHOWN = 4
 
 
 class PytorchPretrained(Pretrained):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: PytorchRequest) -> None:
         self._files = _weight_files(Path(request["weights"]))
         super().__init__(transformers, request)
 
