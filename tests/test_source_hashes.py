@@ -20,7 +20,7 @@ def begun(monkeypatch):
     begun, start = [], module.in_background
 
     def noting(work):
-        begun.extend([work] if work.func is module._hash_apart else [])
+        begun.extend([work] if any(path.suffix == ".pt" for path in work.args[0]) else [])
         return start(work)
 
     monkeypatch.setattr(module, "in_background", noting)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from hubport.apart import apart
 from hubport.background import in_background
 from hubport.errors import SourceError
 from hubport.formats.tf_paths import data_shards
@@ -40,8 +39,8 @@ class Hashes:
         checkpoint = find_checkpoint(source)
         weights = {path: _version_of(path) for path in (checkpoint, *data_shards(checkpoint))}
         if weights != self._weights:
-            self._weights = weights
-            self._started = dict.fromkeys(weights, in_background(partial(_hash_apart, [*weights])))
+            self._weights, self._started = weights, {}
+            self.start(*weights)
 
     def start(self, *paths: Path) -> None:
         if new := [path for path in paths if path not in self._started]:
@@ -56,10 +55,3 @@ def _version_of(path: Path) -> Hashable:
     with suppress(OSError):  # planning says better what is wrong with it
         return version_of(path)
     return None
-
-
-def _hash_apart(paths: list[Path]) -> dict[Path, str]:
-    """Planning holds the interpreter for so long that a thread would mostly wait."""
-    real = {path: path.resolve() for path in paths}  # /dev/stdin differs in another process
-    hashes = apart(sha256_of_each, list(real.values()))
-    return {path: hashes[real[path]] for path in paths}

@@ -16,6 +16,7 @@ from pathlib import Path
 from hubport.errors import RuntimeSetupError, SourceError
 from hubport.progress import SILENT, Progress
 from hubport.reference.runtimes import TENSORFLOW, Runtime
+from hubport.reference.workers.tuning import WORKER_VARIABLES
 from hubport.scratch import scratch_folder
 
 TIME_LIMIT_SECONDS = 3600
@@ -144,9 +145,7 @@ def _environment(runtime: Runtime | None, home: Path, path: list[str]) -> dict[s
         if _INHERITED.fullmatch(name) and not _WITHHELD.search(name)
     }
     own = {"HOME": str(home), "TMPDIR": str(home), "PYTHONUTF8": "1", "HF_HUB_OFFLINE": "1"}
-    # Idle threads would spin on the cores that the other side needs, and glibc would hand each
-    # freed activation back to the kernel.
-    own |= {"OMP_WAIT_POLICY": "PASSIVE", "MALLOC_TOP_PAD_": str(64 << 20)}
+    own |= WORKER_VARIABLES
     if path:
         own["PYTHONPATH"] = os.pathsep.join(path)
     if runtime == TENSORFLOW:  # it would take any GPU that it finds, and use TF32 there

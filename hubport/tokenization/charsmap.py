@@ -18,7 +18,6 @@ from operator import itemgetter
 
 from tokenizers.normalizers import NFC
 
-from hubport.apart import apart
 from hubport.errors import SourceError
 from hubport.tokenization.rule_table import read_rules
 from hubport.tokenization.steps import ANY_CHARACTER, Step, longest_of, one_of, replace
@@ -26,8 +25,6 @@ from hubport.tokenization.steps import ANY_CHARACTER, Step, longest_of, one_of, 
 # Unassigned code points that Unicode reserves as invisible controls. Each ends a grapheme.
 _FENCE, _GAP = "\U000e0f00", "\U000e0f01"
 _STAND_INS = [chr(code) for code in range(0xE0F02, 0xE1000)]
-_LARGE_BYTES = 100_000
-"""NFKC's rules take twice this."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +39,6 @@ def rewriting(charsmap: bytes, protected: tuple[str, ...]) -> Rewriting:
     """`protected` are the user-defined symbols, which no rule may touch."""
     if not charsmap:
         return Rewriting()
-    if len(charsmap) < _LARGE_BYTES:
-        return _rewriting(charsmap, protected)
-    return apart(_rewriting, charsmap, protected)  # or no tensor would stream for half a second
-
-
-def _rewriting(charsmap: bytes, protected: tuple[str, ...]) -> Rewriting:
     sequences = read_rules(charsmap)
     singles = {source: sequences.pop(source) for source in [s for s in sequences if len(s) == 1]}
     composes = _may_compose(singles)

@@ -4,7 +4,7 @@ They import nothing from the rest of hubport, so a fault in the converter cannot
 here and cancel out. They run on Python 3.8 and later.
 """
 
-import gc
+from . import tuning
 
-if __name__ == "workers":  # in a process of its own, where imports make millions of objects
-    gc.set_threshold(2_000_000)
+if __name__ == "workers":  # in a process of its own
+    tuning.collect_garbage_seldom()

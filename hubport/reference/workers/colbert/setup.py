@@ -9,10 +9,7 @@ from unittest import mock
 
 import torch
 
-from ..unused_imports import putting_off_unused_imports
 
-
-@putting_off_unused_imports()
 def import_colbert() -> Any:
     os.environ["GIT_PYTHON_REFRESH"] = "quiet"  # it imports GitPython, which wants a git
     # transformers would import these of the host's: two are slow, one needs a newer Hub client.

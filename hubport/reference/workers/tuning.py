@@ -1,0 +1,33 @@
+"""All tuning of hubport's own processes for speed. A program that imports hubport gets none."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+
+WORKER_VARIABLES = {
+    # Idle threads would spin on the cores that the other side of a comparison needs.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    # glibc would hand each freed activation back to the kernel.
+    "MALLOC_TOP_PAD_": str(64 << 20),
+}
+
+
+def collect_garbage_seldom() -> None:
+    """Imports and vocabularies make millions of objects, and next to no garbage."""
+    gc.set_threshold(2_000_000)
+
+
+def tune_command() -> None:
+    collect_garbage_seldom()
+    # The threads that stream and hash need the interpreter often, and only for a moment.
+    sys.setswitchinterval(0.0002)
+    # The idle threads of numpy and torch would spin on the cores that hash and run the original.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def before_exit() -> None:
+    """Keep the interpreter from searching all of torch for cycles on its way out."""
+    gc.freeze()
