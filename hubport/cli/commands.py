@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 import hubport
 from hubport.cli import flags, runtimes, views
+from hubport.cli.families import families
 from hubport.cli.flags import Config, Fingerprint, with_flags
 from hubport.cli.help import Commands
 from hubport.cli.init import init
@@ -143,6 +144,6 @@ def verify(
         raise hubport.ParityError(result.model, result.report)
 
 
-for _command in (inspect, convert, verify, publish, init, preflight, tag):
+for _command in (inspect, convert, verify, publish, init, preflight, tag, families):
     app.add(_command)
 app.add(list_models, "list")

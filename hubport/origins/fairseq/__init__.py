@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from hubport.lazy import importing_from
 
 if TYPE_CHECKING:
-    from hubport.origins.fairseq.families import FAMILIES, Family, plan
+    from hubport.origins.fairseq.families import plan
 
-__all__ = ["FAMILIES", "Family", "detect", "plan"]
+__all__ = ["detect", "plan"]
 
 if not TYPE_CHECKING:  # every torch file is offered to `detect`, also those of other origins
     __getattr__ = importing_from(__name__, ["families"], __all__)

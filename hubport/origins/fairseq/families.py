@@ -1,25 +1,13 @@
 """Hands a checkpoint to the family that recognises it."""
 
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from hubport.errors import SourceError
 from hubport.origins.conversion import Conversion, Draft
-from hubport.origins.fairseq import hubert, language_model, roberta, translation, wav2vec2
 from hubport.origins.fairseq.checkpoint import Checkpoint
+from hubport.registry import converters_of, find_converter
 
-
-class Family(Protocol):
-    """What a family's module provides."""
-
-    NAME: str
-
-    def recognises(self, checkpoint: Checkpoint) -> bool: ...
-
-    def plan(self, checkpoint: Checkpoint, draft: Draft) -> Conversion: ...
-
-
-FAMILIES: tuple[Family, ...] = (roberta, translation, language_model, wav2vec2, hubert)
 _OTHER_KINDS = {
     "a recurrent (LSTM) model": ("lstm",),
     "a convolutional model": ("fconv",),
@@ -36,14 +24,13 @@ def plan(path: Path, saved: dict[str, Any], draft: Draft) -> Conversion:
     checkpoint = Checkpoint.of(path, saved)
     if isinstance(extra := saved.get("extra_state"), dict) and extra.get("ema"):
         draft.notes.append("The checkpoint's moving average of the weights (EMA) is left out.")
-    for family in FAMILIES:
-        if family.recognises(checkpoint):
-            return family.plan(checkpoint, draft)
+    if converter := find_converter("fairseq", checkpoint):
+        return converter.plan(checkpoint, draft)
     name = checkpoint.architecture
     kind = next(
         (f", {kind}" for kind, starts in _OTHER_KINDS.items() if name.startswith(starts)), ""
     )
     raise SourceError(
         f"hubport cannot convert the fairseq architecture {name!r}{kind}",
-        hint=f"it converts {', '.join(family.NAME for family in FAMILIES)}",
+        hint=f"it converts {', '.join(each.NAME for each in converters_of('fairseq'))}",
     )
