@@ -1,14 +1,14 @@
 """Rules meet names and shapes: every source is used or dropped, and every target is made."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from hubport.errors import Refusals, SourceError
 from hubport.formats.tensor import Tensor
-from hubport.mapping.rules import Drop, Duplicate, Fill, Move, Rules, flatten
+from hubport.mapping.rules import Drop, Duplicate, Fill, Move, Rule, Rules, flatten
 
 NAMES_SHOWN = 8
 Groups = Mapping[str, Sequence[str]]
@@ -64,6 +64,33 @@ def make_plan(
     if unknown:
         refusals.add(f"the target has no place for: {_listed(unknown, missing or wanted)}")
     return Plan(sources, targets, dict(dropped), dict(filled), duplicates)
+
+
+def resolve_roles(rules: Rules, roles: Sequence[Move], refusals: Refusals) -> list[Rule]:
+    """Lead `rules`, whose targets are roles, on to the tensors that `roles` name.
+
+    Each of those must be filled exactly once, and nothing else may be.
+    """
+    tensors = {tensor.sources[0]: tensor for tensor in roles}
+    resolved: list[Rule] = []
+    uses = Counter[str]()
+    for rule in flatten(rules):
+        if isinstance(rule, Move | Fill):
+            uses[rule.target] += 1
+            if tensor := tensors.get(rule.target):
+                rule = replace(rule, target=tensor.target)
+                if isinstance(rule, Move) and rule.shape is None:
+                    rule = replace(rule, shape=tensor.shape)
+        resolved.append(rule)
+    faults = {
+        "nothing fills": [t.target for role, t in tensors.items() if uses[role] == 0],
+        "more than one rule fills": [t.target for role, t in tensors.items() if uses[role] > 1],
+        "there is no such tensor as": [role for role in uses if role not in tensors],
+    }
+    for fault, names in faults.items():
+        if names:
+            refusals.add(f"in the class that the config describes, {fault} {_listed(names, ())}")
+    return resolved
 
 
 def same_values(one: Tensor, other: Tensor) -> bool:

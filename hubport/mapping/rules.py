@@ -81,6 +81,11 @@ def duplicate(source: str, *, of: str) -> Duplicate:
     return Duplicate(source, of)
 
 
+def module(source: str, role: str) -> list[Rule]:
+    """The weight and bias of a torch module. The architecture knows their shapes."""
+    return [move(f"{source}.{p}", f"{role}.{p}") for p in ("weight", "bias")]
+
+
 def linear(source: str, target: str, inputs: int | str, outputs: int | str) -> list[Rule]:
     """A torch `Linear` with its bias."""
     return [

@@ -1,7 +1,7 @@
 """What an origin makes of a checkpoint: all that is needed to write it and to verify it."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 from hubport.errors import Refusals, SourceError, UsageError
 from hubport.formats.source_file import refuse_lfs_pointer
 from hubport.formats.tensor import Tensor
-from hubport.mapping.plan import Plan, make_plan
-from hubport.mapping.rules import Rules
+from hubport.mapping.plan import Plan, make_plan, resolve_roles
+from hubport.mapping.rules import Move, Rules
 from hubport.mapping.settings import Settings, holds_nan
 from hubport.origins.companions import Companions
 from hubport.origins.fine_tuning import alias_remedies, warnings_for
@@ -121,7 +121,11 @@ class Draft:
         rules: Rules,
         target: Target,
         reference: Reference | None,
+        roles: Sequence[Move] | None = None,
     ) -> Conversion:
+        """With an architecture's `roles`, the targets of `rules` are roles, and must cover them."""
+        if roles is not None:
+            rules = resolve_roles(rules, roles, self.refusals)
         plan = make_plan(tensors, rules, self.settings, self.refusals)
         self.refusals.raise_if_any()
         self.settings.check_spelling()

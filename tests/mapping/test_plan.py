@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hubport.errors import Refusals, SourceError, UsageError
 from hubport.formats.tensor import Tensor
 from hubport.mapping import operations
-from hubport.mapping.plan import make_plan
-from hubport.mapping.rules import drop, duplicate, fill, move, repeat
+from hubport.mapping.plan import make_plan, resolve_roles
+from hubport.mapping.rules import drop, duplicate, fill, linear, module, move, repeat
 from hubport.mapping.settings import Setting, Settings
 
 
@@ -93,3 +93,27 @@ def test_a_mistyped_override_is_an_error(overrides, complaint):
 @given(st.text("a*?[]!", max_size=5), st.text("a*[]", max_size=3))
 def test_a_drop_matches_as_its_glob_does(pattern, name):
     assert drop(pattern, because="").matches(name) == fnmatchcase(name, pattern)
+
+
+def resolved(rules):
+    refusals = Refusals()
+    rules = resolve_roles(rules, linear("up", "intermediate.dense", 2, 3), refusals)
+    refusals.raise_if_any()
+    return rules
+
+
+def test_a_role_gives_a_rule_its_name_and_shape():
+    assert resolved(module("fc1", "up")) == linear("fc1", "intermediate.dense", 2, 3)
+
+
+def test_lists_the_tensors_that_are_unfilled_filled_twice_or_surplus():
+    twice = [move("a", "up.weight"), fill("up.weight", unreadable(3, 2), because="zeros")]
+
+    with pytest.raises(SourceError) as refusal:
+        resolved([twice, move("b", "down.bias")])
+
+    assert [line.partition(", ")[2] for line in str(refusal.value).splitlines()[1:]] == [
+        "nothing fills intermediate.dense.bias",
+        "more than one rule fills intermediate.dense.weight",
+        "there is no such tensor as down.bias",
+    ]

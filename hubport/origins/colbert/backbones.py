@@ -1,29 +1,33 @@
 """The encoders under ColBERT's projection: their config keys, special tokens and tensors."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hubport.architectures.architecture import BARE, Architecture
+from hubport.architectures.bert import BERT, ELECTRA, INNER, ROBERTA, WIDTH, XLM_R
+from hubport.architectures.deberta import DEBERTA, DEBERTA_V2
 from hubport.errors import SourceError
-from hubport.mapping.rules import Rule, Rules, Shape, drop, linear, move, norm, repeat, under
+from hubport.mapping.rules import Rules, drop, move, under
 from hubport.origins.colbert.base_model import BaseFiles
 from hubport.origins.colbert.checkpoint import ARCHITECTURE, leave_out
 from hubport.origins.colbert.trainers import PUBLISHED
 from hubport.origins.conversion import Draft
 from hubport.tokenization.text import read_json
 
-WIDTH, INNER = "hidden_size", "intermediate_size"
-
 
 @dataclass(frozen=True)
 class Backbone:
-    scope: str
-    """Where colbert-ai keeps the encoder: its `base_model_prefix`."""
+    architecture: Architecture
     special_tokens: Mapping[str, str]
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Where its config class differs from BERT's."""
-    has_pooler: bool = False
     reserved_positions: int = 0
+
+    @property
+    def scope(self) -> str:
+        """colbert-ai keeps the encoder where transformers' classes with a head do."""
+        return self.architecture.scope
 
 
 _BRACKETS = {
@@ -42,24 +46,19 @@ _ANGLES = {
     "pad_token": "<pad>",
     "mask_token": "<mask>",
 }
-_ROBERTA = Backbone("roberta", _ANGLES, {"pad_token_id": 1}, has_pooler=True, reserved_positions=2)
-_DEBERTA = Backbone(
-    "deberta",
-    _BRACKETS,
-    {
-        "layer_norm_eps": 1e-7,
-        "type_vocab_size": 0,
-        "position_biased_input": True,
-        "relative_attention": False,
-    },
-)
+_DEBERTA_DEFAULTS = {
+    "layer_norm_eps": 1e-7,
+    "type_vocab_size": 0,
+    "position_biased_input": True,
+    "relative_attention": False,
+}
 BACKBONES = {
-    "bert": Backbone("bert", _BRACKETS, has_pooler=True),
-    "electra": Backbone("electra", _BRACKETS, {"embedding_size": 128}),
-    "roberta": _ROBERTA,
-    "xlm-roberta": _ROBERTA,
-    "deberta": _DEBERTA,
-    "deberta-v2": _DEBERTA,
+    "bert": Backbone(BERT, _BRACKETS),
+    "electra": Backbone(ELECTRA, _BRACKETS, {"embedding_size": 128}),
+    "roberta": Backbone(ROBERTA, _ANGLES, {"pad_token_id": 1}, reserved_positions=2),
+    "xlm-roberta": Backbone(XLM_R, _ANGLES, {"pad_token_id": 1}, reserved_positions=2),
+    "deberta": Backbone(DEBERTA, _BRACKETS, _DEBERTA_DEFAULTS),
+    "deberta-v2": Backbone(DEBERTA_V2, _BRACKETS, _DEBERTA_DEFAULTS),
 }
 
 _BERT_DEFAULTS = {
@@ -75,7 +74,7 @@ _SIZES = {"vocab_size", WIDTH, INNER, "num_hidden_layers", "embedding_size", "ty
 _PUBLIC = {
     *_REQUIRED,
     *_BERT_DEFAULTS,
-    *_DEBERTA.defaults,
+    *_DEBERTA_DEFAULTS,
     *("model_type", "embedding_size", "bos_token_id", "eos_token_id", "is_decoder"),
     *("attention_probs_dropout_prob", "hidden_dropout_prob", "initializer_range"),
     *("attention_head_size", "max_relative_positions", "norm_rel_ebd", "pos_att_type"),
@@ -125,25 +124,15 @@ def adopt_backbone(base: BaseFiles, draft: Draft) -> Backbone:
 
 def lacks_pooler(backbone: Backbone, names: Collection[str]) -> bool:
     """ColBERT never uses the pooler, so some checkpoints go without."""
-    return backbone.has_pooler and f"{backbone.scope}.pooler.dense.weight" not in names
+    has_pooler = bool(backbone.architecture.pooler)
+    return has_pooler and f"{backbone.scope}.pooler.dense.weight" not in names
 
 
 def backbone_rules(backbone: Backbone, config: Mapping[str, Any], names: Collection[str]) -> Rules:
     """Every tensor keeps its name. The rules say which there must be, and in what shape."""
-    keeps_pooler = backbone.has_pooler and not lacks_pooler(backbone, names)
-    layer = [
-        _self_attention(config),
-        _linear("attention.output.dense", WIDTH, WIDTH),
-        _norm("attention.output.LayerNorm"),
-        _linear("intermediate.dense", WIDTH, INNER),
-        _linear("output.dense", INNER, WIDTH),
-        _norm("output.LayerNorm"),
-    ]
+    roles = backbone.architecture.roles(config, BARE, lacks_pooler=lacks_pooler(backbone, names))
     encoder: Rules = [
-        _embeddings(config),
-        _deberta_encoder(config) if backbone is _DEBERTA else [],
-        repeat(config["num_hidden_layers"], "encoder.layer.{n}", "encoder.layer.{n}", layer),
-        _linear("pooler.dense", WIDTH, WIDTH) if keeps_pooler else [],
+        [move(tensor.target, tensor.target, shape=tensor.shape) for tensor in roles],
         drop("embeddings.position_ids", because="a constant that transformers computes"),
         drop("embeddings.token_type_ids", because="a constant that transformers computes"),
     ]
@@ -154,70 +143,5 @@ def backbone_rules(backbone: Backbone, config: Mapping[str, Any], names: Collect
     ]
 
 
-def _embeddings(config: Mapping[str, Any]) -> Iterator[Rule | Rules]:
-    model_type = config["model_type"]
-    is_deberta = model_type.startswith("deberta")
-    may_be_narrow = "embedding_size" in config and (is_deberta or model_type == "electra")
-    width = "embedding_size" if may_be_narrow else WIDTH
-    yield _keep("embeddings.word_embeddings.weight", ("vocab_size", width))
-    yield _norm("embeddings.LayerNorm", WIDTH if is_deberta else width)
-    if has_absolute_positions(config):
-        yield _keep("embeddings.position_embeddings.weight", ("max_position_embeddings", width))
-    if config["type_vocab_size"]:
-        yield _keep("embeddings.token_type_embeddings.weight", ("type_vocab_size", width))
-    if config[width] != config[WIDTH]:
-        if is_deberta:
-            yield _keep("embeddings.embed_proj.weight", (WIDTH, width))
-        else:
-            yield _linear("embeddings_project", width, WIDTH)
-
-
 def has_absolute_positions(config: Mapping[str, Any]) -> bool:
     return bool(config.get("position_biased_input", True))
-
-
-def _self_attention(config: Mapping[str, Any]) -> Iterator[Rule | Rules]:
-    scope = "attention.self"
-    relative = (config.get("relative_attention") and config.get("pos_att_type")) or ""
-    if config["model_type"] == "deberta":
-        yield _keep(f"{scope}.in_proj.weight", (3 * config[WIDTH], WIDTH))
-        yield [_keep(f"{scope}.{bias}", (WIDTH,)) for bias in ("q_bias", "v_bias")]
-        if "c2p" in relative:
-            yield _keep(f"{scope}.pos_proj.weight", (WIDTH, WIDTH))
-        if "p2c" in relative:
-            yield _linear(f"{scope}.pos_q_proj", WIDTH, WIDTH)
-        return
-    names = ["query", "key", "value"]
-    if config["model_type"] == "deberta-v2":
-        if not config.get("share_att_key"):
-            names += [
-                n for term, n in (("c2p", "pos_key"), ("p2c", "pos_query")) if term in relative
-            ]
-        names = [f"{name}_proj" for name in names]
-    yield [_linear(f"{scope}.{name}", WIDTH, WIDTH) for name in names]
-
-
-def _deberta_encoder(config: Mapping[str, Any]) -> Iterator[Rule | Rules]:
-    if config["relative_attention"]:
-        spans = (config.get(key, -1) for key in ("position_buckets", "max_relative_positions"))
-        span = next((each for each in spans if each > 0), config["max_position_embeddings"])
-        yield _keep("encoder.rel_embeddings.weight", (2 * span, WIDTH))
-    if "layer_norm" in config.get("norm_rel_ebd", ""):
-        yield _norm("encoder.LayerNorm")
-    if config.get("conv_kernel_size", 0) > 0:
-        channels = config[WIDTH] // config.get("conv_groups", 1)
-        yield _keep("encoder.conv.conv.weight", (WIDTH, channels, "conv_kernel_size"))
-        yield _keep("encoder.conv.conv.bias", (WIDTH,))
-        yield _norm("encoder.conv.LayerNorm")
-
-
-def _keep(name: str, shape: Shape) -> Rule:
-    return move(name, name, shape=shape)
-
-
-def _linear(name: str, inputs: str, outputs: str) -> Rules:
-    return linear(name, name, inputs, outputs)
-
-
-def _norm(name: str, width: str = WIDTH) -> Rules:
-    return norm(name, name, width)

@@ -1,8 +1,9 @@
 """fairseq's sentence classification heads: which one is meant, its labels and its tensors."""
 
+from collections.abc import Collection
 from pathlib import Path
 
-from hubport.errors import SourceError
+from hubport.errors import SourceError, UsageError
 from hubport.mapping.rules import Rules, drop, linear, under
 from hubport.origins.conversion import Draft
 from hubport.origins.fairseq.checkpoint import Checkpoint, Options
@@ -10,10 +11,27 @@ from hubport.origins.labels import record_labels
 from hubport.origins.text_files import Text
 from hubport.tokenization.dictionary import Dictionary
 
+TASK = "text-classification"
 SCOPE = "classification_heads"
 FIRST_LABEL = 4  # after the special symbols, which a label dictionary has too
 
 UNUSED_HEADS = drop(f"{SCOPE}.*", because="a classification head that was not chosen")
+
+
+def choose_task(
+    checkpoint: Checkpoint, draft: Draft, tasks: Collection[str], usual: str, *, what: str
+) -> str:
+    """`--task` if it is given, else classification if there is such a head, else the `usual`."""
+    task, part = draft.recipe.task, draft.recipe.part
+    if task is None:
+        return TASK if part or checkpoint.children(SCOPE) else usual
+    if task not in tasks:
+        raise SourceError(
+            f"{what} cannot become a {task} model", hint=f"--task is one of {', '.join(tasks)}"
+        )
+    if part and task != TASK:
+        raise UsageError(f"--part names a classification head, which {task} does not use")
+    return task
 
 
 def choose_head(checkpoint: Checkpoint, part: str | None) -> str:

@@ -1,10 +1,9 @@
 """RoBERTa and XLM-R: masked language model, classifier or bare encoder, post-norm or pre-norm."""
 
-from dataclasses import dataclass
-
-from hubport.errors import SourceError, UsageError
+from hubport.architectures.architecture import BARE, CLASSIFIER, MASKED_LM, Architecture
+from hubport.architectures.bert import ROBERTA, ROBERTA_PRE_NORM, WIDTH, XLM_R, XLM_R_XL
 from hubport.mapping.operations import constant
-from hubport.mapping.rules import Rules, drop, duplicate, fill, linear, move, norm, repeat, under
+from hubport.mapping.rules import Rules, drop, duplicate, fill, module, move, repeat, under
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.fairseq import heads, layers
 from hubport.origins.fairseq.checkpoint import Checkpoint
@@ -20,7 +19,6 @@ NAME = "RoBERTa and XLM-R"
 
 ENCODER, LM_HEAD = "encoder.sentence_encoder", "encoder.lm_head"
 EMBEDDING = f"{ENCODER}.embed_tokens.weight"
-WIDTH, INNER = "hidden_size", "intermediate_size"
 POSITION_OFFSET = Dictionary.pad + 1
 
 ARCHITECTURES = ("roberta", "roberta_base", "roberta_large", "roberta_prenorm", "xlm")
@@ -30,49 +28,22 @@ TASKS_THAT_ADD_MASK = (
     "sentence_prediction",
     "sentence_ranking",
 )
-CLASS_SUFFIXES = {
-    "fill-mask": "ForMaskedLM",
-    "text-classification": "ForSequenceClassification",
-    "feature-extraction": "",
-}
+HEADS = {"fill-mask": MASKED_LM, heads.TASK: CLASSIFIER, "feature-extraction": BARE}
 INEXPRESSIBLE = {
     "quant_noise_pq": "adds a projection after the embeddings",
     "adaptive_input": "splits the embedding by frequency",
 }
-
-
-@dataclass(frozen=True)
-class EncoderClasses:
-    """A transformers class, by where it keeps its layer norms."""
-
-    model_type: str
-    class_prefix: str
-    scope: str
-    attention_norm: str = "attention.output.LayerNorm"
-    feed_forward_norm: str = "output.LayerNorm"
-    embedding_norm: str | None = "embeddings.LayerNorm"
-    closing_norm: str | None = None
-
-
-ROBERTA = EncoderClasses("roberta", "Roberta", "roberta")
-XLM_R = EncoderClasses("xlm-roberta", "XLMRoberta", "roberta")
-PRE_NORM = EncoderClasses(
-    "xlm-roberta-xl",
-    "XLMRobertaXL",
-    "roberta",
-    attention_norm="attention.self_attn_layer_norm",
-    feed_forward_norm="LayerNorm",
-    embedding_norm=None,
-    closing_norm="encoder.LayerNorm",
-)
-PRE_NORM_WITH_EMBEDDING_NORM = EncoderClasses(
-    "roberta-prelayernorm",
-    "RobertaPreLayerNorm",
-    "roberta_prelayernorm",
-    attention_norm="attention.LayerNorm",
-    feed_forward_norm="intermediate.LayerNorm",
-    closing_norm="LayerNorm",
-)
+LAYER: Rules = [
+    module("self_attn.q_proj", "query"),
+    module("self_attn.k_proj", "key"),
+    module("self_attn.v_proj", "value"),
+    module("self_attn.out_proj", "attention_output"),
+    module("self_attn_layer_norm", "attention_norm"),
+    module("fc1", "up"),
+    module("fc2", "down"),
+    module("final_layer_norm", "feed_forward_norm"),
+    layers.FAST_PATH_COPIES,
+]
 
 
 def recognises(checkpoint: Checkpoint) -> bool:
@@ -81,7 +52,8 @@ def recognises(checkpoint: Checkpoint) -> bool:
 
 def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     _note_unknown_code(checkpoint, draft)
-    task = _task(checkpoint, draft)
+    usual = "fill-mask" if checkpoint.children(LM_HEAD) else "feature-extraction"
+    task = heads.choose_task(checkpoint, draft, HEADS, usual, what="a RoBERTa checkpoint")
     activation = _record_encoder(checkpoint, draft)
     vocabulary = plan_vocabulary(
         checkpoint,
@@ -90,27 +62,22 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         added=(MASK,),
         max_length=draft.settings["max_position_embeddings"] - POSITION_OFFSET,
     )
-    layout = _layout(checkpoint, draft, vocabulary)
-    suffix = CLASS_SUFFIXES[task]
+    architecture = _architecture(checkpoint, draft, vocabulary)
+    suffix = HEADS[task]
     draft.settings.record("shape", vocab_size=vocabulary.size)
     draft.settings.record(
         "architecture",
-        model_type=layout.model_type,
-        architectures=[layout.class_prefix + (suffix or "Model")],
+        **architecture.class_settings(suffix),
         bos_token_id=vocabulary.bos,
         pad_token_id=Dictionary.pad,
         eos_token_id=vocabulary.eos,
     )
 
-    rules: list[Rules] = [
-        under(
-            ENCODER, layout.scope if suffix else "", _encoder(checkpoint, draft, layout, vocabulary)
-        )
-    ]
+    rules: list[Rules] = [under(ENCODER, "", _encoder(checkpoint, draft, architecture, vocabulary))]
     head = None
     if task == "fill-mask":
         rules.append(_lm_head(checkpoint, draft, vocabulary, activation))
-    elif task == "text-classification":
+    elif task == heads.TASK:
         head = heads.choose_head(checkpoint, draft.recipe.part)
         rules.append(heads.classifier(checkpoint, draft, head, "classifier", WIDTH))
         layers.record_options(
@@ -121,6 +88,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     if task != "fill-mask":
         rules.append([drop(f"{LM_HEAD}.*", because=f"language model head, unused in {task}")])
     rules.append([heads.UNUSED_HEADS, *layers.BOOKKEEPING])
+    labels = len(draft.settings.get("id2label", ()))
 
     request: RobertaRequest = {
         "checkpoint": checkpoint.path,
@@ -135,55 +103,35 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         task=task,
         tensors=checkpoint.tensors,
         rules=rules,
+        roles=architecture.roles(draft.settings, suffix, labels=labels, lacks_pooler=True),
         target=Target(f"AutoModel{suffix}", vocabulary.aliases, () if suffix else ("pooler",)),
         reference=Reference(FAIRSEQ, "fairseq.roberta", request),
     )
 
 
 def _encoder(
-    checkpoint: Checkpoint, draft: Draft, layout: EncoderClasses, vocabulary: Vocabulary
+    checkpoint: Checkpoint, draft: Draft, architecture: Architecture, vocabulary: Vocabulary
 ) -> Rules:
-    layer: Rules = [
-        linear("self_attn.q_proj", "attention.self.query", WIDTH, WIDTH),
-        linear("self_attn.k_proj", "attention.self.key", WIDTH, WIDTH),
-        linear("self_attn.v_proj", "attention.self.value", WIDTH, WIDTH),
-        linear("self_attn.out_proj", "attention.output.dense", WIDTH, WIDTH),
-        norm("self_attn_layer_norm", layout.attention_norm, WIDTH),
-        linear("fc1", "intermediate.dense", WIDTH, INNER),
-        linear("fc2", "output.dense", INNER, WIDTH),
-        norm("final_layer_norm", layout.feed_forward_norm, WIDTH),
-        layers.FAST_PATH_COPIES,
-    ]
     no_types = constant((1, draft.settings[WIDTH]), checkpoint.tensors[EMBEDDING].dtype)
     return [
-        move("embed_tokens.weight", "embeddings.word_embeddings.weight", vocabulary.grow_embedding),
+        move("embed_tokens.weight", "words.weight", vocabulary.grow_embedding),
         _positions(checkpoint, draft),
-        fill(
-            "embeddings.token_type_embeddings.weight",
-            no_types,
-            because="zeros: fairseq has no token types",
-        ),
-        norm("layernorm_embedding", layout.embedding_norm, WIDTH) if layout.embedding_norm else [],
-        repeat(draft.settings["num_hidden_layers"], "layers.{n}", "encoder.layer.{n}", layer),
-        norm("layer_norm", layout.closing_norm, WIDTH) if layout.closing_norm else [],
+        fill("types.weight", no_types, because="zeros: fairseq has no token types"),
+        module("layernorm_embedding", "embedding_norm") if architecture is not XLM_R_XL else [],
+        repeat(draft.settings["num_hidden_layers"], "layers.{n}", "layer.{n}", LAYER),
+        module("layer_norm", "final_norm") if architecture in (XLM_R_XL, ROBERTA_PRE_NORM) else [],
     ]
 
 
 def _positions(checkpoint: Checkpoint, draft: Draft) -> Rules:
-    target = "embeddings.position_embeddings.weight"
     count, width = draft.settings["max_position_embeddings"], draft.settings[WIDTH]
     if checkpoint.model.get("no_token_positional_embeddings"):
         zeros = constant((count, width), layers.FLOAT32)
-        return [fill(target, zeros, because="zeros: the model has no positions")]
+        return [fill("positions.weight", zeros, because="zeros: the model has no positions")]
     if f"{ENCODER}.embed_positions._float_tensor" in checkpoint.tensors:
-        return [
-            fill(
-                target,
-                layers.sinusoids(count, width, Dictionary.pad),
-                because="fairseq's sinusoids",
-            )
-        ]
-    return [move("embed_positions.weight", target, shape=("max_position_embeddings", WIDTH))]
+        sinusoids = layers.sinusoids(count, width, Dictionary.pad)
+        return [fill("positions.weight", sinusoids, because="fairseq's sinusoids")]
+    return [move("embed_positions.weight", "positions.weight")]
 
 
 def _lm_head(
@@ -198,33 +146,14 @@ def _lm_head(
     is_tied = not checkpoint.model.get("untie_weights_roberta")
     draft.settings.record("checkpoint", tie_word_embeddings=is_tied)
     head: Rules = [
-        linear("dense", "dense", WIDTH, WIDTH),
-        norm("layer_norm", "layer_norm", WIDTH),
-        move("bias", "bias", vocabulary.grow_bias, shape=("vocab_size",)),
+        module("dense", "lm.dense"),
+        module("layer_norm", "lm.norm"),
+        move("bias", "lm.bias", vocabulary.grow_bias),
     ]
     if is_tied:
-        return [under(LM_HEAD, "lm_head", head), duplicate(f"{LM_HEAD}.weight", of=EMBEDDING)]
-    # Untying the weight unties the bias too, and transformers then wants it under both names.
-    projection = [
-        move("weight", "decoder.weight", vocabulary.grow_embedding, shape=("vocab_size", WIDTH)),
-        move("bias", "decoder.bias", vocabulary.grow_bias),
-    ]
-    return under(LM_HEAD, "lm_head", [head, projection])
-
-
-def _task(checkpoint: Checkpoint, draft: Draft) -> str:
-    if (task := draft.recipe.task) is not None:
-        if task not in CLASS_SUFFIXES:
-            raise SourceError(
-                f"a RoBERTa checkpoint cannot become a {task} model",
-                hint=f"--task is one of {', '.join(CLASS_SUFFIXES)}",
-            )
-        if draft.recipe.part and task != "text-classification":
-            raise UsageError(f"--part names a classification head, which {task} does not use")
-        return task
-    if draft.recipe.part or checkpoint.children(heads.SCOPE):
-        return "text-classification"
-    return "fill-mask" if checkpoint.children(LM_HEAD) else "feature-extraction"
+        return [under(LM_HEAD, "", head), duplicate(f"{LM_HEAD}.weight", of=EMBEDDING)]
+    weight = move("weight", "untied.weight", vocabulary.grow_embedding)
+    return under(LM_HEAD, "", [head, weight, move("bias", "untied.bias", vocabulary.grow_bias)])
 
 
 def _record_encoder(checkpoint: Checkpoint, draft: Draft) -> str:
@@ -256,12 +185,12 @@ def _record_encoder(checkpoint: Checkpoint, draft: Draft) -> str:
     return layers.record_activation(draft, options, "hidden_act", default="gelu")
 
 
-def _layout(checkpoint: Checkpoint, draft: Draft, vocabulary: Vocabulary) -> EncoderClasses:
+def _architecture(checkpoint: Checkpoint, draft: Draft, vocabulary: Vocabulary) -> Architecture:
     modules = checkpoint.children(ENCODER)
     has_embedding_norm = "layernorm_embedding" in modules
     is_pre_norm = checkpoint.model.get("encoder_normalize_before", "layer_norm" in modules)
     if is_pre_norm:
-        return PRE_NORM_WITH_EMBEDDING_NORM if has_embedding_norm else PRE_NORM
+        return ROBERTA_PRE_NORM if has_embedding_norm else XLM_R_XL
     if not checkpoint.model.get("layernorm_embedding", True):
         draft.refusals.add("layernorm_embedding is off, and every post-norm class has that norm")
     return XLM_R if _uses_sentencepiece(vocabulary) else ROBERTA

@@ -30,8 +30,7 @@ from hubport.tokenization.dictionary import BOS, MASK, Dictionary
 NAME = "transformer, BART and mBART"
 
 WIDTH = "d_model"
-CLASSIFICATION = "text-classification"
-GENERATIVE_TASKS = ("translation", "summarization", "text-generation")
+TASKS = ("translation", "summarization", "text-generation", heads.TASK)
 LANDMARKS = (
     "encoder.layers.0.self_attn.q_proj.weight",
     "decoder.layers.0.self_attn.q_proj.weight",
@@ -70,7 +69,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     layout = choose_layout(encoder, decoder, draft)
     model = Model(encoder, decoder, layout, direction, text)
     task = _task(checkpoint, draft, direction)
-    generates = task != CLASSIFICATION
+    generates = task != heads.TASK
 
     embeddings = Embeddings(checkpoint, layout, text, bool(draft.settings.take_flag(PAD_TARGET)))
     rules: list[Rules] = [
@@ -239,20 +238,9 @@ def _id_of(model: Model, symbol: str) -> int:
 
 
 def _task(checkpoint: Checkpoint, draft: Draft, direction: Direction) -> str:
-    task, part = draft.recipe.task, draft.recipe.part
-    if task is None:
-        if part or checkpoint.children(heads.SCOPE):
-            return CLASSIFICATION
-        is_denoiser = checkpoint.task.get("_name") in ("denoising", "multilingual_denoising")
-        return "text-generation" if is_denoiser or direction.forced == BOS else "translation"
-    if task not in (*GENERATIVE_TASKS, CLASSIFICATION):
-        raise SourceError(
-            f"an encoder and decoder cannot become a {task} model",
-            hint=f"--task is one of {', '.join(GENERATIVE_TASKS)}, {CLASSIFICATION}",
-        )
-    if part and task != CLASSIFICATION:
-        raise UsageError(f"--part names a classification head, which {task} does not use")
-    return task
+    is_denoiser = checkpoint.task.get("_name") in ("denoising", "multilingual_denoising")
+    usual = "text-generation" if is_denoiser or direction.forced == BOS else "translation"
+    return heads.choose_task(checkpoint, draft, TASKS, usual, what="an encoder and decoder")
 
 
 def _family(checkpoint: Checkpoint) -> str:

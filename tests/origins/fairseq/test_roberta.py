@@ -174,3 +174,11 @@ def test_a_tokenizer_file_that_would_be_ignored_is_an_error(roberta, tmp_path):
 
     with pytest.raises(UsageError, match=r"pieces\.bin"):
         inspect(roberta / "xlmr", Recipe(tokenizer=[str(given)]))
+
+
+def test_a_folder_that_would_lack_a_tensor_is_refused_without_verifying(roberta, out):
+    recipe = Recipe(verify=False, set={"tie_word_embeddings": False})
+
+    with pytest.raises(SourceError, match=r"nothing fills lm_head\.decoder\.weight"):
+        convert(roberta / "xlmr", out, recipe)
+    assert not out.exists()

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from hubport.architectures.bert import BERT, WIDTH
 from hubport.formats.tensor import Tensor
 from hubport.formats.tf_bundle import Bundle
 from hubport.formats.tf_graph import Graph, read_saved_model
 from hubport.formats.tf_paths import SAVED_MODEL
-from hubport.mapping.rules import Rules, drop, under
+from hubport.mapping.rules import Rules, drop
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.keras.model_garden_graph import head_outcome, head_reading
 from hubport.origins.tensorflow.keras.model_garden_settings import plan_tokenizer, record_encoder
@@ -17,7 +18,6 @@ from hubport.origins.tensorflow.keras.model_garden_weights import (
     LOGITS,
     POOLER,
     SENTENCE_LOGITS,
-    WIDTH,
     Weights,
     layer_count,
     unused_parts,
@@ -71,11 +71,11 @@ def plan(
     record_encoder(config, weights, traced, dataflow)
     head = heads.choose(draft, _heads(weights, draft, traced, dataflow))
     task, suffix = head.kind.task, head.kind.suffix
-    settings.record("architecture", model_type="bert", architectures=[f"Bert{suffix or 'Model'}"])
+    settings.record("architecture", **BERT.class_settings(suffix))
     tokenizer = plan_tokenizer(config, weights)
 
     has_pooler = head.kind is heads.CLASSIFIER or (not suffix and weights.has(POOLER, "/kernel"))
-    body = [weights.encoder(settings[WIDTH]), weights.pooler() if has_pooler else []]
+    body = [weights.encoder(settings[WIDTH]), weights.dense(POOLER, "pooler") if has_pooler else []]
     request: ModelGardenRequest = {
         "prefix": bundle.prefix,
         "saved_model": saved_model,
@@ -88,7 +88,8 @@ def plan(
         origin="TensorFlow Model Garden BERT",
         task=task,
         tensors=tensors,
-        rules=[under("", "bert" if suffix else "", body), head.rules, drops, unused_parts(task)],
+        rules=[body, head.rules, drops, unused_parts(task)],
+        roles=BERT.roles(settings, suffix, labels=head.outputs, lacks_pooler=not has_pooler),
         target=Target(f"AutoModel{suffix}", absent_modules=() if has_pooler else ("pooler",)),
         reference=Reference(TENSORFLOW, "model_garden.bert", request),
     )
@@ -123,8 +124,5 @@ def _linear_heads(
         layer = replace(layer, reading="pooler")
     elif traced:
         layer = replace(layer, reading=head_reading(traced), outcome=head_outcome(traced))
-    rules = weights.dense(LOGITS, "classifier", WIDTH, count)
-    kinds = (heads.CLASSIFIER, heads.TAGGER) if weights.has(POOLER, "/kernel") else (heads.TAGGER,)
-    offered = [layer.labelled(kind, rules) for kind in kinds]
-    offered.append(Head(heads.SPANS, weights.dense(LOGITS, "qa_outputs", WIDTH, count)))
-    return layer.narrow(offered, pooling="pooler")
+    has_pooler = weights.has(POOLER, "/kernel")
+    return layer.as_heads(weights.dense(LOGITS, "logits"), has_pooler=has_pooler)

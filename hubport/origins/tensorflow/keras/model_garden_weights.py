@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 from hubport.errors import SourceError
 from hubport.formats.tensor import Tensor
-from hubport.mapping.operations import Operation, in_turn, reshape, transpose
+from hubport.mapping.operations import Operation, in_turn, reshape, transpose, unchanged
 from hubport.mapping.rules import Rules, drop, move, under
-
-WIDTH, INNER = "hidden_size", "intermediate_size"
 
 WORDS = "word_embeddings/embeddings"
 POSITIONS = "position_embedding/embeddings|embedding_postprocessor/position_embeddings"
 TYPES = "type_embeddings/embeddings|embedding_postprocessor/type_embeddings"
+EMBEDDING_NORM = "embeddings/layer_norm|embedding_postprocessor/layer_norm"
 POOLER = "pooler_transform"
 LM_HEAD = "cls/predictions"
 ANY_LOGITS, SENTENCE_LOGITS = "predictions/transform/logits", "sentence_prediction/logits"
@@ -51,49 +50,24 @@ class Weights:
         return shape
 
     def encoder(self, width: int) -> Rules:
-        embeddings: Rules = [
-            move(self.name(WORDS), "word_embeddings.weight", shape=("vocab_size", WIDTH)),
-            move(
-                self.name(POSITIONS),
-                "position_embeddings.weight",
-                shape=("max_position_embeddings", WIDTH),
-            ),
-            move(
-                self.name(TYPES), "token_type_embeddings.weight", shape=("type_vocab_size", WIDTH)
-            ),
-            self._norm("embeddings/layer_norm|embedding_postprocessor/layer_norm", "LayerNorm"),
-        ]
-        return [
-            under("", "embeddings", embeddings),
-            *(
-                under("", f"encoder.layer.{n}", self._layer(f"layer_{n}", width))
-                for n in range(layer_count(self.tensors))
-            ),
-        ]
-
-    def pooler(self) -> Rules:
-        return self.dense(POOLER, "pooler.dense", WIDTH, WIDTH)
+        yield move(self.name(WORDS), "words.weight")
+        yield move(self.name(POSITIONS), "positions.weight")
+        yield move(self.name(TYPES), "types.weight")
+        yield self._norm(EMBEDDING_NORM, "embedding_norm")
+        for n in range(layer_count(self.tensors)):
+            yield under("", f"layer.{n}", self._layer(f"layer_{n}", width))
 
     def lm_head(self) -> Rules:
-        head: Rules = [
-            self.dense(f"{LM_HEAD}/transform/dense", "transform.dense", WIDTH, WIDTH),
-            self._norm(f"{LM_HEAD}/transform/LayerNorm", "transform.LayerNorm"),
-            move(self.name(f"{LM_HEAD}/output_bias/bias"), "bias", shape=("vocab_size",)),
-        ]
-        return under("", "cls.predictions", head)
-
-    def dense(
-        self,
-        source: str,
-        target: str,
-        inputs: int | str,
-        outputs: int | str,
-        as_matrix: Operation | None = None,
-    ) -> Rules:
-        kernel = in_turn(as_matrix, transpose) if as_matrix else transpose
         return [
-            move(self.name(source, "/kernel"), f"{target}.weight", kernel, shape=(outputs, inputs)),
-            move(self.name(source, "/bias"), f"{target}.bias", reshape(-1), shape=(outputs,)),
+            self.dense(f"{LM_HEAD}/transform/dense", "lm.dense"),
+            self._norm(f"{LM_HEAD}/transform/LayerNorm", "lm.norm"),
+            move(self.name(f"{LM_HEAD}/output_bias/bias"), "lm.bias"),
+        ]
+
+    def dense(self, source: str, role: str, as_matrix: Operation = unchanged) -> Rules:
+        return [
+            move(self.name(source, "/kernel"), f"{role}.weight", in_turn(as_matrix, transpose)),
+            move(self.name(source, "/bias"), f"{role}.bias", reshape(-1)),
         ]
 
     def _layer(self, layer: str, width: int) -> Rules:
@@ -104,21 +78,18 @@ class Weights:
             f"{attention}/attention_output|{attention}_output|{attention}/self_attention_output"
         )
         return [
-            *(
-                self.dense(f"{attention}/{part}", f"attention.self.{part}", WIDTH, WIDTH, spread)
-                for part in ("query", "key", "value")
-            ),
-            self.dense(output, "attention.output.dense", WIDTH, WIDTH, gathered),
-            self._norm(f"{attention}_layer_norm", "attention.output.LayerNorm"),
-            self.dense(f"{layer}/intermediate", "intermediate.dense", WIDTH, INNER),
-            self.dense(f"{layer}/output", "output.dense", INNER, WIDTH),
-            self._norm(f"{layer}/output_layer_norm", "output.LayerNorm"),
+            [self.dense(f"{attention}/{role}", role, spread) for role in ("query", "key", "value")],
+            self.dense(output, "attention_output", gathered),
+            self._norm(f"{attention}_layer_norm", "attention_norm"),
+            self.dense(f"{layer}/intermediate", "up"),
+            self.dense(f"{layer}/output", "down"),
+            self._norm(f"{layer}/output_layer_norm", "feed_forward_norm"),
         ]
 
-    def _norm(self, source: str, target: str) -> Rules:
+    def _norm(self, source: str, role: str) -> Rules:
         return [
-            move(self.name(source, "/gamma"), f"{target}.weight", shape=(WIDTH,)),
-            move(self.name(source, "/beta"), f"{target}.bias", shape=(WIDTH,)),
+            move(self.name(source, "/gamma"), f"{role}.weight"),
+            move(self.name(source, "/beta"), f"{role}.bias"),
         ]
 
 

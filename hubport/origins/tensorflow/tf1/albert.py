@@ -1,34 +1,27 @@
 """ALBERT: narrow embeddings, and groups of layers that are each run several times."""
 
+from hubport.architectures.bert import ALBERT, EMBEDDED, WIDTH
 from hubport.mapping.rules import Rules, identity, repeat
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.tf1 import layers, vocabulary
-from hubport.origins.tensorflow.tf1.bert_heads import assemble_with_head, masked_lm_head
+from hubport.origins.tensorflow.tf1.bert_heads import assemble_with_head
 from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
 from hubport.origins.tensorflow.tf1.config import LAYERS, Config
-from hubport.origins.tensorflow.tf1.layers import (
-    EMBEDDED,
-    INNER,
-    WIDTH,
-    WORDS,
-    dense,
-    norm,
-    scoped,
-)
+from hubport.origins.tensorflow.tf1.layers import WORDS, dense, norm, scoped
 from hubport.origins.tensorflow.tf1.model import Encoder, ModelClasses, require_one_part
 
 NAME = "ALBERT"
-LAYOUT = ModelClasses(NAME, "albert", "Albert", "albert", vocabulary.albert_pieces)
+LAYOUT = ModelClasses(NAME, ALBERT, vocabulary.albert_pieces)
 
 GROUP = "encoder/transformer/group_"
 QUERY_BIAS = "inner_group_0/attention_1/self/query/bias"
 LAYER: Rules = [
-    layers.projections("attention_1/self", "attention"),
-    dense("attention_1/output/dense", "attention.dense", WIDTH, WIDTH),
-    norm("LayerNorm", "attention.LayerNorm", WIDTH),
-    dense("ffn_1/intermediate/dense", "ffn", WIDTH, INNER),
-    dense("ffn_1/intermediate/output/dense", "ffn_output", INNER, WIDTH),
-    norm("LayerNorm_1", "full_layer_layer_norm", WIDTH),
+    scoped("attention_1/self", "", layers.PROJECTIONS),
+    dense("attention_1/output/dense", "attention_output"),
+    norm("LayerNorm", "attention_norm"),
+    dense("ffn_1/intermediate/dense", "up"),
+    dense("ffn_1/intermediate/output/dense", "down"),
+    norm("LayerNorm_1", "feed_forward_norm"),
 ]
 
 
@@ -41,27 +34,14 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     config, tower = Config.read(draft), checkpoint.tower
     words, group = within(tower, WORDS), within(tower, GROUP)
     _record_sizes(checkpoint, config, words, group)
-    inner = repeat(
-        config["inner_group_num"], "inner_group_{n}", "albert_layers.{n}", LAYER, separator="/"
-    )
+    inner = repeat(config["inner_group_num"], "inner_group_{n}", "layer.{n}", LAYER, separator="/")
     groups = config["num_hidden_groups"]
     encoder: Rules = [
-        layers.embeddings(checkpoint, config, tower, EMBEDDED),
-        scoped(within(tower, "encoder"), "encoder", _widening(checkpoint, config, words)),
-        repeat(groups, group + "{n}", "encoder.albert_layer_groups.{n}", inner, separator="/"),
+        layers.embeddings(checkpoint, config, tower),
+        scoped(within(tower, "encoder"), "", _widening(checkpoint, config, words)),
+        repeat(groups, group + "{n}", "group.{n}", inner, separator="/"),
     ]
-    masked_lm = masked_lm_head(
-        checkpoint, words, EMBEDDED, to="predictions", transform_to="predictions"
-    )
-    return assemble_with_head(
-        checkpoint,
-        config,
-        LAYOUT,
-        Encoder(tower, words, encoder),
-        masked_lm=masked_lm,
-        sentences_to="sop_classifier.classifier",
-        pooler_to="pooler",
-    )
+    return assemble_with_head(checkpoint, config, LAYOUT, Encoder(tower, words, encoder))
 
 
 def _record_sizes(checkpoint: Checkpoint, config: Config, words: str, group: str) -> None:
@@ -90,7 +70,7 @@ def _widening(checkpoint: Checkpoint, config: Config, words: str) -> Rules:
     """The original has this layer only where the widths differ, and transformers always."""
     name, width = "embedding_hidden_mapping_in", config[WIDTH]
     if config[EMBEDDED] != width or checkpoint.has(f"*{name}/*"):
-        return dense(name, name, EMBEDDED, WIDTH)
+        return dense(name, "widening")
     dtype = checkpoint.tensors[words].dtype
     because = "the identity: the embeddings are as wide as the layers"
-    return identity(name, width, dtype, because=because)
+    return identity("widening", width, dtype, because=because)

@@ -1,16 +1,17 @@
 """BERT: pretraining, classifiers of texts and of tokens, SQuAD, or the bare encoder."""
 
+from hubport.architectures.bert import BERT
 from hubport.mapping.rules import Rules, repeat
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.tf1 import layers
-from hubport.origins.tensorflow.tf1.bert_heads import assemble_with_head, masked_lm_head
+from hubport.origins.tensorflow.tf1.bert_heads import assemble_with_head
 from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
 from hubport.origins.tensorflow.tf1.config import LAYERS, Config
-from hubport.origins.tensorflow.tf1.layers import WIDTH, WORDS
+from hubport.origins.tensorflow.tf1.layers import WORDS
 from hubport.origins.tensorflow.tf1.model import Encoder, ModelClasses, require_one_part
 
 NAME = "BERT"
-LAYOUT = ModelClasses(NAME, "bert", "Bert", "bert")
+LAYOUT = ModelClasses(NAME, BERT)
 
 
 def recognises(checkpoint: Checkpoint) -> bool:
@@ -35,18 +36,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         usual_gelu="gelu_new",
     )
     encoder: Rules = [
-        layers.embeddings(checkpoint, config, tower, WIDTH),
-        repeat(config[LAYERS], layer + "{n}", "encoder.layer.{n}", layers.LAYER, separator="/"),
+        layers.embeddings(checkpoint, config, tower),
+        repeat(config[LAYERS], layer + "{n}", "layer.{n}", layers.LAYER, separator="/"),
     ]
-    masked_lm = masked_lm_head(
-        checkpoint, words, WIDTH, to="cls.predictions", transform_to="cls.predictions.transform"
-    )
-    return assemble_with_head(
-        checkpoint,
-        config,
-        LAYOUT,
-        Encoder(tower, words, encoder),
-        masked_lm=masked_lm,
-        sentences_to="cls.seq_relationship",
-        pooler_to="pooler.dense",
-    )
+    return assemble_with_head(checkpoint, config, LAYOUT, Encoder(tower, words, encoder))

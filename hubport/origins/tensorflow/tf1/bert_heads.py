@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Iterator, Mapping
 
-from hubport.mapping.rules import Rules
+from hubport.mapping.rules import Rules, move
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.tf1 import heads
 from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
 from hubport.origins.tensorflow.tf1.config import Config
 from hubport.origins.tensorflow.tf1.heads import Head, output_layer
-from hubport.origins.tensorflow.tf1.layers import WIDTH, dense, norm, output_table, scoped
+from hubport.origins.tensorflow.tf1.layers import dense, norm, untied_output
 from hubport.origins.tensorflow.tf1.linear_head import LinearHead
 from hubport.origins.tensorflow.tf1.model import Encoder, ModelClasses, assemble
 
@@ -18,52 +18,24 @@ PREDICTIONS, SENTENCES, SQUAD = "cls/predictions", "cls/seq_relationship", "cls/
 _CONDITIONAL_SPANS = ("start_logits", "end_logits", "answer_class")
 
 
-def masked_lm_head(
-    checkpoint: Checkpoint, words: str, width: str, *, to: str, transform_to: str
-) -> Rules:
-    """`width` names the size of the embeddings, which ALBERT's layers exceed."""
-    return [
-        scoped(
-            f"{PREDICTIONS}/transform",
-            transform_to,
-            dense("dense", "dense", WIDTH, width),
-            norm("LayerNorm", "LayerNorm", width),
-        ),
-        output_table(
-            checkpoint,
-            words,
-            f"{PREDICTIONS}/output_bias",
-            weight_to=f"{to}.decoder.weight",
-            bias_to=(f"{to}.bias", f"{to}.decoder.bias"),
-        ),
-    ]
-
-
 def assemble_with_head(
-    checkpoint: Checkpoint,
-    config: Config,
-    layout: ModelClasses,
-    encoder: Encoder,
-    *,
-    masked_lm: Rules,
-    sentences_to: str,
-    pooler_to: str,
+    checkpoint: Checkpoint, config: Config, layout: ModelClasses, encoder: Encoder
 ) -> Conversion:
-    """The last three arguments are what BERT's and ALBERT's classes name differently."""
     draft, pooler = config.draft, within(encoder.tower, "pooler")
     has_pooler = checkpoint.has(f"{pooler}/*")
     own = _own_layers(checkpoint, encoder.tower)
     offered = list(_fine_tuned(checkpoint, draft, own))
     if checkpoint.has(f"{PREDICTIONS}/*"):
+        masked_lm = _masked_lm(checkpoint, encoder.words)
         if checkpoint.has(f"{SENTENCES}/*"):
-            sentences = output_layer(f"{SENTENCES}/", sentences_to, 2)
+            sentences = output_layer(f"{SENTENCES}/", "sentences")
             offered.append(Head(heads.PRETRAINING, [masked_lm, sentences]))
         offered.append(Head(heads.MASKED_LM, masked_lm))
     head = heads.choose(draft, offered)
 
     is_bare = head.kind is heads.NO_HEAD
     if head.kind in (heads.PRETRAINING, heads.CLASSIFIER) or (is_bare and has_pooler):
-        pooling = dense(f"{pooler}/dense", pooler_to, WIDTH, WIDTH)
+        pooling = dense(f"{pooler}/dense", "pooler")
         encoder = dataclasses.replace(encoder, rules=[encoder.rules, pooling])
     elif is_bare:
         draft.notes.append("The checkpoint has no pooler: load it with add_pooling_layer=False.")
@@ -85,20 +57,28 @@ def assemble_with_head(
     return assemble(checkpoint, config, layout, encoder, head, leftovers)
 
 
+def _masked_lm(checkpoint: Checkpoint, words: str) -> Rules:
+    bias = f"{PREDICTIONS}/output_bias"
+    return [
+        dense(f"{PREDICTIONS}/transform/dense", "lm.dense"),
+        norm(f"{PREDICTIONS}/transform/LayerNorm", "lm.norm"),
+        move(bias, "lm.bias"),
+        untied_output(checkpoint, words, bias),
+    ]
+
+
 def _fine_tuned(checkpoint: Checkpoint, draft: Draft, own: Mapping[str, str]) -> Iterator[Head]:
     if checkpoint.has(f"{SQUAD}/*"):
-        yield Head(heads.SQUAD, output_layer(f"{SQUAD}/", "qa_outputs", 2))
+        yield Head(heads.SQUAD, output_layer(f"{SQUAD}/", "logits"))
     if len(own) == 1:
         ((weight, bias),) = own.items()
         (count,) = checkpoint.shape(bias, rank=1)
         layer = LinearHead.in_graph(checkpoint.graph, draft, weight, bias, count)
-        rules = _linear(weight, "classifier", count)
-        has_pooler = checkpoint.has(within(checkpoint.tower, "pooler/*"))
-        kinds = (heads.CLASSIFIER, heads.TAGGER) if has_pooler else (heads.TAGGER,)
-        offered = [layer.labelled(kind, rules) for kind in kinds]
-        if not checkpoint.has(f"{SQUAD}/*"):
-            offered.append(Head(heads.SPANS, _linear(weight, "qa_outputs", count)))
-        yield from layer.narrow(offered, pooling="pooler")
+        yield from layer.as_heads(
+            _linear(weight),
+            has_pooler=checkpoint.has(within(checkpoint.tower, "pooler/*")),
+            spans=not checkpoint.has(f"{SQUAD}/*"),
+        )
     elif own and draft.recipe.task != heads.NO_HEAD.task:
         draft.refusals.add(
             f"the fine-tuned head has several layers, and in transformers one: {', '.join(own)}",
@@ -106,10 +86,10 @@ def _fine_tuned(checkpoint: Checkpoint, draft: Draft, own: Mapping[str, str]) ->
         )
 
 
-def _linear(weight: str, target: str, outputs: int) -> Rules:
+def _linear(weight: str) -> Rules:
     if weight.endswith("/kernel"):
-        return dense(weight.removesuffix("/kernel"), target, WIDTH, outputs)
-    return output_layer(weight.removesuffix("output_weights"), target, outputs)
+        return dense(weight.removesuffix("/kernel"), "logits")
+    return output_layer(weight.removesuffix("output_weights"), "logits")
 
 
 def _own_layers(checkpoint: Checkpoint, tower: str) -> dict[str, str]:

@@ -1,22 +1,37 @@
 """ConvBERT: ELECTRA with half of each layer's heads given to a dynamic convolution."""
 
+from hubport.architectures.bert import CONVBERT, WIDTH
 from hubport.errors import SourceError
 from hubport.mapping.operations import permute, reshape
-from hubport.mapping.rules import Rules, move
+from hubport.mapping.rules import move
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.tf1 import heads, layers
 from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint
 from hubport.origins.tensorflow.tf1.config import Config
 from hubport.origins.tensorflow.tf1.electra_tasks import fine_tuned
-from hubport.origins.tensorflow.tf1.layers import INNER, WIDTH, dense, scoped
+from hubport.origins.tensorflow.tf1.layers import dense, scoped
 from hubport.origins.tensorflow.tf1.model import ModelClasses, assemble
 from hubport.origins.tensorflow.tf1.towers import DISCRIMINATOR_HEAD, Tower
 
 NAME = "ConvBERT"
-LAYOUT = ModelClasses(NAME, "convbert", "ConvBert", "convbert")
+LAYOUT = ModelClasses(NAME, CONVBERT)
 
 HEAD_RATIO = 2
-TAPS, GROUPS = "conv_kernel_size", "num_groups"
+ATTENTION = scoped(
+    "attention/self",
+    "",
+    layers.PROJECTIONS,
+    move("conv_attn_key/depthwise_kernel", "span_key.depthwise", permute(1, 2, 0)),
+    move("conv_attn_key/pointwise_kernel", "span_key.pointwise", permute(2, 1, 0)),
+    move("conv_attn_key/bias", "span_key.bias", reshape(-1, 1)),
+    dense("conv_attn_kernel", "span_kernel"),
+    dense("conv_attn_point", "span_value"),
+)
+# transformers keeps a grouped kernel as the original does, so it is not transposed.
+GROUPED_FEED_FORWARD = [
+    scoped(f"{scope}/g_dense", role, move("kernel", "weight"), move("bias", "bias"))
+    for scope, role in (("intermediate", "up"), ("output", "down"))
+]
 
 
 def recognises(checkpoint: Checkpoint) -> bool:
@@ -30,12 +45,9 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     is_grouped = checkpoint.has(grouped)
     tower.record_sizes(config, feed_forward="g_dense" if is_grouped else "dense")
     config.from_shapes(num_groups=checkpoint.shape(grouped, rank=3)[0] if is_grouped else 1)
-    layer = [
-        _attention(tower, config),
-        layers.AROUND_ATTENTION,
-        _grouped_feed_forward(config) if is_grouped else layers.FEED_FORWARD,
-    ]
-    encoder = tower.encoder(config, layer)
+    _record_attention(tower, config)
+    feed_forward = GROUPED_FEED_FORWARD if is_grouped else layers.FEED_FORWARD
+    encoder = tower.encoder(config, [ATTENTION, layers.AROUND_ATTENTION, feed_forward])
 
     offered, inexpressible = fine_tuned(tower, config)
     if not tower.is_generator and checkpoint.has(glob := f"{DISCRIMINATOR_HEAD}/*"):
@@ -46,8 +58,8 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     return assemble(checkpoint, config, LAYOUT, encoder, head, leftovers)
 
 
-def _attention(tower: Tower, config: Config) -> Rules:
-    """Record the attention's sizes, which its shapes show in full, and return its rules."""
+def _record_attention(tower: Tower, config: Config) -> None:
+    """The shapes show all of the attention's sizes, even the number of heads."""
     checkpoint, scope = tower.checkpoint, f"{tower.first_layer}/attention/self"
     taps, _, _ = checkpoint.shape(f"{scope}/conv_attn_key/depthwise_kernel", rank=3)
     half, all_taps = checkpoint.shape(f"{scope}/conv_attn_kernel/kernel", rank=2)
@@ -61,33 +73,3 @@ def _attention(tower: Tower, config: Config) -> Rules:
         head_ratio=HEAD_RATIO,
         num_attention_heads=all_taps // taps * HEAD_RATIO,
     )
-    span_keys = [
-        move("depthwise_kernel", "depthwise.weight", permute(1, 2, 0), shape=(WIDTH, 1, TAPS)),
-        move("pointwise_kernel", "pointwise.weight", permute(2, 1, 0), shape=(half, WIDTH, 1)),
-        move("bias", "bias", reshape(-1, 1), shape=(half, 1)),
-    ]
-    return [
-        layers.projections("attention/self", "attention.self", half),
-        scoped(
-            "attention/self",
-            "attention.self",
-            scoped("conv_attn_key", "key_conv_attn_layer", span_keys),
-            dense("conv_attn_kernel", "conv_kernel_layer", half, all_taps),
-            dense("conv_attn_point", "conv_out_layer", WIDTH, half),
-        ),
-    ]
-
-
-def _grouped_feed_forward(config: Config) -> Rules:
-    """transformers keeps a grouped kernel as the original does, so it is not transposed."""
-
-    def grouped(scope: str, inputs: str, outputs: str) -> Rules:
-        shape = (GROUPS, config[inputs] // config[GROUPS], config[outputs] // config[GROUPS])
-        return scoped(
-            f"{scope}/g_dense",
-            f"{scope}.dense",
-            move("kernel", "weight", shape=shape),
-            move("bias", "bias", shape=(outputs,)),
-        )
-
-    return [grouped("intermediate", WIDTH, INNER), grouped("output", INNER, WIDTH)]

@@ -1,10 +1,11 @@
 """ELECTRA: the discriminator, the generator, or a fine-tuned discriminator."""
 
+from hubport.architectures.bert import ELECTRA
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.tf1 import heads, layers
 from hubport.origins.tensorflow.tf1.checkpoint import GENERATOR, Checkpoint, within
 from hubport.origins.tensorflow.tf1.electra_tasks import fine_tuned
-from hubport.origins.tensorflow.tf1.layers import WIDTH, dense, scoped
+from hubport.origins.tensorflow.tf1.layers import dense, scoped
 from hubport.origins.tensorflow.tf1.model import ModelClasses, assemble
 from hubport.origins.tensorflow.tf1.towers import (
     DISCRIMINATOR_HEAD,
@@ -14,14 +15,11 @@ from hubport.origins.tensorflow.tf1.towers import (
 )
 
 NAME = "ELECTRA"
-LAYOUT = ModelClasses(NAME, "electra", "Electra", "electra")
+LAYOUT = ModelClasses(NAME, ELECTRA)
 
 HEAD_SIZE = 64
 REPLACED_TOKENS = scoped(
-    DISCRIMINATOR_HEAD,
-    DISCRIMINATOR_HEAD,
-    dense("dense", "dense", WIDTH, WIDTH),
-    dense("dense_1", "dense_prediction", WIDTH, 1),
+    DISCRIMINATOR_HEAD, "detector", dense("dense", "dense"), dense("dense_1", "logits")
 )
 
 

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from hubport.architectures.bert import WIDTH
 from hubport.errors import SourceError
 from hubport.formats.tensor import Array, Tensor
 from hubport.mapping.operations import concatenate, transpose
@@ -11,7 +12,7 @@ from hubport.mapping.rules import Move, Rules, fill, move
 from hubport.origins.tensorflow.tf1 import heads
 from hubport.origins.tensorflow.tf1.config import ACTIVATION, Config
 from hubport.origins.tensorflow.tf1.heads import Head
-from hubport.origins.tensorflow.tf1.layers import WIDTH, dense, scoped
+from hubport.origins.tensorflow.tf1.layers import dense, scoped
 from hubport.origins.tensorflow.tf1.linear_head import LinearHead
 from hubport.origins.tensorflow.tf1.towers import TASKS, Tower
 
@@ -26,7 +27,7 @@ def fine_tuned(tower: Tower, config: Config) -> tuple[list[Head], Rules]:
     if layers == {"dense"}:
         offered = _linear_heads(tower, config, scope)
     elif layers == {"dense", "dense_1"}:
-        offered = [Head(heads.SQUAD, scoped(scope, "qa_outputs", _SPANS))]
+        offered = [Head(heads.SQUAD, scoped(scope, "logits", _SPANS))]
     else:
         what = f"the {len(layers)} layers of the task {tower.task_name}"
         return [], heads.without_class(config.draft, what, f"{scope}/*")
@@ -38,9 +39,8 @@ _SPANS = [
         ("dense/kernel", "dense_1/kernel"),
         "weight",
         lambda start, end: concatenate(transpose(start), transpose(end)),
-        shape=(2, WIDTH),
     ),
-    Move(("dense/bias", "dense_1/bias"), "bias", concatenate, shape=(2,)),
+    Move(("dense/bias", "dense_1/bias"), "bias", concatenate),
 ]
 
 
@@ -50,8 +50,8 @@ def _linear_heads(tower: Tower, config: Config, scope: str) -> list[Head]:
     layer = LinearHead.in_graph(checkpoint.graph, config.draft, weight, bias, count)
     offered = [
         _text_classifier(tower, config, scope, layer),
-        layer.labelled(heads.TAGGER, dense(f"{scope}/dense", "classifier", WIDTH, count)),
-        Head(heads.SPANS, dense(f"{scope}/dense", "qa_outputs", WIDTH, count)),
+        layer.labelled(heads.TAGGER, dense(f"{scope}/dense", "logits")),
+        Head(heads.SPANS, dense(f"{scope}/dense", "logits"), outputs=count),
     ]
     return layer.narrow(offered, pooling="first token")
 
@@ -93,10 +93,10 @@ def _text_classifier(tower: Tower, config: Config, scope: str, layer: LinearHead
     rules = scoped(
         scope,
         "classifier",
-        move("dense/kernel", "dense.weight", with_negatives, shape=(WIDTH, WIDTH)),
-        move("dense/bias", "dense.bias", with_negatives, shape=(WIDTH,)),
+        move("dense/kernel", "dense.weight", with_negatives),
+        move("dense/bias", "dense.bias", with_negatives),
         fill("out_proj.weight", Tensor.of(difference), because=because),
         fill("out_proj.bias", Tensor.of(np.zeros(count, dtype)), because=because),
     )
     labelled = layer.labelled(heads.CLASSIFIER, rules)
-    return Head(heads.CLASSIFIER, rules, record)
+    return dataclasses.replace(labelled, record=record)

@@ -1,38 +1,18 @@
 """GPT-2, as OpenAI released it."""
 
+from hubport.architectures.gpt2 import GPT2, WIDTH
 from hubport.mapping.operations import reshape
 from hubport.mapping.rules import Rules, move, repeat
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.tensorflow.tf1 import heads, layers, vocabulary
 from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
-from hubport.origins.tensorflow.tf1.config import (
-    ACTIVATION,
-    EPSILON,
-    HEADS,
-    Config,
-    Stated,
-)
+from hubport.origins.tensorflow.tf1.config import Config, Stated
 from hubport.origins.tensorflow.tf1.layers import scoped
 from hubport.origins.tensorflow.tf1.model import Encoder, ModelClasses, assemble, require_one_part
 
 NAME = "GPT-2"
-KEYS = {
-    HEADS: "n_head",
-    ACTIVATION: "activation_function",
-    EPSILON: "layer_norm_epsilon",
-    "max_position_embeddings": "n_positions",
-}
-LAYOUT = ModelClasses(
-    NAME,
-    "gpt2",
-    "GPT2",
-    "transformer",
-    vocabulary.byte_pairs,
-    KEYS,
-    {heads.CAUSAL_LM: "LMHeadModel"},
-)
+LAYOUT = ModelClasses(NAME, GPT2, vocabulary.byte_pairs, "n_positions")
 
-WIDTH = "n_embd"
 RELEASED_VOCABULARY = 50257
 
 
@@ -48,40 +28,33 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     width, inner = config[WIDTH], config["n_inner"]
     layer: Rules = [
         _norm("ln_1"),
-        _convolution("attn/c_attn", width, 3 * width),
-        _convolution("attn/c_proj", width, width),
+        _convolution("attn/c_attn", 3 * width),
+        _convolution("attn/c_proj", width),
         _norm("ln_2"),
-        _convolution("mlp/c_fc", width, inner),
-        _convolution("mlp/c_proj", inner, width),
+        _convolution("mlp/c_fc", inner),
+        _convolution("mlp/c_proj", width),
     ]
     encoder = scoped(
         tower,
         "",
         move("wte", "wte.weight", layers.row_order(checkpoint, config, words)),
-        move("wpe", "wpe.weight", shape=("n_positions", WIDTH)),
+        move("wpe", "wpe.weight"),
         repeat(config["n_layer"], "h{n}", "h.{n}", layer, separator="/"),
         _norm("ln_f"),
     )
-    untied = [move(words, "lm_head.weight")] if layers.is_interleaved(checkpoint, words) else []
+    untied = layers.untied_output(checkpoint, words)
     head = heads.choose(draft, [heads.Head(heads.CAUSAL_LM, untied)])
     return assemble(checkpoint, config, LAYOUT, Encoder(tower, words, encoder), head, ())
 
 
 def _norm(name: str) -> Rules:
-    return [
-        move(f"{name}/g", f"{name}.weight", shape=(WIDTH,)),
-        move(f"{name}/b", f"{name}.bias", shape=(WIDTH,)),
-    ]
+    return [move(f"{name}/g", f"{name}.weight"), move(f"{name}/b", f"{name}.bias")]
 
 
-def _convolution(name: str, inputs: int, outputs: int) -> Rules:
+def _convolution(name: str, outputs: int) -> Rules:
     """Conv1D kernels are stored as [1, in, out], and transformers keeps them as [in, out]."""
-    return scoped(
-        name,
-        name.replace("/", "."),
-        move("w", "weight", reshape(-1, outputs), shape=(inputs, outputs)),
-        move("b", "bias", shape=(outputs,)),
-    )
+    weight = move("w", "weight", reshape(-1, outputs))
+    return scoped(name, name.replace("/", "."), weight, move("b", "bias"))
 
 
 def _translate(hparams: Stated) -> Stated:
@@ -100,10 +73,10 @@ def _record_sizes(checkpoint: Checkpoint, config: Config) -> None:
         n_layer=checkpoint.count(within(tower, "h")),
     )
     seen = graph.head_count(f"{first}/attn/c_attn/b", width)
-    config.count(KEYS[HEADS], seen, what="the number of attention heads", dividing=width)
+    config.count("n_head", seen, what="the number of attention heads", dividing=width)
     seen_activation = graph.activation(f"{first}/mlp/c_fc/b")
-    config.activation(seen_activation, usual="gelu_new", key=KEYS[ACTIVATION])
-    config.epsilon(graph.epsilon(f"{first}/ln_1/g"), usual=1e-5, key=KEYS[EPSILON])
+    config.activation(seen_activation, usual="gelu_new", key="activation_function")
+    config.epsilon(graph.epsilon(f"{first}/ln_1/g"), usual=1e-5, key="layer_norm_epsilon")
     # The tokenizer, if there is one, replaces these. transformers' default may have no row.
     end = rows - 1 if rows == RELEASED_VOCABULARY else None
     config.draft.settings.record("assumed", bos_token_id=end, eos_token_id=end)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from hubport.errors import SourceError
 from hubport.mapping.rules import Drop, Rules, drop, move
 from hubport.origins.conversion import Draft
-from hubport.origins.tensorflow.tf1.layers import WIDTH
 
 ENCODER_ALONE = "--task feature-extraction converts the encoder without it"
 
@@ -37,6 +36,8 @@ class Head:
     rules: Rules = ()
     record: Callable[[], None] = lambda: None
     """Adds the head's settings and refusals to the draft, if it is chosen."""
+    outputs: int = 2
+    """Of its last layer, where that has a row for each label."""
     scope: str = ""
     """Where its variables are, in a checkpoint that may hold several such heads."""
 
@@ -65,9 +66,7 @@ def without_class(draft: Draft, what: str, *globs: str) -> list[Drop]:
     return [drop(glob, because=f"{what}, for which transformers has no class") for glob in globs]
 
 
-def output_layer(prefix: str, target: str, outputs: int) -> Rules:
+def output_layer(prefix: str, role: str) -> Rules:
     """BERT's scripts store a head as torch does, with a row for each output."""
-    return [
-        move(f"{prefix}output_weights", f"{target}.weight", shape=(outputs, WIDTH)),
-        move(f"{prefix}output_bias", f"{target}.bias", shape=(outputs,)),
-    ]
+    weight = move(f"{prefix}output_weights", f"{role}.weight")
+    return [weight, move(f"{prefix}output_bias", f"{role}.bias")]

@@ -1,74 +1,59 @@
 """The rules and settings that BERT and its descendants share."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from hubport.architectures.bert import WIDTH
 from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, transpose, unchanged
 from hubport.mapping.rules import Rule, Rules, move, under
 from hubport.origins.tensorflow.tf1.checkpoint import Checkpoint, within
 from hubport.origins.tensorflow.tf1.config import HEADS, Config
 
-WIDTH, INNER, EMBEDDED = "hidden_size", "intermediate_size", "embedding_size"
 WORDS = "embeddings/word_embeddings"
 LAYER_NORM_EPSILON = 1e-12
-
-Size = int | str
 
 
 def scoped(source: str, target: str, *rules: Rule | Rules) -> list[Rule]:
     return under(source, target, rules, separator="/")
 
 
-def dense(source: str, target: str, inputs: Size, outputs: Size) -> list[Rule]:
+def dense(source: str, role: str) -> list[Rule]:
     return [
-        move(f"{source}/kernel", f"{target}.weight", transpose, shape=(outputs, inputs)),
-        move(f"{source}/bias", f"{target}.bias", shape=(outputs,)),
+        move(f"{source}/kernel", f"{role}.weight", transpose),
+        move(f"{source}/bias", f"{role}.bias"),
     ]
 
 
-def norm(source: str, target: str, width: Size) -> list[Rule]:
-    return [
-        move(f"{source}/gamma", f"{target}.weight", shape=(width,)),
-        move(f"{source}/beta", f"{target}.bias", shape=(width,)),
-    ]
+def norm(source: str, role: str) -> list[Rule]:
+    return [move(f"{source}/gamma", f"{role}.weight"), move(f"{source}/beta", f"{role}.bias")]
 
 
-def projections(source: str, target: str, outputs: Size = WIDTH) -> Rules:
-    names = ("query", "key", "value")
-    return [dense(f"{source}/{name}", f"{target}.{name}", WIDTH, outputs) for name in names]
-
-
+PROJECTIONS = [dense(role, role) for role in ("query", "key", "value")]
 AROUND_ATTENTION: Rules = [
-    dense("attention/output/dense", "attention.output.dense", WIDTH, WIDTH),
-    norm("attention/output/LayerNorm", "attention.output.LayerNorm", WIDTH),
-    norm("output/LayerNorm", "output.LayerNorm", WIDTH),
+    dense("attention/output/dense", "attention_output"),
+    norm("attention/output/LayerNorm", "attention_norm"),
+    norm("output/LayerNorm", "feed_forward_norm"),
 ]
-FEED_FORWARD: Rules = [
-    dense("intermediate/dense", "intermediate.dense", WIDTH, INNER),
-    dense("output/dense", "output.dense", INNER, WIDTH),
-]
-LAYER: Rules = [projections("attention/self", "attention.self"), AROUND_ATTENTION, FEED_FORWARD]
+FEED_FORWARD: Rules = [dense("intermediate/dense", "up"), dense("output/dense", "down")]
+LAYER: Rules = [scoped("attention/self", "", PROJECTIONS), AROUND_ATTENTION, FEED_FORWARD]
 
 
-def embeddings(checkpoint: Checkpoint, config: Config, scope: str, width: str) -> list[Rule]:
+def embeddings(checkpoint: Checkpoint, config: Config, scope: str) -> list[Rule]:
     """Record the sizes of the tables in `scope`, and return the rules for them."""
     tables = {
-        "word_embeddings": "vocab_size",
-        "position_embeddings": "max_position_embeddings",
-        "token_type_embeddings": "type_vocab_size",
+        "words": ("word_embeddings", "vocab_size"),
+        "positions": ("position_embeddings", "max_position_embeddings"),
+        "types": ("token_type_embeddings", "type_vocab_size"),
     }
     order = row_order(checkpoint, config, within(scope, WORDS))
-    rules = norm("LayerNorm", "LayerNorm", width)
-    for table, key in tables.items():
+    rules = norm("LayerNorm", "embedding_norm")
+    for role, (table, key) in tables.items():
         rows, _ = checkpoint.shape(within(scope, f"embeddings/{table}"), rank=2)
         config.from_shapes(**{key: rows})
-        operation = order if table == "word_embeddings" else unchanged
-        rules.append(move(table, f"{table}.weight", operation, shape=(key, width)))
+        rules.append(move(table, f"{role}.weight", order if role == "words" else unchanged))
     config.draft.settings.record("architecture", pad_token_id=0)
     config.optional("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
-    return scoped(within(scope, "embeddings"), "embeddings", rules)
+    return scoped(within(scope, "embeddings"), "", rules)
 
 
 def record_head_count(checkpoint: Checkpoint, config: Config, query_bias: str) -> None:
@@ -103,15 +88,11 @@ def is_interleaved(checkpoint: Checkpoint, table: str) -> bool:
     return is_partitioned and bool(checkpoint.graph.interleaves(table))
 
 
-def output_table(
-    checkpoint: Checkpoint, table: str, bias: str, *, weight_to: str, bias_to: Sequence[str]
-) -> Rules:
-    """The projection onto the vocabulary. `bias_to` names the tied bias first.
-
-    The original multiplies by the table as stored, so an interleaved one cannot stay tied.
-    """
-    biases = [move(bias, target, shape=("vocab_size",)) for target in bias_to]
-    return [*biases, move(table, weight_to)] if is_interleaved(checkpoint, table) else biases[:1]
+def untied_output(checkpoint: Checkpoint, table: str, bias: str | None = None) -> Rules:
+    """The original multiplies by the table as stored, so an interleaved one cannot stay tied."""
+    if not is_interleaved(checkpoint, table):
+        return []
+    return [move(bias, "untied.bias") if bias else [], move(table, "untied.weight")]
 
 
 def _in_id_order(parts: int) -> Operation:

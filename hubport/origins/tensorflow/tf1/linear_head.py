@@ -67,13 +67,21 @@ class LinearHead:
                 self.draft.hint("task", head.kind.task, doubt, is_needed=not is_shown)
         return fitting
 
+    def as_heads(self, rules: Rules, *, has_pooler: bool, spans: bool = True) -> list[Head]:
+        """Those of BERT's heads that the layer may be."""
+        kinds = (heads.CLASSIFIER, heads.TAGGER) if has_pooler else (heads.TAGGER,)
+        offered = [self.labelled(kind, rules) for kind in kinds]
+        if spans:
+            offered.append(Head(heads.SPANS, rules, outputs=self.outputs))
+        return self.narrow(offered, pooling="pooler")
+
     def labelled(self, kind: Kind, rules: Rules) -> Head:
         def record() -> None:
             if kind is heads.CLASSIFIER:
                 self._record_problem_type()
             record_labels(self.draft, self.outputs)
 
-        return Head(kind, rules, record)
+        return Head(kind, rules, record, self.outputs)
 
     def _may_be(self, kind: Kind, pooling: Reading) -> bool:
         if kind is heads.CLASSIFIER:

@@ -1,10 +1,10 @@
 """The last step of every family: an encoder and a head become a conversion."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from hubport.architectures.architecture import Architecture
 from hubport.errors import SourceError
-from hubport.mapping.rules import Rules, drop, under
+from hubport.mapping.rules import Rules, drop
 from hubport.origins.conversion import Conversion
 from hubport.origins.tensorflow.tf1 import heads, layers, vocabulary
 from hubport.origins.tensorflow.tf1.checkpoint import TRAINING_STATE, Checkpoint
@@ -20,21 +20,12 @@ _PREDICT_TOKENS = (heads.PRETRAINING, heads.MASKED_LM, heads.CAUSAL_LM)
 
 @dataclass(frozen=True)
 class ModelClasses:
-    """A family's classes in transformers."""
+    """What a family becomes in transformers."""
 
     name: str
-    model_type: str
-    class_prefix: str
-    scope: str
-    """Where a class with a head keeps the encoder."""
+    architecture: Architecture
     tokenizer: vocabulary.Kind = vocabulary.wordpiece
-    keys: Mapping[str, str] = field(default_factory=dict)
-    """Its config keys that differ from BERT's."""
-    class_suffixes: Mapping[heads.Kind, str] = field(default_factory=dict)
-    """Its classes that are not named like their Auto class."""
-
-    def key(self, usual: str) -> str:
-        return self.keys.get(usual, usual)
+    length_key: str = "max_position_embeddings"
 
 
 @dataclass(frozen=True)
@@ -63,18 +54,17 @@ def assemble(
     leftovers: Rules,
 ) -> Conversion:
     draft, suffix = config.draft, head.kind.suffix
-    class_name = layout.class_prefix + layout.class_suffixes.get(head.kind, suffix or "Model")
-    draft.settings.record("architecture", model_type=layout.model_type, architectures=[class_name])
+    draft.settings.record("architecture", **layout.architecture.class_settings(suffix))
     if head.kind in _PREDICT_TOKENS:
         is_tied = not layers.is_interleaved(checkpoint, encoder.words)
         draft.settings.record("architecture" if is_tied else "graph", tie_word_embeddings=is_tied)
     if draft.recipe.labels and "id2label" not in draft.settings:
         draft.refusals.add(f"a {head.kind.task} model has no labels", hint="leave --labels out")
-    max_length = config[layout.key("max_position_embeddings")]
+    max_length = config[layout.length_key]
     request: Tf1Request = {
         "prefix": checkpoint.bundle.prefix,
         "meta": checkpoint.meta,
-        "family": layout.model_type,
+        "family": layout.architecture.model_type,
         "tower": (checkpoint.top + encoder.tower).rstrip("/"),
         "head": head.kind.name,
         "head_scope": checkpoint.top + head.scope if head.scope else None,
@@ -87,13 +77,10 @@ def assemble(
         origin=f"TensorFlow {layout.name}",
         task=head.kind.task,
         tensors=checkpoint.tensors,
-        rules=[
-            under("", layout.scope if suffix else "", encoder.rules),
-            head.rules,
-            TRAINING_STATE,
-            other_models,
-            leftovers,
-        ],
+        rules=[encoder.rules, head.rules, TRAINING_STATE, other_models, leftovers],
+        roles=layout.architecture.roles(
+            draft.settings, suffix, labels=head.outputs, lacks_pooler=bool(encoder.absent_modules)
+        ),
         target=Target(f"AutoModel{suffix}", absent_modules=encoder.absent_modules),
         reference=Reference(TENSORFLOW, "tf1.original", request),
     )

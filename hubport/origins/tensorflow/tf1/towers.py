@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from hubport.architectures.bert import EMBEDDED, INNER, WIDTH
 from hubport.errors import SourceError
-from hubport.mapping.rules import Rules, repeat
+from hubport.mapping.rules import Rules, move, repeat
 from hubport.origins.conversion import Draft
 from hubport.origins.tensorflow.tf1 import heads, layers
 from hubport.origins.tensorflow.tf1.checkpoint import GENERATOR, Checkpoint, within
 from hubport.origins.tensorflow.tf1.config import ACTIVATION, HEADS, LAYERS, Config, Stated
-from hubport.origins.tensorflow.tf1.layers import EMBEDDED, WIDTH, WORDS, dense, norm, scoped
+from hubport.origins.tensorflow.tf1.layers import WORDS, dense, norm, scoped
 from hubport.origins.tensorflow.tf1.model import Encoder
 
 DISCRIMINATOR = "discriminator"
@@ -81,7 +82,7 @@ class Tower:
                 stated[HEADS] = max(1, self.width // head_size)
             if not isinstance(overrides := hparams.get("model_hparam_overrides"), dict):
                 return stated
-            resized = (WIDTH, layers.INNER, LAYERS, HEADS) if self.scope == GENERATOR else ()
+            resized = (WIDTH, INNER, LAYERS, HEADS) if self.scope == GENERATOR else ()
             return stated | {key: value for key, value in overrides.items() if key not in resized}
 
         other = DISCRIMINATOR if self.is_generator else GENERATOR
@@ -102,17 +103,11 @@ class Tower:
         )
 
     def encoder(self, config: Config, layer: Rules) -> Encoder:
-        widening = dense("embeddings_project", "embeddings_project", EMBEDDED, WIDTH)
+        widening = dense("embeddings_project", "widening")
+        stack = repeat(config[LAYERS], "encoder/layer_{n}", "layer.{n}", layer, separator="/")
         rules = [
-            layers.embeddings(self.checkpoint, config, self.embedding_scope, EMBEDDED),
-            scoped(
-                self.scope,
-                "",
-                widening if config[EMBEDDED] != config[WIDTH] else [],
-                repeat(
-                    config[LAYERS], "encoder/layer_{n}", "encoder.layer.{n}", layer, separator="/"
-                ),
-            ),
+            layers.embeddings(self.checkpoint, config, self.embedding_scope),
+            scoped(self.scope, "", widening if config[EMBEDDED] != config[WIDTH] else [], stack),
         ]
         return Encoder(self.scope, self.words, rules)
 
@@ -128,19 +123,10 @@ class Tower:
         if not (self.is_generator and self.checkpoint.has(f"{GENERATOR_HEAD}/*")):
             return []
         rules: Rules = [
-            scoped(
-                GENERATOR_HEAD,
-                GENERATOR_HEAD,
-                dense("dense", "dense", WIDTH, EMBEDDED),
-                norm("LayerNorm", "LayerNorm", EMBEDDED),
-            ),
-            layers.output_table(
-                self.checkpoint,
-                self.words,
-                f"{GENERATOR_HEAD}/output_bias",
-                weight_to="generator_lm_head.weight",
-                bias_to=("generator_lm_head.bias",),
-            ),
+            dense(f"{GENERATOR_HEAD}/dense", "lm.dense"),
+            norm(f"{GENERATOR_HEAD}/LayerNorm", "lm.norm"),
+            move(f"{GENERATOR_HEAD}/output_bias", "lm.bias"),
+            layers.untied_output(self.checkpoint, self.words),
         ]
         return [heads.Head(heads.MASKED_LM, rules, require_gelu)]
 
