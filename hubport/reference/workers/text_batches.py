@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Protocol, Sequence
 
 import numpy as np
 
 from .recording import Probe
+from .wire import Texts
 
 SHORT_ROWS = 7  # with the long row, they fill a graph that is fixed to a batch of 8 once
 SHORT_LENGTH = 40
@@ -21,6 +22,23 @@ class TokenBatch:
     ids: Any
     mask: Any
     probes: list[int]
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return {"input_ids": self.ids, "attention_mask": self.mask}
+
+
+class Words(Protocol):
+    words: list[int]
+    """The ids of ordinary tokens."""
+
+    def decode(self, ids: list[int]) -> str: ...
+
+
+def probes_of(texts: Texts, own: Words, encode: Callable[..., Probe], length: int) -> list[Probe]:
+    """`texts`, some texts of the model's `own` words, and last one of at least `length` tokens."""
+    probes = [encode(*text) for text in (*texts, *vocabulary_texts(own.words, own.decode))]
+    return [*probes, long_probe(probes, encode, length)]
 
 
 def vocabulary_texts(ids: Sequence[int], decode: Callable[[list[int]], str]) -> list[list[str]]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import devices, disclosures, text_batches
 from ..digests import Digest
-from ..recording import Batch, Output, Probe, Recording
+from ..recording import Batch, Probe, Recording
 from ..serve import RefusedError, serve
 from ..wire import File, LanguageModelRequest
 from . import setup, stacks, tasks
@@ -69,10 +69,8 @@ class LanguageModel:
         )
 
     def _record_texts(self, length: int) -> Recording:
-        symbols = self.symbols
-        own = text_batches.vocabulary_texts(symbols.words, symbols.decode)
-        probes = [self._encode(text) for text in (*self.request["texts"], *(t for (t,) in own))]
-        probes.append(text_batches.long_probe(probes, self._encode, length))
+        symbols, texts = self.symbols, [[text] for text in self.request["texts"]]
+        probes = text_batches.probes_of(texts, symbols, self._encode, length)
         batches = text_batches.batches_of(probes, length, symbols.dictionary.pad(), closed=False)
         longest = min(length // 2, text_batches.SHORT_LENGTH)
         prompts = [n for n, probe in enumerate(probes) if 1 < len(probe.ids) <= longest]
@@ -125,11 +123,9 @@ class LanguageModel:
     def _run(self, batch: text_batches.TokenBatch) -> Batch:
         decoder = self.model.decoder
         features, extra = decoder(devices.tensor(batch.ids, self.model), features_only=True)
-        # The last state counts after the closing norm, as in transformers.
-        states = [*(state.transpose(0, 1) for state in extra["inner_states"][:-1]), features]
-        outputs = {f"hidden_states.{n}": Output.of(s, batch.mask) for n, s in enumerate(states)}
+        outputs = stacks.hidden_states(extra["inner_states"], features, batch.mask)
         outputs["logits"] = setup.sampled_logits(decoder, features, batch.mask)
-        return Batch({"input_ids": batch.ids, "attention_mask": batch.mask}, outputs, batch.probes)
+        return Batch(batch.inputs, outputs, batch.probes)
 
 
 def _plain_task(dictionary: Any, adds_bos: bool) -> Any:

@@ -10,7 +10,7 @@ from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording, as_array
 from ..serve import serve
 from ..wire import RobertaRequest
-from . import setup
+from . import setup, stacks
 from .symbols import MASK, Symbols, load_dictionary
 
 _SENTENCE_TASKS = ("sentence_prediction", "sentence_ranking")
@@ -55,15 +55,13 @@ class Roberta:
 
     def record(self) -> Recording:
         length, pad = self.model.max_positions(), self.symbols.dictionary.pad()
-        words, decode = self.symbols.words, self.symbols.decode
+        symbols, texts = self.symbols, self.request["texts"]
         if self.request["text"]["dictionary"] is None:
-            probes, batches = [], text_batches.random_batches(words, length, pad)
+            probes, batches = [], text_batches.random_batches(symbols.words, length, pad)
             vocabulary = None
         else:
-            vocabulary = self.symbols.vocabulary(length)
-            texts = [*self.request["texts"], *text_batches.vocabulary_texts(words, decode)]
-            probes = [self._encode(*text) for text in texts]
-            probes.append(text_batches.long_probe(probes, self._encode, length))
+            vocabulary = symbols.vocabulary(length)
+            probes = text_batches.probes_of(texts, symbols, self._encode, length)
             batches = text_batches.batches_of(probes, length, pad)
         return Recording(
             self.name,
@@ -94,15 +92,13 @@ class Roberta:
         features, extra = self.model(
             devices.tensor(batch.ids, self.model), features_only=True, return_all_hiddens=True
         )
-        # A pre-norm model's last state counts after its closing norm, as in transformers.
-        states = [state.transpose(0, 1) for state in extra["inner_states"][:-1]] + [features]
-        outputs = {f"hidden_states.{n}": Output.of(s, batch.mask) for n, s in enumerate(states)}
+        outputs = stacks.hidden_states(extra["inner_states"], features, batch.mask)
         if self.request["task"] == "fill-mask":
             outputs["logits"] = setup.sampled_logits(self.model.encoder, features, batch.mask)
         elif self.request["head"]:
             head = self.model.classification_heads[self.request["head"]]
             outputs["logits"] = Output.of(head(features))
-        return Batch({"input_ids": batch.ids, "attention_mask": batch.mask}, outputs, batch.probes)
+        return Batch(batch.inputs, outputs, batch.probes)
 
 
 def _take_framing(options: dict[str, Any]) -> None:

@@ -14,8 +14,7 @@ from ..recording import Batch, Output, Probe, Recording, as_array
 from ..serve import serve
 from ..text_batches import TokenBatch
 from ..wire import Seq2SeqRequest
-from . import setup, tasks
-from . import stacks as fairseq_stacks
+from . import setup, stacks, tasks
 from .searches import Generator
 from .symbols import Symbols
 
@@ -114,7 +113,7 @@ class Seq2Seq:
         return Recording(self.name, probes, list(map(self._classify, batches)))
 
     def _add_vocabularies(self, recording: Recording) -> None:
-        reads, writes = map(fairseq_stacks.max_length, (self.model.encoder, self.model.decoder))
+        reads, writes = map(stacks.max_length, (self.model.encoder, self.model.decoder))
         tags = self.framing.tags
         recording.vocabulary = self.source.vocabulary(reads, tags, writes=self.target)
         if recording.target_probes:
@@ -125,10 +124,10 @@ class Seq2Seq:
         words = {"source words": encoder.embed_tokens, "target words": decoder.embed_tokens}
         if not self.head:
             words["output projection"] = decoder.output_projection
-        stacks, stores = {"encoder": encoder, "decoder": decoder}, self.request["stores_positions"]
+        both, stores = {"encoder": encoder, "decoder": decoder}, self.request["stores_positions"]
         return {
-            **fairseq_stacks.word_tables(words, self.target.dictionary.unk()),
-            **fairseq_stacks.position_tables(stacks, stores_sinusoids=stores),
+            **stacks.word_tables(words, self.target.dictionary.unk()),
+            **stacks.position_tables(both, stores_sinusoids=stores),
         }
 
     def _config(self) -> dict[str, Any]:
@@ -139,19 +138,17 @@ class Seq2Seq:
             "pad_token_id": words.pad(),
             "eos_token_id": words.eos(),
             "decoder_start_token_id": self.start,
-            "max_position_embeddings": max(map(fairseq_stacks.max_length, (encoder, decoder))),
+            "max_position_embeddings": max(map(stacks.max_length, (encoder, decoder))),
             "encoder_layerdrop": encoder.encoder_layerdrop,
             "decoder_layerdrop": decoder.decoder_layerdrop,
-            **fairseq_stacks.dropouts(decoder),
-            **fairseq_stacks.untied(decoder),
+            **stacks.dropouts(decoder),
+            **stacks.untied(decoder),
             **self.framing.languages,
             **self.head_config,
         }
 
     def _probes(self, symbols: Symbols, encode: Any, length: int) -> list[Probe]:
-        own = text_batches.vocabulary_texts(symbols.words, symbols.decode)
-        probes = [encode(*text) for text in (*self.request["texts"], *own)]
-        return [*probes, text_batches.long_probe(probes, encode, length)]
+        return text_batches.probes_of(self.request["texts"], symbols, encode, length)
 
     def _read(self, *texts: str) -> Probe:
         lines = [self.source.line(text) for text in texts]
@@ -168,8 +165,7 @@ class Seq2Seq:
         previous = self._shifted(target.ids[rows], mask)
         features, outputs = self._states(source, previous, mask)
         outputs["logits"] = setup.sampled_logits(self.model.decoder, features, mask)
-        inputs = {"input_ids": source.ids, "attention_mask": source.mask}
-        return Batch({**inputs, "decoder_input_ids": previous}, outputs, source.probes)
+        return Batch({**source.inputs, "decoder_input_ids": previous}, outputs, source.probes)
 
     def _loss(self, source: TokenBatch, target: TokenBatch) -> Loss:
         """On two rows of the first batch, with the decoder's input as training makes it."""
@@ -188,7 +184,7 @@ class Seq2Seq:
         features, outputs = self._states(batch, self._shifted(batch.ids, batch.mask), batch.mask)
         last = features[np.arange(len(batch.ids)), batch.mask.sum(1) - 1]
         outputs["logits"] = Output.of(self.model.classification_heads[self.head](last))
-        return Batch({"input_ids": batch.ids, "attention_mask": batch.mask}, outputs, batch.probes)
+        return Batch(batch.inputs, outputs, batch.probes)
 
     def _states(
         self, source: TokenBatch, previous: Any, mask: Any
@@ -199,13 +195,10 @@ class Seq2Seq:
         features, extra = self.model.decoder(
             devices.tensor(previous, self.model), encoder_out=encoded, features_only=True
         )
-        # A pre-norm stack's last state counts after its closing norm, as in transformers.
-        read = [*encoded["encoder_states"][:-1], *encoded["encoder_out"]]
-        written = [*extra["inner_states"][:-1], features.transpose(0, 1)]
+        read = encoded["encoder_out"][0].transpose(0, 1)
         return features, {
-            f"{side}_hidden_states.{n}": Output.of(state.transpose(0, 1), where)
-            for side, states, where in (("encoder", read, source.mask), ("decoder", written, mask))
-            for n, state in enumerate(states)
+            **stacks.hidden_states(encoded["encoder_states"], read, source.mask, "encoder_"),
+            **stacks.hidden_states(extra["inner_states"], features, mask, "decoder_"),
         }
 
 

@@ -1,11 +1,20 @@
-"""What an encoder or a decoder of fairseq holds beside its outputs: tables and dropout rates."""
+"""What is recorded of an encoder or a decoder of fairseq: states, tables and dropout rates."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from ..digests import Digest
-from ..recording import as_array
+from ..recording import Output, as_array
+
+
+def hidden_states(inner: list[Any], last: Any, mask: Any, prefix: str = "") -> dict[str, Output]:
+    """fairseq's `inner` states are (time, batch, width), and `last` is (batch, time, width).
+
+    `last` replaces the last of them: transformers counts that state after a stack's closing norm.
+    """
+    states = [*(state.transpose(0, 1) for state in inner[:-1]), last]
+    return {f"{prefix}hidden_states.{n}": Output.of(state, mask) for n, state in enumerate(states)}
 
 
 def word_tables(tables: dict[str, Any], unknown: int) -> dict[str, Digest]:

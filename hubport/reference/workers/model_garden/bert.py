@@ -8,9 +8,9 @@ import numpy as np
 
 from .. import disclosures, text_batches
 from ..digests import Digest
-from ..recording import Batch, Output, Probe, Recording
+from ..recording import Batch, Output, Recording
 from ..serve import serve
-from ..tensorflow import google_tokenizers
+from ..tensorflow import text_inputs
 from ..tensorflow.saved_models import layer_norm_epsilons
 from ..tf1.config import CASING, EPSILON, HEADS, Config, read_files
 from ..tf1.heads import classifies_texts, finds_spans
@@ -22,26 +22,20 @@ from .variables import POSITIONS, TYPES, WORDS, Variables
 LOGIT_POSITIONS = 48
 """In each batch, for logits over the vocabulary."""
 
-_TABLES = {
-    "word embeddings": WORDS,
-    "position embeddings": POSITIONS,
-    "token type embeddings": TYPES,
-}
+_TABLES = {text_inputs.WORDS: WORDS, text_inputs.POSITIONS: POSITIONS, text_inputs.TYPES: TYPES}
 
 
 class Bert:
     def __init__(self, request: ModelGardenRequest) -> None:
-        self._head, self._texts = request["head"], request["texts"]
+        self._head = request["head"]
         self._variables = variables = Variables(request["prefix"])
-        self._words, self._length, self._types = (
-            variables.weight(table).shape[0] for table in (WORDS, POSITIONS, TYPES)
-        )
+        rows = {name: variables.weight(table).shape[0] for name, table in _TABLES.items()}
         width, *per_head = variables.weight("layer_0/self_attention/query/kernel").shape
         files = [{CASING: variables.flag(CASING)}, *read_files(request["configs"]).values()]
-        self._config = Config(files, "bert", width)
+        self._config = Config(files, width)
         if len(per_head) == 2:
             self._config.shown[HEADS] = per_head[0]
-        self._tokenizer = self._config.tokenizer(request)
+        self._text = text_inputs.TextInputs(self._config.tokenizer(request), request["texts"], rows)
         self._model: SavedBert | ForwardPass
         if folder := request["saved_model"]:
             self._model = SavedBert(folder, self._head)
@@ -56,38 +50,26 @@ class Bert:
             self._model.round_weights(dtype)
 
     def record(self) -> Recording:
-        probes, batches = self._batches()
+        length = self._model.fixed_length or self._text.max_length
+        probes = self._text.probes(length)
+        batches = self._text.batches(probes, length)
         recording = Recording(self._model.name, probes, [self._run(batch) for batch in batches])
         recording.embeddings = {
             name: Digest.of(self._variables.weight(table).numpy())
             for name, table in _TABLES.items()
         }
-        recording.config = self._config.unseen_in_outputs(self._tokenizer)
-        if self._tokenizer:
-            recording.vocabulary = self._tokenizer.vocabulary(self._length)
+        recording.config = self._config.unseen_in_outputs(self._text.tokenizer)
+        if self._text.tokenizer:
+            recording.vocabulary = self._text.tokenizer.vocabulary(self._text.max_length)
         if classifies_texts(recording.batches):  # a TF2 checkpoint does not keep its loss
             recording.config["problem_type"] = disclosures.hint("problem_type")
         return recording
 
-    def _batches(self) -> tuple[list[Probe], list[text_batches.TokenBatch]]:
-        length = self._model.fixed_length or self._length
-        probes: list[Probe] = []
-        if self._tokenizer:
-            # A model with a single token type has never seen a pair.
-            texts = [text for text in self._texts if len(text) == 1 or self._types != 1]
-            probes, batches = google_tokenizers.probes_and_batches(self._tokenizer, texts, length)
-        else:
-            batches = text_batches.random_batches(range(self._words), length, 0)
-        if self._model.fixed_length:
-            pad = self._tokenizer.pad if self._tokenizer else 0
-            batches = [_widened(batch, length, pad) for batch in batches]
-        return probes, batches
-
     def _run(self, batch: text_batches.TokenBatch) -> Batch:
-        separator = self._tokenizer.separator if self._tokenizer else None
-        types = text_batches.token_types(batch, separator, self._types)
-        inputs = {"input_ids": batch.ids, "attention_mask": batch.mask, "token_type_ids": types}
-        results = self._model(batch.ids, batch.mask, types)
+        if length := self._model.fixed_length:
+            batch = _widened(batch, length, self._text.pad)
+        inputs = self._text.arrays(batch)
+        results = self._model(batch.ids, batch.mask, inputs["token_type_ids"])
         is_pair = "logits" in results and results["logits"].shape == (*batch.ids.shape, 2)
         if is_pair and finds_spans(use=None):
             both = results.pop("logits")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from .. import disclosures
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
 from ..tf1.config import Config
+from ..tf1.forward import attend
 from .variables import ANY_LOGITS, POSITIONS, SENTENCE_LOGITS, TYPES, WORDS, Variables
 
 tf = import_tensorflow()
@@ -68,23 +68,15 @@ class ForwardPass:
         return self._norm(f"{layer}/output_layer_norm", state + output)
 
     def _attention(self, scope: str, state: Any, mask: Any) -> Any:
-        width, heads = state.shape[-1], self._config.head_count()
-
-        def by_head(part: str) -> Any:
-            kernel = tf.reshape(self._weight(f"{scope}/{part}/kernel"), (width, heads, -1))
-            bias = tf.reshape(self._weight(f"{scope}/{part}/bias"), (heads, -1))
-            return tf.einsum("btw,whd->bthd", state, kernel) + bias
-
-        scores = tf.einsum("bqhd,bkhd->bhqk", by_head("query"), by_head("key"))
-        padding = tf.cast(1 - mask, tf.float32)[:, None, None]
-        shares = tf.nn.softmax(scores / math.sqrt(width // heads) - 1e9 * padding)
-        context = tf.einsum("bhqk,bkhd->bqhd", shares, by_head("value"))
-        kernel = tf.reshape(self._weight(f"{scope}/attention_output/kernel"), (heads, -1, width))
-        bias = self._weight(f"{scope}/attention_output/bias")
-        return tf.einsum("bqhd,hdw->bqw", context, kernel) + bias
+        projected = [self._dense(f"{scope}/{part}", state) for part in ("query", "key", "value")]
+        penalty = -1e9 * tf.cast(1 - mask, tf.float32)[:, None, None]
+        context = attend(projected, self._config.head_count(), penalty)
+        return self._dense(f"{scope}/attention_output", context)
 
     def _dense(self, scope: str, state: Any) -> Any:
-        return tf.matmul(state, self._weight(f"{scope}/kernel")) + self._weight(f"{scope}/bias")
+        """Attention's kernels and biases may have an axis for the heads, which is flattened."""
+        kernel = tf.reshape(self._weight(f"{scope}/kernel"), [state.shape[-1], -1])
+        return tf.matmul(state, kernel) + tf.reshape(self._weight(f"{scope}/bias"), [-1])
 
     def _norm(self, scope: str, state: Any) -> Any:
         mean, variance = tf.nn.moments(state, [-1], keepdims=True)

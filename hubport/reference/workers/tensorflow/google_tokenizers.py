@@ -31,7 +31,7 @@ from ..vocabulary import (
     plain_word,
     special_tokens,
 )
-from ..wire import File, Texts, TokenizerFiles
+from ..wire import File, TokenizerFiles
 
 _SPACE_MARK = "▁"
 _END_OF_TEXT = "<|endoftext|>"
@@ -40,16 +40,12 @@ _JOINS_PREVIOUS = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 _GPT2_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
-class Tokenizer(Protocol):
+class Tokenizer(text_batches.Words, Protocol):
     pad: int
     separator: int | None
     """The id that closes each text, if there is one."""
-    words: list[int]
-    """The ids of ordinary tokens."""
 
     def encode(self, *texts: str) -> Probe: ...
-
-    def decode(self, ids: list[int]) -> str: ...
 
     def vocabulary(self, max_length: int) -> Vocabulary:
         """`max_length` is the most tokens that the model takes."""
@@ -62,17 +58,6 @@ def load_tokenizer(files: TokenizerFiles, lower_case: bool) -> Tokenizer:
     if files["kind"] == "albert":
         return AlbertPieces(files["model"], lower_case=lower_case)
     return BytePairs(files["encoder"], files["merges"])
-
-
-def probes_and_batches(
-    tokenizer: Tokenizer, texts: Texts, length: int
-) -> tuple[list[Probe], list[text_batches.TokenBatch]]:
-    """Tokenize `texts` and some of the vocabulary's own, and batch a few, up to `length` long."""
-    own = text_batches.vocabulary_texts(tokenizer.words, tokenizer.decode)
-    probes = [tokenizer.encode(*text) for text in (*texts, *own)]
-    probes.append(text_batches.long_probe(probes, tokenizer.encode, length))
-    closed = tokenizer.separator is not None
-    return probes, text_batches.batches_of(probes, length, tokenizer.pad, closed=closed)
 
 
 class WordPiece:

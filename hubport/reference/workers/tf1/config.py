@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import math
 from pathlib import Path
-from typing import Any, Callable, Iterable, Mapping
+from typing import Any, Callable, ClassVar, Iterable, Mapping
 
 from .. import disclosures
 from ..tensorflow.google_tokenizers import AlbertPieces, Tokenizer, load_tokenizer
@@ -18,12 +18,10 @@ from ..wire import File, TensorFlowRequest
 
 tf = import_tensorflow()
 
-HEADS, LAYERS = "num_attention_heads", "num_hidden_layers"
+WIDTH, HEADS, LAYERS = "hidden_size", "num_attention_heads", "num_hidden_layers"
 ACTIVATION, EPSILON = "hidden_act", "layer_norm_eps"
 CASING = "do_lower_case"
 
-_GPT2_KEYS = {HEADS: "n_head", ACTIVATION: "activation_function", EPSILON: "layer_norm_epsilon"}
-_FOR_TRAINING = ("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
 _ELECTRA_HEAD_SIZE = 64
 
 
@@ -42,10 +40,17 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 
 
 class Config:
-    def __init__(self, files: list[dict[str, Any]], family: str, width: int) -> None:
+    keys: ClassVar[Mapping[str, str]] = {}
+    """The family's keys that differ from BERT's."""
+    for_training: ClassVar[tuple[str, ...]] = (
+        "hidden_dropout_prob",
+        "attention_probs_dropout_prob",
+        "initializer_range",
+    )
+
+    def __init__(self, files: list[dict[str, Any]], width: int) -> None:
         self._files = files
         self._width = width
-        self._is_gpt2 = family == "gpt2"
         self.shown: dict[str, Any] = {}
         """What the graph or the shapes show. It overrules the files."""
 
@@ -73,7 +78,7 @@ class Config:
         return disclosures.hint(self.key(key)) if own is None else own
 
     def key(self, usual: str) -> str:
-        return _GPT2_KEYS.get(usual, usual) if self._is_gpt2 else usual
+        return self.keys.get(usual, usual)
 
     def tokenizer(self, request: TensorFlowRequest) -> Tokenizer | None:
         """The casing is offered as a hint only where no file has it, or the user overrules it."""
@@ -85,24 +90,45 @@ class Config:
 
     def unseen_in_outputs(self, tokenizer: Tokenizer | None) -> dict[str, Any]:
         """What the original says that no output shows, by transformers' keys."""
-        values = _special_ids(tokenizer, self._is_gpt2)
+        values = self._special_ids(tokenizer)
         # Between tiny values, epsilon moves the outputs by less than the tolerance.
         if (epsilon := self._own(EPSILON, _is_fraction)) is not None:
             values[self.key(EPSILON)] = epsilon
-        for key in () if self._is_gpt2 else _FOR_TRAINING:
+        for key in self.for_training:
             stated = [file[key] for file in self._files if type(file.get(key)) in (int, float)]
             if stated:
                 values[key] = stated[0]
         return values
 
     def _own(self, key: str, is_valid: Callable[[Any], bool]) -> Any:
-        """None if the files disagree. One of another width is another model's, and has no say."""
+        """None if the files disagree. A file that states another width is another model's."""
         if key in self.shown:
             return self.shown[key]
-        width_key = "n_embd" if self._is_gpt2 else "hidden_size"
-        files = (file for file in self._files if file.get(width_key) in (None, self._width))
+        files = (file for file in self._files if file.get(self.key(WIDTH)) in (None, self._width))
         stated = {file[self.key(key)] for file in files if is_valid(file.get(self.key(key)))}
         return stated.pop() if len(stated) == 1 else None
+
+    def _special_ids(self, tokenizer: Tokenizer | None) -> dict[str, Any]:
+        if isinstance(tokenizer, AlbertPieces):
+            first, last = tokenizer.encode("").ids
+            return {"pad_token_id": tokenizer.pad, "bos_token_id": first, "eos_token_id": last}
+        return {"pad_token_id": tokenizer.pad if tokenizer else 0}
+
+
+class Gpt2Config(Config):
+    keys: ClassVar = {
+        WIDTH: "n_embd",
+        HEADS: "n_head",
+        ACTIVATION: "activation_function",
+        EPSILON: "layer_norm_epsilon",
+    }
+    for_training = ()
+
+    def _special_ids(self, tokenizer: Tokenizer | None) -> dict[str, Any]:
+        """One token both opens and closes a text."""
+        if tokenizer and tokenizer.decode([tokenizer.pad]) == "<|endoftext|>":
+            return dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), tokenizer.pad)
+        return {key: disclosures.hint(key) for key in ("bos_token_id", "eos_token_id")}
 
 
 def read_files(paths: Iterable[File]) -> dict[str, dict[str, Any]]:
@@ -114,21 +140,10 @@ def electra_config(hparams: Mapping[str, Any], width: int, *, is_generator: bool
     overrides = hparams.get("model_hparam_overrides")
     config = {CASING: hparams.get(CASING), **(overrides if isinstance(overrides, dict) else {})}
     if is_generator:  # the overrides size the discriminator, and the generator is scaled from it
-        config.update(dict.fromkeys(("hidden_size", HEADS)))
+        config.update(dict.fromkeys((WIDTH, HEADS)))
     if config.get(HEADS) is None and "model_size" in hparams:
         config[HEADS] = max(1, width // _ELECTRA_HEAD_SIZE)
     return config
-
-
-def _special_ids(tokenizer: Tokenizer | None, is_gpt2: bool) -> dict[str, Any]:
-    if is_gpt2:  # one token both opens and closes a text
-        if tokenizer and tokenizer.decode([tokenizer.pad]) == "<|endoftext|>":
-            return dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), tokenizer.pad)
-        return {key: disclosures.hint(key) for key in ("bos_token_id", "eos_token_id")}
-    if isinstance(tokenizer, AlbertPieces):
-        first, last = tokenizer.encode("").ids
-        return {"pad_token_id": tokenizer.pad, "bos_token_id": first, "eos_token_id": last}
-    return {"pad_token_id": tokenizer.pad if tokenizer else 0}
 
 
 def _is_count(value: Any) -> bool:

@@ -13,6 +13,8 @@ from ..wire import File
 
 tf = import_tensorflow()
 
+ADDS = ("Add", "AddV2", "BiasAdd")
+PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _GRADIENT = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
 _HANDS_ON = (

@@ -8,8 +8,7 @@ from __future__ import annotations
 from typing import Any, Iterator
 
 from .config import ACTIVATION, EPSILON, HEADS
-from .graph import Edge, Graph, Node, ancestors, tf
-from .landmarks import ADDS, PRODUCTS
+from .graph import ADDS, PRODUCTS, Edge, Graph, Node, ancestors, tf
 
 SOFTMAX, SIGMOID, SQUARED_ERROR, HALVES = "softmax", "sigmoid", "squared error", "halves"
 

@@ -1,4 +1,4 @@
-"""The outputs that each kind of head gives, and the variables that it is made of."""
+"""The layers that end a head, and what their outputs mean."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Any
 from .. import disclosures
 from ..recording import Batch
 from .graph_facts import HALVES, SIGMOID, SOFTMAX, SQUARED_ERROR
-from .variables import Variables
 
 WORDS = "words"
 """Logits over the vocabulary. They are computed at a few `positions` of each row only."""
@@ -21,26 +20,6 @@ SPAN_ENDS = ("span start", "span end")
 """ELECTRA answers questions with a layer for each, and BERT with one, `SQUAD`, for both."""
 
 _PROBLEM_TYPES = {SOFTMAX: None, SIGMOID: "multi_label_classification", SQUARED_ERROR: "regression"}
-_TWO_TOWERS = ("electra", "convbert")
-_SINGLE = {
-    "masked-lm": WORDS,
-    "causal-lm": WORDS,
-    "discriminator": REPLACED,
-    "linear": LINEAR,
-    "squad": SQUAD,
-}
-
-
-def outputs_of(head: str, family: str, variables: Variables) -> dict[str, str]:
-    """For each layer that ends a `head`, the name of its output in transformers."""
-    if head == "none":
-        return {POOLER: "pooler_output"} if variables.has("pooler/dense/kernel") else {}
-    if head == "pretraining":
-        order = "sop_logits" if family == "albert" else "seq_relationship_logits"
-        return {WORDS: "prediction_logits", SENTENCES: order}
-    if head == "squad" and family in _TWO_TOWERS:
-        return dict(zip(SPAN_ENDS, ("start_logits", "end_logits")))
-    return {_SINGLE[head]: "logits"}
 
 
 def finds_spans(use: str | None) -> bool:
@@ -56,10 +35,3 @@ def classifies_texts(batches: list[Batch]) -> bool:
 def problem_type(use: str | None) -> Any:
     """Of a classifier of texts, by the `use` that its graph makes of the logits."""
     return _PROBLEM_TYPES[use] if use in _PROBLEM_TYPES else disclosures.hint("problem_type")
-
-
-def word_scopes(family: str) -> tuple[str, str]:
-    """Where the masked-word head keeps its bias, and where its dense layer and norm."""
-    if family in _TWO_TOWERS:
-        return "generator_predictions", "generator_predictions"
-    return "cls/predictions", "cls/predictions/transform"

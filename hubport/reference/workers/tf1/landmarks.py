@@ -1,19 +1,20 @@
 """Finding a model's inputs, layers and heads in its graph.
 
 Every script names its nodes differently, so the search starts from the variables, and follows
-what the graph does with them.
+what the graph does with them. That holds for the inputs too: the ids are whatever indexes the word
+table, and no placeholder's name is read.
 """
 
 from __future__ import annotations
 
 from typing import Container, NamedTuple
 
-from .graph import Edge, Graph, Node, UnusableGraphError, ancestors, tf
+from ..tensorflow.text_inputs import TYPES, WORDS
+from .families import Family
+from .graph import ADDS, PRODUCTS, Edge, Graph, Node, UnusableGraphError, ancestors, tf
 from .variables import Variables
 
-ADDS = ("Add", "AddV2", "BiasAdd")
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
-PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
 _REARRANGES = ("Reshape", "Transpose", "ExpandDims", "Cast", "ConcatV2")
 
 # The ways back from where an input is used to where it arrives: which operand to follow.
@@ -33,13 +34,19 @@ class Feed(NamedTuple):
 class Landmarks:
     """One tower's inputs and hidden states. Heads are looked for on request."""
 
-    def __init__(self, graph: Graph, variables: Variables, family: str) -> None:
+    def __init__(self, graph: Graph, variables: Variables, family: Family) -> None:
         self.graph = graph
         self._variables = variables
+        self._family = family
         self.feeds: dict[str, Feed] = {}
         self.dealt_among = 1
-        """`embedding_lookup` deals the ids out to a table's partitions in turn, like cards."""
-        self.states = self._decoder() if family == "gpt2" else self._encoder(family)
+        """The word table's partitions, if `embedding_lookup` finds an id's by its remainder."""
+        layers = variables.scopes(family.layers)
+        norms = [f"{layer}/{family.layer_norm}" for layer in layers]
+        if family.final_norm:
+            self.states = self._decoder([*norms, family.final_norm])
+        else:
+            self.states = self._encoder(layers[0], norms)
 
     def pooler(self) -> Edge:
         dense = self.after_bias([self._variables.in_tower("pooler/dense/bias")])
@@ -51,7 +58,7 @@ class Landmarks:
         return Edge(_last([node for nodes in applied for node in nodes], ADDS, "head"))
 
     def tied_logits(self) -> Edge:
-        uses = self._uses(self._variables.in_tower("wte"), PRODUCTS)
+        uses = self._uses(self._variables.in_tower(self._family.tables[WORDS]), PRODUCTS)
         return Edge(_first(self._on_states(uses), PRODUCTS, "head"))
 
     def positions_for(self, logits: Edge) -> Feed | None:
@@ -61,30 +68,24 @@ class Landmarks:
         gathers = [node for node in gathers if self.states[-1].node in ancestors(node.inputs[:1])]
         return _arrival(gathers[-1], 1, _TO_POSITIONS) if gathers else None
 
-    def _encoder(self, family: str) -> list[Edge]:
-        if family == "albert":
-            layers = self._variables.scopes(r"encoder/transformer/group_\d+/inner_group_\d+")
-            closing = [f"{layer}/LayerNorm_1/beta" for layer in layers]
-        else:
-            layers = self._variables.scopes(r"encoder/layer_\d+")
-            closing = [f"{layer}/output/LayerNorm/beta" for layer in layers]
-        query = self._variables.in_tower(f"{layers[0]}/attention/self/query/kernel")
+    def _encoder(self, first_layer: str, norms: list[str]) -> list[Edge]:
+        """What enters the first layer, then what leaves each layer's closing norm."""
+        query = self._variables.in_tower(f"{first_layer}/attention/self/query/kernel")
         embedded = _first(self._uses(query, PRODUCTS), PRODUCTS, "forward pass").inputs[0]
-        states = self._chain(embedded, closing)
-        self._find_lookup("input_ids", "embeddings/word_embeddings", embedded)
-        self._find_lookup("token_type_ids", "embeddings/token_type_embeddings", embedded)
+        states = self._chain(embedded, norms)
+        self._find_lookup("input_ids", WORDS, embedded)
+        self._find_lookup("token_type_ids", TYPES, embedded)
         # Attention adds a large negative multiple of 1 - mask to its scores.
         inverted = [node for node in ancestors(states[1:2], [embedded]) if _is_one_minus(node)]
         self.feeds["attention_mask"] = _arrival(_last(inverted, ("Sub",), "mask"), 1, _TO_MASK)
         return states
 
-    def _decoder(self) -> list[Edge]:
+    def _decoder(self, norms: list[str]) -> list[Edge]:
         """What enters each block's first norm, then what leaves the closing one."""
-        norms = [f"{block}/ln_1/b" for block in self._variables.scopes(r"h\d+")] + ["ln_f/b"]
         first = _first(self._norms(norms[0]), ADDS, "forward pass")
         *blocks, last = self._chain(Edge(first), norms[1:])
         states = [*map(_before_norm, blocks), last]
-        self._find_lookup("input_ids", "wte", states[0])
+        self._find_lookup("input_ids", WORDS, states[0])
         return states
 
     def _chain(self, start: Edge, norms: list[str]) -> list[Edge]:
@@ -110,7 +111,7 @@ class Landmarks:
     def _find_lookup(self, name: str, table: str, embedded: Edge) -> None:
         """The nearest one counts: ELECTRA's discriminator reads what its generator wrote."""
         kinds = (*_GATHERS, *PRODUCTS)
-        uses = set(self._uses(self._variables.in_tower(table), kinds))
+        uses = set(self._uses(self._variables.in_tower(self._family.tables[table]), kinds))
         lookup = _last([node for node in ancestors([embedded]) if node in uses], kinds, name)
         self.feeds[name] = _arrival(lookup, int(lookup.op in _GATHERS), _TO_IDS)
         router = lookup.inputs[1].node

@@ -14,11 +14,12 @@ from .. import disclosures, text_batches
 from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording
 from ..serve import serve
-from ..tensorflow.google_tokenizers import probes_and_batches
+from ..tensorflow.text_inputs import WORDS, TextInputs
 from ..text_batches import TokenBatch
 from ..wire import Tf1Request
 from . import heads
 from .config import LAYERS, Config, electra_config, read_files
+from .families import FAMILIES
 from .forward import Forward, convolving_heads
 from .generation import add_generation
 from .graph import Graph, UnusableGraphError
@@ -30,23 +31,19 @@ from .variables import Variables, tf
 WORD_POSITIONS = 12
 """In each row."""
 
-WORDS, POSITIONS, TYPES = "word embeddings", "position embeddings", "token type embeddings"
-_BERT_TABLES = {name: f"embeddings/{name.replace(' ', '_')}" for name in (WORDS, POSITIONS, TYPES)}
-_GPT2_TABLES = {WORDS: "wte", POSITIONS: "wpe"}
-
 
 class Research:
     def __init__(self, request: Tf1Request) -> None:
         self._request = request
-        self._family = request["family"]
+        self._family = family = FAMILIES[request["family"]]
         self._variables = Variables(request["prefix"], request["tower"], request["head_scope"])
-        self._names = heads.outputs_of(request["head"], self._family, self._variables)
-        tables = _GPT2_TABLES if self._family == "gpt2" else _BERT_TABLES
-        self._tables = {name: self._variables.in_tower(table) for name, table in tables.items()}
-        sizes = {name: self._variables.shapes[table][0] for name, table in self._tables.items()}
-        self._words, self._length, self._types = sizes[WORDS], sizes[POSITIONS], sizes.get(TYPES, 0)
+        self._names = dict(family.outputs[request["head"]])
+        if not self._variables.has("pooler/dense/kernel"):
+            self._names.pop(heads.POOLER, None)
+        self._tables = {name: self._variables.in_tower(t) for name, t in family.tables.items()}
+        rows = {name: self._variables.shapes[table][0] for name, table in self._tables.items()}
         self._config = self._read_config()
-        self._tokenizer = self._config.tokenizer(request)
+        self._text = TextInputs(self._config.tokenizer(request), request["texts"], rows)
         self._graph = self._open_graph()
 
     def round_weights(self, dtype: str) -> None:
@@ -55,35 +52,31 @@ class Research:
     def record(self) -> Recording:
         recording = self._record_outputs()
         recording.embeddings = self._digests()
-        recording.config = self._config.unseen_in_outputs(self._tokenizer)
-        if self._family == "convbert":  # transformers divides one by the other, and rounds
+        recording.config = self._config.unseen_in_outputs(self._text.tokenizer)
+        if self._family.has_convolutions:  # transformers divides the heads by the ratio
             attention_heads = 2 * convolving_heads(self._variables)
             recording.config.update(num_attention_heads=attention_heads, head_ratio=2)
-        if self._tokenizer:
-            recording.vocabulary = self._tokenizer.vocabulary(self._length)
+        if self._text.tokenizer:
+            recording.vocabulary = self._text.tokenizer.vocabulary(self._text.max_length)
         if heads.LINEAR in self._names and heads.classifies_texts(recording.batches):
             recording.config["problem_type"] = heads.problem_type(self._use_of_logits)
         if self._request["head"] == "causal-lm":
-            add_generation(recording, self._forward(), self._length, self._words)
+            add_generation(recording, self._forward(), self._text.max_length, self._text.words)
         return recording
 
     def _read_config(self) -> Config:
-        variables, files = self._variables, read_files(self._request["configs"])
-        if self._family == "gpt2":
-            width = variables.shapes[self._tables[WORDS]][1]
-        else:
-            layer = variables.scopes(r"encoder/layer_0|encoder/transformer/group_0/inner_group_0")[
-                0
-            ]
-            width = variables.shapes[variables.in_tower(f"{layer}/attention/output/dense/bias")][0]
-        if self._family in ("electra", "convbert") and "hparams.json" in files:
+        variables, family = self._variables, self._family
+        files = read_files(self._request["configs"])
+        norm = f"{variables.scopes(family.layers)[0]}/{family.layer_norm}"
+        (width,) = variables.shapes[variables.in_tower(norm)]
+        if family.has_electra_hparams and "hparams.json" in files:
             is_generator = self._request["tower"].rpartition("/")[2] == "generator"
             hparams = files["hparams.json"]
             files["hparams.json"] = electra_config(hparams, width, is_generator=is_generator)
-        return Config(list(files.values()), self._family, width)
+        return family.config(list(files.values()), width)
 
     def _open_graph(self) -> OwnGraph | None:
-        """One that cannot run may still show the settings, and the order of the table's rows."""
+        """A graph that cannot run may still show the settings, and the word table's row order."""
         self._found: Landmarks | None = None
         try:
             if self._request["meta"] is None:
@@ -97,8 +90,8 @@ class Research:
 
     def _shown_by(self, found: Landmarks) -> dict[str, Any]:
         settings = layer_settings(found.states)
-        if inner := self._variables.scopes(r"encoder/transformer/group_0/inner_group_\d+"):
-            settings[LAYERS] = (len(found.states) - 1) // len(inner)
+        if group := self._family.layer_group:
+            settings[LAYERS] = (len(found.states) - 1) // len(self._variables.scopes(group))
         return settings
 
     @property
@@ -117,7 +110,7 @@ class Research:
         if keys := ", ".join(map(self._config.key, self._config.shown)):
             disclosures.assume(f"what was read from a graph that could not be run: {keys}")
         forward, layers = self._forward(), list(self._names)
-        probes, batches = self._batches(self._length)
+        probes, batches = self._probes_and_batches()
         runs = [self._batch(batch, forward.run(self._inputs(batch), layers)) for batch in batches]
         name = f"{forward.name} in TensorFlow {tf.__version__}"
         weaker = f"a weaker reference than the checkpoint's own graph ({self._why_no_graph})"
@@ -125,13 +118,13 @@ class Research:
 
     def _record_graph(self, graph: OwnGraph) -> Recording:
         name = f"the checkpoint's own graph in TensorFlow {tf.__version__}"
-        probes, whole = self._batches(self._length)
+        probes, whole = self._probes_and_batches()
         if graph.length is None:
             runs = [self._batch(batch, graph.run(self._inputs(batch))) for batch in whole]
         else:
-            runs = self._run_as_one(graph, self._at_length(probes, graph.length))
+            runs = self._run_as_one(graph, self._text.batches(probes, graph.length))
         gaps = [f"{self._names[layer]}, which that graph lacks" for layer in graph.missing]
-        if graph.length is not None and graph.length < self._length:
+        if graph.length is not None and graph.length < self._text.max_length:
             gaps.append(f"the positions past that graph's {graph.length}")
         if gaps:
             forward, inputs = self._forward(), self._inputs(whole[-1])
@@ -140,39 +133,30 @@ class Research:
         return Recording(name, probes, runs)
 
     def _forward(self) -> Forward:
-        return Forward(self._variables, self._family, self._config, self._word_rows())
+        return self._family.forward(self._variables, self._family, self._config, self._word_rows())
 
     def _word_rows(self) -> Any:
         """For each id, the row of the stored table that it looks up."""
         parts = self._found.dealt_among if self._found else disclosures.hint("dealt_among", 1)
-        return np.argsort(np.argsort(np.arange(self._words) % parts, kind="stable"))
+        return np.argsort(np.argsort(np.arange(self._text.words) % parts, kind="stable"))
 
     def _digests(self) -> dict[str, Digest]:
         tables = {name: self._variables.value(stored) for name, stored in self._tables.items()}
-        if np.any((rows := self._word_rows()) != np.arange(self._words)):
+        if np.any((rows := self._word_rows()) != np.arange(self._text.words)):
             if heads.WORDS in self._names:  # it multiplies by the table as that is stored
                 tables["output embeddings"] = tables[WORDS]
             tables[WORDS] = tables[WORDS][rows]
         return {name: Digest.of(table) for name, table in tables.items()}
 
-    def _batches(self, length: int) -> tuple[list[Probe], list[TokenBatch]]:
-        if not self._tokenizer:
-            return [], text_batches.random_batches(range(self._words), length, pad=0)
-        # A model with a single token type has never seen a pair.
-        texts = [text for text in self._request["texts"] if len(text) == 1 or self._types != 1]
-        return probes_and_batches(self._tokenizer, texts, length)
-
-    def _at_length(self, probes: list[Probe], length: int) -> list[TokenBatch]:
-        if not self._tokenizer:
-            return self._batches(length)[1]
-        closed = self._tokenizer.separator is not None
-        return text_batches.batches_of(probes, length, self._tokenizer.pad, closed=closed)
+    def _probes_and_batches(self) -> tuple[list[Probe], list[TokenBatch]]:
+        probes = self._text.probes(self._text.max_length)
+        return probes, self._text.batches(probes, self._text.max_length)
 
     def _run_as_one(self, graph: OwnGraph, batches: list[TokenBatch]) -> list[Batch]:
         """A fixed graph computes its whole shape on every run. The converted model need not."""
-        stack = text_batches.stacked(batches, self._tokenizer.pad if self._tokenizer else 0)
+        stack = text_batches.stacked(batches, self._text.pad)
         results = graph.run(self._inputs(stack))
-        if self._family == "convbert":  # its convolutions read the padding
+        if self._family.has_convolutions:  # they read the padding, so the converted model needs it
             return [self._batch(stack, results)]
         runs, first = [], 0
         for batch in batches:
@@ -183,10 +167,7 @@ class Research:
         return runs
 
     def _inputs(self, batch: TokenBatch) -> dict[str, Any]:
-        inputs = {"input_ids": batch.ids, "attention_mask": batch.mask}
-        if self._types:
-            separator = self._tokenizer.separator if self._tokenizer else None
-            inputs["token_type_ids"] = text_batches.token_types(batch, separator, self._types)
+        inputs = self._text.arrays(batch)
         slots = self._graph and self._graph.slots
         shares = np.linspace(1, 0, min(slots or WORD_POSITIONS, WORD_POSITIONS))
         inputs["positions"] = np.outer(batch.mask.sum(axis=1) - 1, shares).round().astype(np.int64)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import heads
+from .families import Family
 from .graph import Edge, UnusableGraphError
 from .graph_facts import use_of
 from .landmarks import Landmarks
@@ -21,7 +22,7 @@ class OwnGraph:
     """Gives `hidden_states.N`, and those of the wanted `layers` that the graph has."""
 
     def __init__(
-        self, found: Landmarks, variables: Variables, family: str, layers: list[str]
+        self, found: Landmarks, variables: Variables, family: Family, layers: list[str]
     ) -> None:
         fixed: list[int | None] = found.feeds["input_ids"].edge.shape or [None, None]
         self._rows, self.length = fixed
@@ -76,18 +77,17 @@ class OwnGraph:
         return outputs
 
 
-def _find(layer: str, found: Landmarks, variables: Variables, family: str) -> Edge:
+def _find(layer: str, found: Landmarks, variables: Variables, family: Family) -> Edge:
     if layer == heads.POOLER:
         return found.pooler()
     if layer in (heads.LINEAR, heads.SQUAD):
         return found.after_bias([linear.bias for linear in variables.task_layers()])
     if layer in heads.SPAN_ENDS:
         return found.after_bias([variables.task_layers()[heads.SPAN_ENDS.index(layer)].bias])
-    if family == "gpt2":
-        return found.tied_logits()
     biases = {
-        heads.WORDS: f"{heads.word_scopes(family)[0]}/output_bias",
+        heads.WORDS: family.word_bias,
         heads.SENTENCES: "cls/seq_relationship/output_bias",
         heads.REPLACED: "discriminator_predictions/dense_1/bias",
     }
-    return found.after_bias([variables.anywhere(biases[layer])])
+    bias = biases[layer]
+    return found.after_bias([variables.anywhere(bias)]) if bias else found.tied_logits()
