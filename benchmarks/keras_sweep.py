@@ -15,11 +15,11 @@ from tempfile import TemporaryDirectory
 from forge.keras_configs import FAMILIES
 from forge.keras_models import run_in_runtime
 from hubport.errors import SourceError
-from hubport.parity.compare import compare
 from hubport.pipeline.planning import plan
 from hubport.progress import SILENT
 from hubport.recipe import Recipe
 from hubport.reference.workers.recording import Recording
+from hubport.targets.transformers.comparison import compare
 
 MUST_PASS = 60
 

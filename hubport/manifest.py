@@ -1,7 +1,6 @@
 """`hubport.json`: what was converted into what, and how that was proved."""
 
 import json
-from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import Literal, Self
 
@@ -11,9 +10,8 @@ from hubport.errors import SourceError
 from hubport.hashing import sha256_of as sha256_of  # released under this name too
 from hubport.mapping.settings import Origin
 from hubport.parity.report import Report, Verdict
-from hubport.parity.target import Library
+from hubport.parity.target import LibraryName
 from hubport.recipe import StorageDtype
-from hubport.version import __version__
 
 MANIFEST_NAME = "hubport.json"
 CARD_NAME = "README.md"
@@ -42,7 +40,7 @@ class Summary(_Record):
     """What a checkpoint is, what it becomes, and what is dropped or assumed on the way."""
 
     origin: str
-    library: Library
+    library: LibraryName
     architecture: str
     auto_class: str
     absent_modules: list[str]
@@ -73,6 +71,16 @@ class Summary(_Record):
     @property
     def overridden(self) -> dict[str, JsonValue]:
         return self._values_from("user")
+
+    @property
+    def is_ported(self) -> bool:
+        """Whether hubport chose the class for a model that transformers did not save."""
+        return bool(self._values_from("architecture").keys() & {"model_type", "architectures"})
+
+    @property
+    def is_ported_speech(self) -> bool:
+        """Such a model comes with a feature extractor, and is compared from waveforms."""
+        return self.is_ported and "conv_dim" in self.config
 
     def _values_from(self, origin: Origin) -> dict[str, JsonValue]:
         return {key: entry.value for key, entry in self.config.items() if entry.origin == origin}
@@ -152,8 +160,3 @@ class Manifest(_Record):
             for name, recorded in self.hashes.items()
             if not (folder / name).is_file() or sha256_of(folder / name) != recorded
         ]
-
-
-def tool_versions(library: Library, *, verified: bool) -> dict[str, str]:
-    used = {"tokenizers", "torch", "transformers", library} if verified else {"tokenizers"}
-    return {"hubport": __version__} | {name: version(name) for name in sorted(used - {"pytorch"})}

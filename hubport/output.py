@@ -21,6 +21,8 @@ from hubport.mapping.settings import Setting
 from hubport.origins.conversion import Conversion, json_bytes
 from hubport.progress import Progress
 from hubport.recipe import MODEL_FLAGS, Recipe, StorageDtype
+from hubport.targets import LIBRARIES
+from hubport.targets.library import Library
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Output:
     kept: Mapping[str, bytes] = field(default_factory=dict)
     """A repo's own config and tokenizer files, to be used in place of the conversion's."""
     pulled: Pull | None = None
+
+    @property
+    def library(self) -> Library:
+        return LIBRARIES[self.conversion.target.library]
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
@@ -49,30 +55,19 @@ class Output:
 
     @property
     def config(self) -> dict[str, Setting]:
-        if self._is_bundle:
+        if not self.library.has_dtype_in_config:
             return self.conversion.settings.recorded
         # Half-precision checkpoints load as float32 unless asked: that is what parity ran in.
         chosen = self.recipe.dtype
         dtype = Setting(chosen, "user") if chosen else Setting("float32", "architecture")
         return dict(sorted(({"dtype": dtype} | self.conversion.settings.recorded).items()))
 
-    @property
-    def _is_bundle(self) -> bool:
-        """Its class reads all of config.json and one weights file, and may want infinities."""
-        return self.conversion.target.library == "pytorch"
-
-    @property
-    def _architecture(self) -> str:
-        if self._is_bundle:
-            return self.conversion.target.auto_class.partition(":")[2] or "torch.nn.Module"
-        return str(self.conversion.settings["architectures"][0])
-
     def summary(self) -> Summary:
         conversion, tensors = self.conversion, self.tensors.values()
         return Summary(
             origin=conversion.origin,
             library=conversion.target.library,
-            architecture=self._architecture,
+            architecture=self.library.architecture(conversion.target, conversion.settings),
             auto_class=conversion.target.auto_class,
             absent_modules=list(conversion.target.absent_modules),
             task=conversion.task,
@@ -95,9 +90,9 @@ class Output:
         """Write weights, config and tokenizer, and return each file's SHA-256."""
         tensors = self.tensors
         total = shard_bytes = sum(tensor.nbytes for tensor in tensors.values())
-        if not self._is_bundle:
+        if not self.library.allows_nonfinite_weights:
             tensors = {name: _finite(name, tensor) for name, tensor in tensors.items()}
-        if self.conversion.target.library == "transformers":  # the others read a single file
+        if self.library.reads_shards:
             shard_bytes = self.recipe.max_shard_size
         config = json_bytes({key: setting.value for key, setting in self.config.items()})
         _release_freed_memory()

@@ -10,18 +10,17 @@ from hubport.hub.markdown import FILTERS, render
 from hubport.location import HUB_ID
 from hubport.manifest import Manifest
 from hubport.recipe import CardOptions
+from hubport.targets import LIBRARIES
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 SECTIONS = {
     "verdict": "verdict.md.jinja",
-    "usage": "usage.md.jinja",
     "parity": "evidence.md.jinja",
     "source": "source.md.jinja",
     "decisions": "decisions.md.jinja",
 }
-_LIBRARY_TAGS = {"sentence-transformers": ("ColBERT", "PyLate", "multi-vector")}
 _REPO = rf"{HUB_ID.pattern}|\w[\w.-]*", "a Hub repo such as org/name"
 _FORMS = {
     "license": (r"[a-z0-9][a-z0-9.+-]*", "a Hub licence identifier such as mit or apache-2.0"),
@@ -56,6 +55,8 @@ def render_card(manifest: Manifest, repo: str | None = None) -> str:
     """Without a `repo`, the usage example loads the folder that the card is in."""
     context = {"manifest": manifest, "model": manifest.model, "parity": manifest.parity}
     sections = {name: render(file, repo=repo, **context) for name, file in SECTIONS.items()}
+    usage = f"{LIBRARIES[manifest.model.library].package}/usage.md.jinja"
+    sections["usage"] = render(usage, repo=repo, **context)
     if manifest.card_template is None:
         body = render("card.md.jinja", repo=repo, model=manifest.model, **sections)
     else:
@@ -66,7 +67,7 @@ def render_card(manifest: Manifest, repo: str | None = None) -> str:
 
 def _metadata(manifest: Manifest) -> dict[str, Any]:
     model, given = manifest.model, dict[str, Any](manifest.card)
-    tags = ["hubport", *_LIBRARY_TAGS.get(model.library, ()), *given.pop("tags", ())]
+    tags = ["hubport", *LIBRARIES[model.library].card_tags, *given.pop("tags", ())]
     task = {"pipeline_tag": model.task} if model.task else {}
     return {"library_name": model.library, **task, "tags": list(dict.fromkeys(tags)), **given}
 

@@ -4,15 +4,16 @@ from huggingface_hub import DiscussionComment, HfApi
 
 from hubport.hub.client import ask_hub
 from hubport.hub.markdown import render
-from hubport.manifest import Summary, tool_versions
+from hubport.manifest import Summary
 from hubport.parity.report import Report
 from hubport.progress import Progress
+from hubport.targets import LIBRARIES
 
 
 def post_result(
     repo: str, pr: int, commit: str, model: Summary, report: Report, progress: Progress
 ) -> None:
-    tools = tool_versions(model.library, verified=True)
+    tools = LIBRARIES[model.library].tool_versions(verified=True)
     text = render("comment.md.jinja", model=model, parity=report, commit=commit, tools=tools)
     post_once(repo, pr, text, progress)
 

@@ -5,7 +5,8 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from hubport.manifest import EVIDENCE_NAME, PLOT_NAME, Summary
+from hubport.manifest import EVIDENCE_NAME, PLOT_NAME
+from hubport.targets import LIBRARIES
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -30,10 +31,6 @@ def brief(value: Any) -> str:
     return text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…"
 
 
-def is_fairseq_speech(model: Summary) -> bool:
-    return model.origin.startswith("fairseq") and "conv_dim" in model.config
-
-
 FILTERS = {"plain": plain_text, "code": code, "brief": brief}
 
 
@@ -48,16 +45,15 @@ def single_spaced(text: str) -> str:
 
 @cache
 def environment() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # `inspect` renders nothing
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined  # slow to import
 
     made = Environment(
-        loader=PackageLoader("hubport.hub"),
+        loader=ChoiceLoader([PackageLoader("hubport.hub"), PackageLoader("hubport", "targets")]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     made.filters.update(FILTERS)
-    made.tests.update(fairseq_speech=is_fairseq_speech)
-    made.globals.update(EVIDENCE_NAME=EVIDENCE_NAME, PLOT_NAME=PLOT_NAME)
+    made.globals.update(EVIDENCE_NAME=EVIDENCE_NAME, PLOT_NAME=PLOT_NAME, LIBRARIES=LIBRARIES)
     return made

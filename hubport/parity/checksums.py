@@ -8,7 +8,6 @@ from typing import Any
 
 from hubport.parity.embeddings import parameters_of
 from hubport.parity.findings import Findings
-from hubport.parity.report import Check
 from hubport.reference.workers.digests import checksum
 
 
@@ -19,4 +18,4 @@ def compare_checksums(model: Any, originals: Mapping[str, int]) -> Findings:
     ours = {checksum(values) for name, values in parameters_of(model) if ".layer" in f".{name}"}
     lacking = next((name for name, theirs in originals.items() if theirs not in ours), None)
     detail = f"no tensor equals the original's {lacking}" if lacking else f"{len(originals)} equal"
-    return Findings([Check(name="layer tensors", passed=not lacking, detail=detail)])
+    return Findings.of("layer tensors", not lacking, detail)

@@ -1,7 +1,6 @@
 """The converted folder, loaded as any user loads it and run on the original's inputs."""
 
 import copy
-import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -17,6 +16,7 @@ from hubport.formats.safetensors_file import read_safetensors
 from hubport.formats.tensor import Array
 from hubport.parity import memory
 from hubport.parity.inputs import tokenized_inputs
+from hubport.parity.no_code import AS_DATA
 from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.processors import with_processed_inputs
 from hubport.parity.report import Check
@@ -33,7 +33,6 @@ NAMES_SHOWN = 4
 BARRED_BELOW = 40
 """So far below the best logit, a million aliases together take no share that float32 can show."""
 _OVER_VOCABULARY = ("logits", "prediction_logits")
-_AS_DATA = {"trust_remote_code": False, "local_files_only": True}
 
 
 class ConvertedModel:
@@ -61,7 +60,7 @@ class ConvertedModel:
             output_loading_info=True,
             **options,
             **self._placement,
-            **_AS_DATA,
+            **AS_DATA,
         )
 
     def in_own_dtype(self) -> "ConvertedModel":
@@ -96,7 +95,7 @@ class ConvertedModel:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return transformers.AutoTokenizer.from_pretrained(self.folder, **_AS_DATA)
+        return transformers.AutoTokenizer.from_pretrained(self.folder, **AS_DATA)
 
     def inputs_of(self, batch: Batch, recording: Recording) -> dict[str, Array]:
         """What a user would feed the model for this batch: its texts go through the tokenizer."""
@@ -108,7 +107,7 @@ class ConvertedModel:
 
     def load_target_tokenizer(self) -> tuple[Any, Aliases | None]:
         folder = self.folder / TARGET_FOLDER
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_AS_DATA)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **AS_DATA)
         return tokenizer, self.target.target_aliases
 
     def check_loading(self) -> Check:
@@ -208,22 +207,6 @@ class ConvertedModel:
             if not np.all(is_copy | (extra < limit - BARRED_BELOW)):
                 raise ValueError("an alias of the unknown token is neither barred nor equal to it")
         return own
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Its warnings and bars would repeat, less clearly, what the report says."""
-    logging = transformers.utils.logging
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
 
 
 def _tensor_sizes(folder: Path) -> list[int]:

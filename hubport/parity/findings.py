@@ -22,6 +22,10 @@ class Findings:
     coverage: Counter[str] = field(default_factory=Counter)
     """How much was compared, under a plural noun such as `embedding rows`."""
 
+    @classmethod
+    def of(cls, name: str, passed: bool, detail: str) -> Self:
+        return cls([Check(name=name, passed=passed, detail=detail)])
+
     def __iadd__(self, other: "Findings") -> Self:
         self.checks += other.checks
         self.exceptions += other.exceptions
@@ -40,8 +44,9 @@ class Findings:
         return all(check.passed for check in self.checks)
 
     def report(self, original: Recording, device: str) -> Report:
-        return Report.of(original, device, self.checks, self.exceptions).model_copy(
+        return Report.of(original, device, self.checks).model_copy(
             update={
+                "exceptions": self.exceptions,
                 "warnings": self.warnings,
                 "unproved": self.unproved,
                 "coverage": dict(self.coverage),

@@ -1,9 +1,17 @@
-"""Hands a folder to the comparison for its library."""
+"""The driver of a comparison: it loads the folder, runs the stages and adds up their findings."""
 
-from collections.abc import Callable
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Protocol
+
+import transformers
 
 from hubport.location import is_utf8
+from hubport.parity.findings import Findings
 from hubport.parity.no_code import refuse_code
 from hubport.parity.report import Check, Report, failing_as
 from hubport.parity.target import Target
@@ -11,29 +19,69 @@ from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Recording
 from hubport.scratch import scratch_folder
 
+Stages = Iterator[tuple[str, Callable[[Recording], Findings]]]
+
+
+class Comparison(Protocol):
+    """A folder that is loaded in its library, and the stages that it must pass."""
+
+    def check_loading(self) -> list[Check]:
+        """Is called while the original is still running."""
+
+    def stages(self, recording: Recording, so_far: Findings) -> Stages:
+        """Each runs before the next is asked for, so `so_far` has the findings of all before."""
+
+    def on(self, device: Device, stage: Callable[[], Findings]) -> Findings: ...
+
 
 def judge(
-    folder: Path, target: Target, original: Callable[[], Recording], device: Device
+    load: Callable[[Path, Target, Path], Comparison],
+    folder: Path,
+    target: Target,
+    original: Callable[[], Recording],
+    device: Device | None = None,
 ) -> Report:
+    """`load` also gets a scratch folder. It runs before `original`, so that both work at once."""
+    device, findings, comparison = device or Device(), Findings(), None
+    with _in_utf8(folder) as folder, _quiet_libraries(), scratch_folder("hubport-saved-") as saved:
+        with failing_as("no code", findings.checks, folder):
+            refuse_code(folder)
+        if findings.passed:
+            with failing_as("weights", findings.checks, folder):
+                comparison = load(folder, target, saved)
+                findings.checks += comparison.check_loading()
+        recording = original()
+        if comparison:
+            for name, stage in comparison.stages(recording, findings):
+                run = partial(comparison.on, device, partial(stage, recording))
+                findings.add_stage(name, run, folder)
+    return findings.report(recording, device.name)
+
+
+@contextmanager
+def _in_utf8(folder: Path) -> Iterator[Path]:
+    """The folder, or a link to it: the tokenizers library opens only paths in UTF-8."""
     if is_utf8(folder):
-        return _judge(folder, target, original, device)
-    with scratch_folder("hubport-link-") as scratch:  # tokenizers opens only paths in UTF-8
+        yield folder
+        return
+    with scratch_folder("hubport-link-") as scratch:
         (link := scratch / "model").symlink_to(folder.absolute())
-        return _judge(link, target, original, device)
+        yield link
 
 
-def _judge(
-    folder: Path, target: Target, original: Callable[[], Recording], device: Device
-) -> Report:
-    refused: list[Check] = []
-    with failing_as("no code", refused, folder):
-        refuse_code(folder)
-    if refused:
-        return Report.of(original(), device.name, refused)
-    if target.library == "sentence-transformers":
-        from hubport.parity.colbert import compare_colbert
-
-        return compare_colbert(folder, target, original, device)
-    from hubport.parity.compare import compare
-
-    return compare(folder, target, original, device)
+@contextmanager
+def _quiet_libraries() -> Iterator[None]:
+    """Their warnings repeat the report less clearly, or are of probes that are long on purpose."""
+    hf, sentence = transformers.utils.logging, logging.getLogger("sentence_transformers")
+    verbosity, had_bars, level = hf.get_verbosity(), hf.is_progress_bar_enabled(), sentence.level
+    hf.set_verbosity_error()
+    hf.disable_progress_bar()
+    sentence.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            yield
+    finally:
+        sentence.setLevel(level)
+        hf.set_verbosity(verbosity)
+        if had_bars:
+            hf.enable_progress_bar()

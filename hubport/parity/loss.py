@@ -109,7 +109,7 @@ class LossComparison:
                 "read its documentation before fine-tuning."
             )
             return Findings(warnings=[warning])
-        return Findings([Check(name="loss", passed=False, detail=f"labels= {outcome}")])
+        return Findings.of("loss", False, f"labels= {outcome}")
 
     def _attempt(self, compute: Callable[[], float]) -> tuple[float, str]:
         """The loss, or NaN if there is none, and what happened in words."""

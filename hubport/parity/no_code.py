@@ -4,6 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+AS_DATA: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
+"""The arguments with which every folder is loaded."""
 
 # Each makes transformers fetch or import code, and not all heed `trust_remote_code`.
 _BRINGS_CODE = re.compile(

@@ -6,16 +6,16 @@ from typing import Any
 
 import transformers
 
+from hubport.parity.no_code import AS_DATA
 from hubport.reference.workers.images import RAW_ROWS, Images, Media, model_input
 from hubport.reference.workers.recording import Batch, Recording
 
 
 def load_processor(folder: Path, media: Media) -> Any:
-    options = {"trust_remote_code": False, "local_files_only": True}
     if isinstance(media, Images):
         # With Pillow, so that the verdict does not depend on whether torchvision is installed.
-        return transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **options)
-    return transformers.AutoFeatureExtractor.from_pretrained(folder, **options)
+        return transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **AS_DATA)
+    return transformers.AutoFeatureExtractor.from_pretrained(folder, **AS_DATA)
 
 
 def with_processed_inputs(batch: Batch, recording: Recording, folder: Path) -> Batch:

@@ -19,9 +19,10 @@ from hubport.parity import memory
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.findings import Findings
 from hubport.parity.loss import as_tensors
+from hubport.parity.no_code import AS_DATA
 from hubport.parity.outputs import RELATIVE_TOLERANCE
-from hubport.parity.report import LONGEST_DETAIL, Check
-from hubport.parity.saved_processors import AS_DATA, changed_settings, processor_changes
+from hubport.parity.report import cause_of
+from hubport.parity.saved_processors import changed_settings, processor_changes
 from hubport.reference.workers.recording import Recording
 
 NAME = "save and reload"
@@ -59,10 +60,7 @@ def compare_reloaded(copy: Copy, model: ConvertedModel, recording: Recording) ->
     except Exception as error:
         if os.strerror(errno.ENOSPC) in str(error):  # safetensors has an error of its own
             return _unchecked("the disk for temporary files became full")
-        # The report is published, and the path may hold the user's name.
-        cause = " ".join(f"{type(error).__name__}: {error}".split())
-        cause = cause.replace(str(copy.folder), ".").replace(str(model.folder), ".")
-        findings = Findings([Check(name=NAME, passed=False, detail=cause[:LONGEST_DETAIL])])
+        findings = Findings.of(NAME, False, cause_of(error, copy.folder, model.folder))
     if findings.passed or not recording.is_same_class or model.target.overridden:
         return findings
     # The class is the source's own, and earlier stages have shown that its config is too.
@@ -95,7 +93,7 @@ def _unchecked(cause: str) -> Findings:
 
 def _found(changes: list[str], how: str = "") -> Findings:
     detail = f"changed: {'; '.join(changes[:CHANGES_SHOWN])}" if changes else f"unchanged {how}"
-    return Findings([Check(name=NAME, passed=not changes, detail=detail.strip())])
+    return Findings.of(NAME, not changes, detail.strip())
 
 
 def _lack_of_room(model: ConvertedModel, folder: Path) -> str | None:

@@ -1,6 +1,6 @@
 """The result of a comparison, as it is shown, stored and published."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, Self
@@ -63,16 +63,13 @@ class Report(BaseModel):
         return cls(reference="the recorded hashes", device="cpu", checks=checks, hashes_only=why)
 
     @classmethod
-    def of(
-        cls, original: Recording, device: str, checks: list[Check], exceptions: Sequence[str] = ()
-    ) -> Self:
+    def of(cls, original: Recording, device: str, checks: list[Check]) -> Self:
         if device != original.device:
             device += f" (the original on {original.device})"
         return cls(
             reference=original.reference,
             device=device,
             checks=checks,
-            exceptions=list(exceptions),
             patches=original.disclosures.patches,
             rounding_drift=original.rounding_drift,
         )
@@ -105,5 +102,12 @@ def failing_as(name: str, checks: list[Check], folder: Path) -> Iterator[None]:
         # A panic in the Rust of tokenizers is no `Exception`, and its class cannot be imported.
         if not (isinstance(error, Exception) or type(error).__name__ == "PanicException"):
             raise
-        cause = " ".join(f"{type(error).__name__}: {error}".replace(str(folder), ".").split())
-        checks.append(Check(name=name, passed=False, detail=cause[:LONGEST_DETAIL]))
+        checks.append(Check(name=name, passed=False, detail=cause_of(error, folder)))
+
+
+def cause_of(error: BaseException, *folders: Path) -> str:
+    """One line without these paths: the report is published, and a path may hold a user's name."""
+    cause = f"{type(error).__name__}: {error}"
+    for folder in folders:
+        cause = cause.replace(str(folder), ".")
+    return " ".join(cause.split())[:LONGEST_DETAIL]

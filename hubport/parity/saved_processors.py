@@ -9,11 +9,11 @@ import tokenizers
 import transformers
 
 from hubport.parity.converted import ConvertedModel
+from hubport.parity.no_code import AS_DATA
 from hubport.parity.processors import load_processor
 from hubport.parity.target import TARGET_FOLDER
 from hubport.reference.workers.recording import Probe, Recording
 
-AS_DATA = {"trust_remote_code": False, "local_files_only": True}
 LONGEST_PROBE = 200
 LARGE_VOCABULARY = 100_000
 TOKENIZER_SETTINGS = (

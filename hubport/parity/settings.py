@@ -35,7 +35,7 @@ def compare_settings(
             shown = f"{ours!r:.{VALUE_SHOWN}}, and the original's is {theirs!r:.{VALUE_SHOWN}}"
             wrong.append(f"{key} is {shown}")
     detail = "; ".join(wrong[:KEYS_SHOWN]) or f"{len(stated)} values as in the original"
-    return Findings([Check(name=name, passed=not wrong, detail=detail)])
+    return Findings.of(name, not wrong, detail)
 
 
 def compare_added_keys(

@@ -9,6 +9,7 @@ import transformers
 
 from hubport.formats.tensor import Array
 from hubport.parity.converted import ConvertedModel
+from hubport.parity.no_code import AS_DATA
 from hubport.parity.outputs import compare_output, label_of
 from hubport.parity.report import Check
 from hubport.parity.settings import compare_settings
@@ -40,9 +41,7 @@ class SpeechComparison:
         loader = (
             transformers.AutoProcessor if speech.spellings else transformers.AutoFeatureExtractor
         )
-        self._processor = loader.from_pretrained(
-            folder, trust_remote_code=False, local_files_only=True
-        )
+        self._processor = loader.from_pretrained(folder, **AS_DATA)
         self._model = model
         self._batches = recording.batches
         self._last_output = list(recording.batches[0].outputs)[-1]
@@ -150,7 +149,7 @@ class SpeechComparison:
     def _check_words(
         self, name: str, paths: Sequence[list[int]], originals: Sequence[Transcript]
     ) -> Check:
-        texts = map(_as_fairseq_prints, self._processor.batch_decode(paths))
+        texts = map(_as_the_original_prints, self._processor.batch_decode(paths))
         wrong = [
             f"{ours[:TEXT_SHOWN]!r} for the original's {theirs.text[:TEXT_SHOWN]!r}"
             for ours, theirs in zip(texts, originals, strict=True)
@@ -162,7 +161,7 @@ class SpeechComparison:
         return Check(name=name, passed=not wrong, detail=detail)
 
 
-def _as_fairseq_prints(text: str) -> str:
+def _as_the_original_prints(text: str) -> str:
     for ours, theirs in UNTRAINED_SYMBOLS.items():
         text = text.replace(ours, theirs)
     return " ".join(text.split())

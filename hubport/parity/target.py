@@ -6,7 +6,7 @@ from typing import Any, Literal
 TARGET_FOLDER = "target"
 """Holds the tokenizer for a decoder's texts, where that is not the one for the encoder's."""
 
-Library = Literal["transformers", "sentence-transformers", "pytorch"]
+LibraryName = Literal["transformers", "sentence-transformers", "pytorch"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Target:
     aliases: Aliases | None = None
     absent_modules: tuple[str, ...] = ()
     """Modules that the class always builds, that the original lacks and that go uncompared."""
-    library: Library = "transformers"
+    library: LibraryName = "transformers"
     target_aliases: Aliases | None = None
     """Those of the tokenizer in `TARGET_FOLDER`."""
     has_extra_logits: bool = False

@@ -9,18 +9,10 @@ from hubport.hub.card import check_card_options, render_card, with_card
 from hubport.hub.card_section import has_own_text, merge_card
 from hubport.hub.plot import render_plot
 from hubport.location import Location
-from hubport.manifest import (
-    CARD_NAME,
-    EVIDENCE_NAME,
-    PLOT_NAME,
-    Manifest,
-    Summary,
-    tool_versions,
-)
+from hubport.manifest import CARD_NAME, EVIDENCE_NAME, PLOT_NAME, Manifest, Summary
 from hubport.output import Output
 from hubport.parity.evidence import Evidence
 from hubport.parity.report import Check, Report
-from hubport.pipeline.also_tf import add_tensorflow_weights
 from hubport.pipeline.hashes import Hashes
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
 from hubport.pipeline.proving import Original, ParityError, check_device, run_original
@@ -100,23 +92,25 @@ def run_conversion(
         files = output.write(folder, progress)
         before_parity(files)
 
-        def also_tf(recording: Recording | None) -> list[Check]:
-            if "tf" not in recipe.also:
-                return []
-            written, checks = add_tensorflow_weights(output, folder, recording, progress)
-            files.update(written)
+        def add_other_formats(recording: Recording | None) -> list[Check]:
+            checks, target = [], output.conversion.target
+            for name in dict.fromkeys(recipe.also):
+                add = output.library.other_formats[name]
+                written, more = add(folder, target, recipe, recording, progress)
+                files.update(written)
+                checks += more
             return checks
 
         report = None
         if original:
-            report = _passed(original, original.judge(folder, also_tf))
+            report = _passed(original, original.judge(folder, add_other_formats))
         else:
-            also_tf(None)
+            add_other_formats(None)
         model = original.summary(report) if original and report else output.summary()
         manifest = Manifest(
             verdict="passed" if report else "unverified",
             warnings=model.warnings,
-            tools=tool_versions(output.conversion.target.library, verified=report is not None),
+            tools=output.library.tool_versions(verified=report is not None),
             pulled=output.pulled,
             sources=hashes.of(sources),
             files=files,
@@ -138,7 +132,7 @@ def _attach(
     """Write what lets others see the proof and repeat it."""
     target = original.output.conversion.target
     contents = {PLOT_NAME: render_plot(report).encode()}
-    if target.library != "pytorch":  # a bundle's inputs are the user's own data
+    if original.output.library.leaves_evidence:
         contents[EVIDENCE_NAME] = Evidence.of(files, target, original.recording).to_bytes()
     for name, content in contents.items():
         (folder / name).write_bytes(content)

@@ -15,6 +15,7 @@ from hubport.pipeline.overrides import unread_overrides
 from hubport.progress import SILENT, Progress
 from hubport.pull import Pulled, pull
 from hubport.recipe import NO_TOKENIZER, Recipe
+from hubport.targets import LIBRARIES
 from hubport.tokenization.text import read_json
 
 DEFAULT_RECIPE = Recipe()
@@ -28,10 +29,10 @@ def plan(source: Location | Pulled, recipe: Recipe, progress: Progress = SILENT)
         conversion = plan_conversion(
             source.path, recipe, tokenizers, partial(_fetch_vocabulary, progress)
         )
-    _check_all_flags_count(recipe, conversion, tokenizers)
+    _refuse_pointless_flags(recipe, conversion, tokenizers)
     warnings = (*conversion.warnings, *unread_overrides(conversion.settings))
     conversion = replace(conversion, warnings=warnings)
-    return _no_better_than_before(Output(conversion, recipe, pulled=source.record))
+    return _with_earlier_doubts(Output(conversion, recipe, pulled=source.record))
 
 
 def plan_in_place(
@@ -81,18 +82,18 @@ def _has_another_head(output: Output) -> bool:
     return bool(stated) and stated != output.conversion.settings.get("architectures")
 
 
-def _check_all_flags_count(recipe: Recipe, conversion: Conversion, tokenizers: list[Path]) -> None:
+def _refuse_pointless_flags(recipe: Recipe, conversion: Conversion, tokenizers: list[Path]) -> None:
     """A flag that does nothing would leave its user with a wrong belief about the result."""
-    library = conversion.target.library
-    pointless = {
+    doubtful = {
         "--labels": recipe.labels and "id2label" not in conversion.settings,
-        "--also": recipe.also and library != "transformers",
-        "--class": recipe.model_class and library != "pytorch",
-        "--inputs": recipe.inputs and library != "pytorch",
-        "--metadata": recipe.metadata and library != "pytorch",
+        "--also": recipe.also,
+        "--class": recipe.model_class,
+        "--inputs": recipe.inputs,
+        "--metadata": recipe.metadata,
     }
-    for flag in (flag for flag, is_pointless in pointless.items() if is_pointless):
-        raise UsageError(f"{flag} does not apply to this {conversion.origin} model")
+    for flag, value in doubtful.items():
+        if value and flag not in LIBRARIES[conversion.target.library].flags:
+            raise UsageError(f"{flag} does not apply to this {conversion.origin} model")
     used = {path.resolve() for path in conversion.sources.values()}
     for path in tokenizers:
         if path.is_file() and path.resolve() not in used:
@@ -102,7 +103,7 @@ def _check_all_flags_count(recipe: Recipe, conversion: Conversion, tokenizers: l
             )
 
 
-def _no_better_than_before(output: Output) -> Output:
+def _with_earlier_doubts(output: Output) -> Output:
     """Matching an earlier conversion proves no more than that conversion had proved."""
     conversion = output.conversion
     folder = conversion.checkpoint.parent

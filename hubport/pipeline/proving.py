@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 from hubport.errors import MissingLibraryError, RuntimeSetupError, UnprovedError, UsageError
 from hubport.manifest import Summary
 from hubport.mapping.settings import Settings
-from hubport.origins.bundle.contents import Bundle
-from hubport.origins.bundle.loading import build, user_model
 from hubport.output import Output
 from hubport.parity import memory
 from hubport.parity.cpu_retry import Attempt, compare_with_cpu_retry
@@ -96,39 +94,31 @@ class Original:
             self._record_on_cpu()
         if self.goes_first:
             self.worker.wait()
-        # Imported late: torch and transformers take seconds.
-        from hubport.parity.judge import judge
-        from hubport.reference.workers.devices import Device
+        from hubport.reference.workers.devices import Device  # late: it imports torch
 
-        target, device = self.output.conversion.target, Device(requested)
-        if target.library == "pytorch":
-            report = self._judge_bundle(folder, device)
+        library, target = self.output.library, self.output.conversion.target
+        comparison, device = library.comparison(self.output.recipe), Device(requested)
+        compare = partial(comparison, folder, target, lambda: self.recording)
+        if library.needs_same_device:
+            report = self._on_same_device(compare, device)
             used_gpu = report.device != "cpu"
         else:
-            report = judge(folder, target, lambda: self.recording, device)
+            report = compare(device)
             used_gpu = device.used_gpu or self.recording.device != "cpu"
         self._tell_of(device.fallback, "The converted model")
         return Attempt(report, used_gpu)
 
-    def _judge_bundle(self, folder: Path, device: "Device") -> Report:
-        """One seed gives other numbers on a GPU than on the CPU, so both sides run on the same."""
-        from hubport.parity.bundle import compare_bundle
+    def _on_same_device(self, compare: Callable[["Device"], Report], device: "Device") -> Report:
+        """If either side leaves the GPU, both run again on the CPU."""
         from hubport.reference.workers.devices import Device
 
-        def compare_on(device: Device) -> Report:
-            return compare_bundle(folder, load, calls, self.recording, device)
-
-        def load() -> object:
-            return build(model_class, Bundle.in_folder(folder))
-
-        model_class, calls = user_model(self.output.recipe)
         if self.recording.device == device.name and not self.recording.fallback:
-            report = compare_on(device)
+            report = compare(device)
             if self.recording.device == device.name:
                 return report
         # Both start afresh: a run that broke off may have changed a model's state.
         self._record_on_cpu()
-        return compare_on(Device("cpu"))
+        return compare(Device("cpu"))
 
     def _record_on_cpu(self) -> None:
         with run_original(self.output, self.progress, device="cpu") as again:

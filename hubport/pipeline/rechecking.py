@@ -6,12 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from hubport.hub.changes import find_shadowing
-from hubport.manifest import EVIDENCE_NAME, Manifest, tool_versions
+from hubport.manifest import EVIDENCE_NAME, Manifest
 from hubport.parity.cpu_retry import Attempt, compare_with_cpu_retry
 from hubport.parity.evidence import Evidence
 from hubport.parity.report import Check, Report, failing_as
 from hubport.pipeline.proving import check_device
 from hubport.progress import Progress
+from hubport.recipe import Recipe
+from hubport.targets import LIBRARIES
+from hubport.targets.library import Library
 
 _KINDS = {
     "hubport-*": "the evidence",
@@ -29,8 +32,8 @@ _KINDS = {
 def recheck(folder: Path, manifest: Manifest, device: str, progress: Progress) -> Report:
     with progress.step("Checking the hashes"):
         checks = [files := _check_files(folder, manifest)]
-    model, evidence = manifest.model, None
-    if manifest.verdict != "passed" or model.library == "pytorch":
+    library, evidence = LIBRARIES[manifest.model.library], None
+    if manifest.verdict != "passed" or not library.leaves_evidence:
         why = (
             "a bundle cannot run without its class" if manifest.parity else "it was never verified"
         )
@@ -42,9 +45,10 @@ def recheck(folder: Path, manifest: Manifest, device: str, progress: Progress) -
         return Report.of_hashes(checks, "the recorded outputs cannot be read")
 
     check_device(device)
-    report = compare_with_cpu_retry(partial(_compare, folder, evidence, progress), device, progress)
+    attempt = partial(_compare, library, folder, evidence, progress)
+    report = compare_with_cpu_retry(attempt, device, progress)
     is_intact = files.passed and all(check.passed for check in checks)
-    diagnosis = "; ".join(filter(None, [_blame_libraries(manifest), report.diagnosis]))
+    diagnosis = "; ".join(filter(None, [_blame_tools(library, manifest), report.diagnosis]))
     return report.model_copy(
         update={
             "reference": f"the recorded outputs of {report.reference}",
@@ -54,13 +58,12 @@ def recheck(folder: Path, manifest: Manifest, device: str, progress: Progress) -
     )
 
 
-def _compare(folder: Path, evidence: Evidence, progress: Progress, requested: str) -> Attempt:
+def _compare(library: Library, folder: Path, evidence: Evidence, progress: Progress, requested: str) -> Attempt:
     with progress.step("Comparing with the original's recorded outputs"):
-        from hubport.parity.judge import judge
         from hubport.reference.workers.devices import Device
 
-        device = Device(requested)
-        report = judge(folder, evidence.target, lambda: evidence.recording, device)
+        compare, device = library.comparison(Recipe()), Device(requested)
+        report = compare(folder, evidence.target, lambda: evidence.recording, device)
     if device.fallback:
         progress.notice(f"The model {device.fallback}, so it ran on the CPU")
     return Attempt(report, device.used_gpu)
@@ -85,8 +88,8 @@ def _check_binding(evidence: Evidence, manifest: Manifest) -> Check:
     return Check(name="evidence", passed=not other, detail=detail)
 
 
-def _blame_libraries(manifest: Manifest) -> str:
-    now = tool_versions(manifest.model.library, verified=True)
+def _blame_tools(library: Library, manifest: Manifest) -> str:
+    now = library.tool_versions(verified=True)
     moved = [
         f"{name} was {manifest.tools[name]} and is {version}"
         for name, version in now.items()

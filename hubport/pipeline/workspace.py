@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from hubport.cache import cache_folder
 from hubport.errors import SourceError, UsageError
 from hubport.hashing import sha256_of
-from hubport.manifest import Manifest, tool_versions
+from hubport.manifest import Manifest
 from hubport.output import Output
 from hubport.pipeline.converting import CheckFiles, run_conversion
 from hubport.pipeline.hashes import Hashes
@@ -115,7 +115,7 @@ def _key_of(output: Output) -> str | None:
     if recipe.model_class or recipe.inputs or recipe.reference_python:
         return None  # the user's code may import or read anything
     facts = [
-        tool_versions(conversion.target.library, verified=recipe.verify),
+        output.library.tool_versions(verified=recipe.verify),
         _own_code(),
         recipe.model_dump(mode="json"),
         output.summary().model_dump(mode="json"),

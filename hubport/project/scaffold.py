@@ -12,6 +12,7 @@ from hubport.errors import UsageError
 from hubport.manifest import Summary
 from hubport.project.jobs import VERSION
 from hubport.recipe import Recipe
+from hubport.targets import LIBRARIES
 
 ACTION_PLACEHOLDER = "OWNER/hubport@REF"
 REPO_PLACEHOLDER = "<org>/<model>"
@@ -65,7 +66,7 @@ def _remarks(recipe: Recipe, model: Summary | None) -> Iterator[str]:
         yield "license: the Hub's identifier of the licence that the weights are under"
     if model is None:
         return
-    if model.library == "pytorch" and not recipe.model_class:
+    if "--class" in LIBRARIES[model.library].flags and not recipe.model_class:
         yield "class: module:Class, without which a bundle is unverified"
         yield "requirements: what that class needs"
     task = f" for {model.task}" if model.task else ""

@@ -14,8 +14,8 @@ from transformers.activations import ACT2CLS
 
 import hubport
 from hubport.manifest import EVIDENCE_NAME, sha256_of
-from hubport.parity.compare import compare
 from hubport.parity.evidence import Evidence
+from hubport.targets.transformers.comparison import compare
 from tests.conftest import ROOT
 from tests.tampering import editing_json, editing_weights
 

@@ -10,6 +10,7 @@ from hubport import CardOptions, Check, Recipe, Report, UsageError
 from hubport.hub.card import render_card, with_card
 from hubport.hub.markdown import render
 from hubport.hub.plot import render_plot
+from hubport.manifest import ConfigValue
 
 HOSTILE = "x\n---\n<img src=x> [a](b) | **b** `c`\n<!-- hubport:end -->\n"
 
@@ -45,6 +46,11 @@ def test_metadata_comes_from_the_flags(cli, example, out):
     }
 
 
+def speech_config(origin):
+    values = {"model_type": "hubert", "conv_dim": [32]}
+    return {key: ConfigValue(value=value, origin=origin) for key, value in values.items()}
+
+
 @pytest.mark.parametrize(
     ("model", "first_check", "method"),
     [
@@ -52,7 +58,8 @@ def test_metadata_comes_from_the_flags(cli, example, out):
         ({}, "weights", "on the same inputs, in float32"),
         ({"library": "sentence-transformers"}, "weights", "from raw text, in float32"),
         ({"library": "pytorch"}, "weights", "on the same inputs, in the model's own precision"),
-        ({"config": {"conv_dim": None}}, "waveforms", "from waveforms, in float64"),
+        ({"config": speech_config("architecture")}, "waveforms", "from waveforms, in float64"),
+        ({"config": speech_config("checkpoint")}, "weights", "on the same inputs, in float32"),
     ],
 )
 def test_the_verdict_says_how_the_models_were_compared(manifest, model, first_check, method):

@@ -21,12 +21,12 @@ from hubport import Recipe
 from hubport.errors import SourceError, UsageError
 from hubport.origins.recognise import plan_conversion
 from hubport.parity import probes
-from hubport.parity.colbert import compare_colbert
 from hubport.parity.target import Target
 from hubport.pipeline.planning import plan
 from hubport.pipeline.proving import ParityError, run_original
 from hubport.progress import SILENT
 from hubport.reference.workers.recording import Output
+from hubport.targets.sentence_transformers.comparison import compare
 from tests.origins.colbert_libraries import (
     COLBERT_AI,
     PYLATE,
@@ -107,7 +107,7 @@ def test_other_libraries_load_it(originals, converted, tmp_path, library):
 
 @pytest.mark.parametrize("name", ["bert", "electra", "roberta", "xlm-roberta", "deberta-v2"])
 def test_parity_passes(converted, recording_of, name):
-    report = compare_colbert(converted / name, TARGET, lambda: recording_of(name))
+    report = compare(converted / name, TARGET, lambda: recording_of(name))
     assert report.verdict == "passed", report.first_failure
     assert {"texts", "positions", "embedding rows", "vocabulary entries"} <= report.coverage.keys()
 
@@ -118,7 +118,7 @@ def test_a_thinned_recording_is_enough(converted, recording_of, monkeypatch):
         for name, full in batch.outputs.items():
             thinned = Output(full.shape, full.rows[1::3], full.values[1::3])
             monkeypatch.setitem(batch.outputs, name, thinned)
-    assert compare_colbert(converted / "bert", TARGET, lambda: recording).verdict == "passed"
+    assert compare(converted / "bert", TARGET, lambda: recording).verdict == "passed"
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_a_thinned_recording_is_enough(converted, recording_of, monkeypatch):
 def test_a_wrong_setting_fails(converted, recording_of, out, file, fault, caught_by):
     with editing_json(shutil.copytree(converted / "bert", out) / file) as settings:
         settings.update(fault)
-    report = compare_colbert(out, TARGET, lambda: recording_of("bert"))
+    report = compare(out, TARGET, lambda: recording_of("bert"))
     assert report.first_failure.name == caught_by
 
 
@@ -165,11 +165,8 @@ def test_a_row_that_no_text_reaches_is_compared(converted, recording_of, out, te
     with editing_weights(shutil.copytree(converted / "bert", out)) as tensors:
         tensors[f"bert.{tensor}"][-1] = 0
     recording = recording_of("bert")
-    assert compare_colbert(out, TARGET, lambda: recording).first_failure.name == caught_by
-    assert (
-        compare_colbert(out, TARGET, lambda: replace(recording, format_version=1)).verdict
-        == "passed"
-    )
+    assert compare(out, TARGET, lambda: recording).first_failure.name == caught_by
+    assert compare(out, TARGET, lambda: replace(recording, format_version=1)).verdict == "passed"
 
 
 def test_overflow_in_the_dtype_that_was_asked_for_fails(source, out):
@@ -189,7 +186,7 @@ def test_what_saving_loses_fails(converted, recording_of, monkeypatch):
             del config["prompts"]
 
     monkeypatch.setattr(MultiVectorEncoder, "save_pretrained", save_without_prompts)
-    report = compare_colbert(converted / "bert", TARGET, lambda: recording_of("bert"))
+    report = compare(converted / "bert", TARGET, lambda: recording_of("bert"))
     assert report.first_failure.name == "save and reload"
 
 
@@ -221,9 +218,7 @@ def test_wordpiece_needs_no_warning(originals, name):
 def test_a_wrong_projection_fails(converted, recording_of, out, copy, caught_by):
     with editing_weights(shutil.copytree(converted / "bert", out) / copy) as tensors:
         tensors["linear.weight"][0] *= 1.01
-    assert (
-        compare_colbert(out, TARGET, lambda: recording_of("bert")).first_failure.name == caught_by
-    )
+    assert compare(out, TARGET, lambda: recording_of("bert")).first_failure.name == caught_by
 
 
 def test_a_dnn_passes_with_v1_defaults_and_narrower_weights(originals, out):

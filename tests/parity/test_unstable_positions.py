@@ -7,9 +7,9 @@ import pytest
 import torch
 import transformers
 
-from hubport.parity.compare import compare
 from hubport.parity.target import Target
 from hubport.reference.workers.recording import Batch, Output, Recording
+from hubport.targets.transformers.comparison import compare
 
 UNSTABLE, RARE = 1, 2
 TEXTS, LENGTH = 5, 40

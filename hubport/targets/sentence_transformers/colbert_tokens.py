@@ -33,7 +33,7 @@ def compare_tokens(model: Any, side: str, recording: Recording) -> Findings:
         ties = _tied_rows(model, side, batch, recording)
         for aspect, title in _ASPECTS.items():
             if fault := _difference(ours[aspect], batch.inputs[f"{side}_{aspect}"], texts, ties):
-                return Findings([Check(name=name, passed=False, detail=f"{title} {fault}")])
+                return Findings.of(name, False, f"{title} {fault}")
         total += len(texts)
         tied += [texts[row] for row in ties]
 

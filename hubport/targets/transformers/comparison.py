@@ -8,51 +8,57 @@ from functools import cache, partial
 from pathlib import Path
 
 from hubport.formats.tensor import Array
+from hubport.parity import dtypes
 from hubport.parity.checksums import compare_checksums
-from hubport.parity.converted import ConvertedModel, quiet_transformers
-from hubport.parity.dtypes import compare_own_dtype
+from hubport.parity.converted import ConvertedModel
 from hubport.parity.embeddings import compare_embeddings
 from hubport.parity.findings import Findings
 from hubport.parity.generation import compare_generation
 from hubport.parity.images import compare_processor
+from hubport.parity.judge import Stages, judge
 from hubport.parity.loss import compare_loss
-from hubport.parity.outputs import Tables, compare_output, in_doubt
+from hubport.parity.outputs import Tables, compare_output, in_doubt, label_of
 from hubport.parity.reloading import Copy, compare_reloaded
-from hubport.parity.report import Check, Report, failing_as
+from hubport.parity.report import Check
 from hubport.parity.settings import LABELS, compare_added_keys, compare_settings, compare_tying
 from hubport.parity.speech import PRECISION, SpeechComparison
 from hubport.parity.target import Target
 from hubport.parity.token_ids import TokenComparison
 from hubport.parity.vocabulary import compare_vocabulary
+from hubport.recipe import Recipe
 from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Recording
-from hubport.scratch import scratch_folder
+from hubport.targets.library import Compare
 
 NUDGED_RUNS = 3
 
 Stage = Callable[[ConvertedModel, Recording], Findings]
 
 
-def compare(
-    folder: Path, target: Target, original: Callable[[], Recording], device: Device | None = None
-) -> Report:
-    """Judge `folder`. It is loaded before `original` is called, so that both can work at once."""
-    device = device or Device()
-    findings, model = Findings(), None
-    with quiet_transformers(), scratch_folder("hubport-saved-") as scratch:
-        copy = Copy(scratch)
-        with failing_as("weights", findings.checks, folder):
-            model = ConvertedModel(folder, target)
-            findings.checks.append(model.check_loading())
-            with suppress(Exception):  # only to be ready; whether it is needed shows below
-                _ = (folder / "tokenizer.json").exists() and model.tokenizer
-                copy.save_ahead(model)
-        recording = original()
-        if model is not None:
-            for name, stage in _stages(recording, findings, copy):
-                run = partial(model.on, device, partial(stage, model, recording))
-                findings.add_stage(name, run, folder)
-    return findings.report(recording, device.name)
+class _Comparison:
+    def __init__(self, folder: Path, target: Target, scratch: Path) -> None:
+        self.model, self.copy = ConvertedModel(folder, target), Copy(scratch)
+
+    def check_loading(self) -> list[Check]:
+        check = self.model.check_loading()
+        with suppress(Exception):  # this only saves time later, where a stage reports any failure
+            _ = (self.model.folder / "tokenizer.json").exists() and self.model.tokenizer
+            self.copy.save_ahead(self.model)
+        return [check]
+
+    def on(self, device: Device, stage: Callable[[], Findings]) -> Findings:
+        return self.model.on(device, stage)
+
+    def stages(self, recording: Recording, so_far: Findings) -> Stages:
+        for name, stage in _stages(recording, so_far, self.copy):
+            yield name, partial(stage, self.model)
+
+
+compare = partial(judge, _Comparison)
+
+
+def comparison_for(_: Recipe) -> Compare:
+    return compare
 
 
 def _stages(recording: Recording, so_far: Findings, copy: Copy) -> Iterator[tuple[str, Stage]]:
@@ -72,7 +78,7 @@ def _stages(recording: Recording, so_far: Findings, copy: Copy) -> Iterator[tupl
     uses: dict[str, Stage] = {"generation": compare_generation}
     if recording.format_version > 1:
         uses |= {
-            "dtype": compare_own_dtype,
+            dtypes.NAME: _compare_own_dtype,
             "loss": compare_loss,
             "save and reload": partial(compare_reloaded, copy),
         }
@@ -150,6 +156,18 @@ def _compare_config(model: ConvertedModel, recording: Recording) -> Findings:
         "generation config", generating, recording.generation_config, overridden
     )
     return findings
+
+
+def _compare_own_dtype(model: ConvertedModel, recording: Recording) -> Findings:
+    def outputs() -> Iterator[tuple[str, Array, Array]]:
+        as_loaded, dtype = model.in_own_dtype(), str(model.own_dtype).removeprefix("torch.")
+        for batch in recording.batches:
+            computed = as_loaded.run(model.inputs_of(batch, recording), batch.outputs, dtype)
+            for name, ours in computed.items():
+                yield f"{label_of(name)} gives", ours, batch.outputs[name].values
+
+    moved, remedy = "the outputs by up to {:.1e} of their scale", "dtype=torch.float32"
+    return dtypes.compare_own_dtype(model.own_dtype, model.target, outputs(), moved, remedy)
 
 
 def _check_outputs(

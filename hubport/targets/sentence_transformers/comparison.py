@@ -1,10 +1,8 @@
 """A ColBERT folder in sentence-transformers against colbert-ai, from ids to the ranking."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,52 +12,36 @@ from sentence_transformers import MultiVectorEncoder
 from transformers import AutoTokenizer
 
 from hubport.formats.tensor import Array
-from hubport.parity import colbert_files, dtypes
-from hubport.parity.colbert_tokens import SIDES, compare_tokenizer, compare_tokens, texts_of
-from hubport.parity.converted import quiet_transformers
+from hubport.parity import dtypes
 from hubport.parity.embeddings import compare_embeddings
 from hubport.parity.findings import Findings
+from hubport.parity.judge import Stages, judge
+from hubport.parity.no_code import AS_DATA
 from hubport.parity.outputs import RELATIVE_TOLERANCE, compare_output
-from hubport.parity.report import Check, Report, failing_as
+from hubport.parity.report import Check
 from hubport.parity.settings import compare_settings
 from hubport.parity.target import Target
+from hubport.recipe import Recipe
 from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Batch, Recording, as_array
-from hubport.scratch import scratch_folder
+from hubport.targets.library import Compare
+from hubport.targets.sentence_transformers import colbert_files
+from hubport.targets.sentence_transformers.colbert_tokens import (
+    SIDES,
+    compare_tokenizer,
+    compare_tokens,
+    texts_of,
+)
 
 TEXTS_PER_BATCH = 7
 """They are sorted by length, so that half of them are padded to much less than the longest."""
 TEXTS_AFTER_RELOAD = 2
-_AS_DATA: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
 
 
-def compare_colbert(
-    folder: Path,
-    target: Target,
-    original: Callable[[], Recording],
-    device: Device | None = None,
-) -> Report:
-    """Judge `folder`. It is loaded before `original` is called, so that both can work at once."""
-    device = device or Device()
-    findings, converted = Findings(), None
-    with quiet_transformers(), _quiet_sentence_transformers():
-        with failing_as("weights", findings.checks, folder):
-            converted = _Converted(folder, target)
-            with suppress(Exception):  # only to be ready; a failure shows in its own check
-                _ = converted.tokenizer
-        recording = original()
-        if converted is not None:
-            for name, stage in converted.stages(recording, findings):
-                run = partial(device.run, converted.model, partial(stage, recording))
-                findings.add_stage(name, run, folder)
-    return findings.report(recording, device.name)
-
-
-class _Converted:
-    def __init__(self, folder: Path, target: Target) -> None:
-        self.folder = folder
-        self.target = target
+class _Comparison:
+    def __init__(self, folder: Path, target: Target, scratch: Path) -> None:
+        self.folder, self.target, self.scratch = folder, target, scratch
         self.as_loaded = _load(folder)
         """In the dtype that its config names, as a user gets it."""
         is_exact = self.as_loaded.dtype == torch.float32
@@ -67,14 +49,13 @@ class _Converted:
         self.vectors: dict[str, list[Any]] = {}
         """By side, those of each text that the original embedded."""
 
-    @cached_property
-    def tokenizer(self) -> Any:
-        """As colbert-ai loads it. sentence-transformers changes the length of its own."""
-        return AutoTokenizer.from_pretrained(self.folder, **_AS_DATA)
+    def check_loading(self) -> list[Check]:
+        return []
 
-    def stages(
-        self, recording: Recording, so_far: Findings
-    ) -> Iterator[tuple[str, Callable[[Recording], Findings]]]:
+    def on(self, device: Device, stage: Callable[[], Findings]) -> Findings:
+        return device.run(self.model, stage)
+
+    def stages(self, recording: Recording, so_far: Findings) -> Stages:
         files = (self.model, self.folder)
         for side in SIDES:
             yield f"{side} ids", partial(compare_tokens, self.model, side)
@@ -83,7 +64,7 @@ class _Converted:
         if recording.format_version == 1:
             return
         yield colbert_files.PYLATE_FILES, partial(colbert_files.compare_pylate_files, *files)
-        yield "vocabulary", lambda recording: compare_tokenizer(self.tokenizer, recording)
+        yield "vocabulary", self._compare_vocabulary
         yield "backbone", self._compare_backbone
         # A model that is wrong already would only fail these for the same cause.
         if so_far.passed:
@@ -116,6 +97,10 @@ class _Converted:
             l2 = 2 * (maxsim - np.array([[len(query)] for query in queries], np.float32))
             yield compare_output("L2 score", [output.cut(l2[output.rows])], [output])
 
+    def _compare_vocabulary(self, recording: Recording) -> Findings:
+        """Of the tokenizer as colbert-ai loads it: sentence-transformers alters its own."""
+        return compare_tokenizer(AutoTokenizer.from_pretrained(self.folder, **AS_DATA), recording)
+
     def _compare_backbone(self, recording: Recording) -> Findings:
         backbone = self.model[0].auto_model
         findings = compare_embeddings(backbone, recording.embeddings)
@@ -131,63 +116,41 @@ class _Converted:
         return findings
 
     def _compare_own_dtype(self, recording: Recording) -> Findings:
-        """Half precision cannot meet the tolerance. It only has to be wanted and stay finite."""
-        if self.as_loaded is self.model:
-            return Findings()
-        dtype = str(self.as_loaded.dtype).removeprefix("torch.")
-        is_narrow = self.as_loaded.dtype.itemsize < torch.float32.itemsize
-        if is_narrow and dtype != self.target.dtype:
-            return _failed(
-                dtypes.NAME, f"the folder loads as {dtype}, which --dtype did not ask for"
-            )
-        as_loaded = self.as_loaded.to(self.model.device)
-        ours = _joined([each for side in SIDES for each in _embed_all(as_loaded, side, recording)])
-        if not np.isfinite(ours).all():
-            wider = "use --dtype bfloat16, or none" if dtype == "float16" else "use no --dtype"
-            return _failed(dtypes.NAME, f"as {dtype}, the embeddings hold NaN or infinity; {wider}")
-        drift = np.abs(ours - _joined([*self.vectors["query"], *self.vectors["document"]])).max()
-        moves = f"computing in {dtype} moves the embeddings, of length 1, by up to {drift:.1e}"
-        findings = Findings([Check(name=dtypes.NAME, passed=True, detail=moves)])
-        if drift > dtypes.LARGE_DRIFT:
-            findings.warnings.append(
-                f"The model loads as {dtype}, and {moves}. "
-                'Load it with model_kwargs={"dtype": torch.float32}.'
-            )
-        return findings
+        def outputs() -> Iterator[tuple[str, Array, Array]]:
+            as_loaded = self.as_loaded.to(self.model.device)
+            for side in SIDES:
+                ours = _joined(_embed_all(as_loaded, side, recording))
+                yield "the embeddings hold", ours, _joined(self.vectors[side])
+
+        moved = "the embeddings, of length 1, by up to {:.1e}"
+        remedy = 'model_kwargs={"dtype": torch.float32}'
+        return dtypes.compare_own_dtype(self.as_loaded.dtype, self.target, outputs(), moved, remedy)
 
     def _compare_reloaded(self, recording: Recording) -> Findings:
         """sentence-transformers saves in a layout of its own, as after fine-tuning."""
         name, checks = "save and reload", []
-        with scratch_folder("hubport-reload-") as scratch:
-            self.model.save_pretrained(str(scratch), create_model_card=False)
-            reloaded = _load(scratch)
-            for side in SIDES:
-                checks += compare_tokens(reloaded, side, recording).checks
-                texts = texts_of(_embedded_batch(side, recording), recording)[:TEXTS_AFTER_RELOAD]
-                ours, before = _embed(reloaded, side, texts), self.vectors[side][: len(texts)]
-                checks.append(
-                    compare_output(f"{side}_embeddings", [_joined(ours)], [_joined(before)])
-                )
+        self.model.save_pretrained(str(self.scratch), create_model_card=False)
+        reloaded = _load(self.scratch)
+        for side in SIDES:
+            checks += compare_tokens(reloaded, side, recording).checks
+            texts = texts_of(_embedded_batch(side, recording), recording)[:TEXTS_AFTER_RELOAD]
+            ours, before = _embed(reloaded, side, texts), self.vectors[side][: len(texts)]
+            checks.append(compare_output(f"{side}_embeddings", [_joined(ours)], [_joined(before)]))
         if failure := next((check for check in checks if not check.passed), None):
-            return _failed(name, f"{failure.name}: {failure.finding}")
-        return Findings([Check(name=name, passed=True, detail="the same ids and embeddings")])
+            return Findings.of(name, False, f"{failure.name}: {failure.finding}")
+        return Findings.of(name, True, "the same ids and embeddings")
 
 
-@contextmanager
-def _quiet_sentence_transformers() -> Iterator[None]:
-    """It would warn of the default prompt, and of the texts that are too long on purpose."""
-    logger = logging.getLogger("sentence_transformers")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
+compare = partial(judge, _Comparison)
+
+
+def comparison_for(_: Recipe) -> Compare:
+    return compare
 
 
 def _load(folder: Path, **options: Any) -> Any:
     options["use_safetensors"] = True
-    return MultiVectorEncoder(str(folder), device="cpu", model_kwargs=options, **_AS_DATA)
+    return MultiVectorEncoder(str(folder), device="cpu", model_kwargs=options, **AS_DATA)
 
 
 def _embedded_batch(side: str, recording: Recording) -> Batch:
@@ -217,7 +180,3 @@ def _check_ranking(ours: Array, theirs: Array) -> Check:
     swapped = decided & (ours[:, :, None] <= ours[:, None, :])
     detail = f"{decided.sum() - swapped.sum()} of {decided.sum()} pairs of documents in order"
     return Check(name="ranking", passed=not swapped.any(), detail=detail)
-
-
-def _failed(name: str, detail: str) -> Findings:
-    return Findings([Check(name=name, passed=False, detail=detail)])

@@ -4,10 +4,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hubport.hashing import sha256_of
-from hubport.output import Output
 from hubport.parity.outputs import compare_output
 from hubport.parity.report import Check
+from hubport.parity.target import Target
 from hubport.progress import Progress
+from hubport.recipe import Recipe
 from hubport.reference.process import Reference, start_worker
 from hubport.reference.runtimes import TENSORFLOW
 from hubport.reference.workers.recording import Batch, Recording
@@ -15,7 +16,7 @@ from hubport.reference.workers.wire import KerasExportRequest
 
 
 def add_tensorflow_weights(
-    output: Output, folder: Path, original: Recording | None, progress: Progress
+    folder: Path, target: Target, recipe: Recipe, original: Recording | None, progress: Progress
 ) -> tuple[dict[str, str], list[Check]]:
     """Return the new files' hashes, and the checks of the model that was loaded back from them."""
     with TemporaryDirectory(dir=folder.parent) as name:
@@ -24,8 +25,8 @@ def add_tensorflow_weights(
         request: KerasExportRequest = {
             "folder": folder,
             "scratch": scratch,
-            "absent_modules": output.conversion.target.absent_modules,
-            "max_shard_size": output.recipe.max_shard_size,
+            "absent_modules": target.absent_modules,
+            "max_shard_size": recipe.max_shard_size,
         }
         export = Reference(TENSORFLOW, "keras.export", request)
         with (

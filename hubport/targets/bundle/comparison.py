@@ -1,26 +1,33 @@
 """A bundle's class built from the converted folder, against the same class built from the file."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hubport.origins.bundle.contents import Bundle
+from hubport.origins.bundle.loading import build, user_model
 from hubport.parity.outputs import Tables, compare_output
 from hubport.parity.report import Check, Report, failing_as
+from hubport.recipe import Recipe
 from hubport.reference.workers import user_code
 from hubport.reference.workers.devices import Device, beside
 from hubport.reference.workers.recording import Batch, Recording
+from hubport.targets.library import Compare
 
 
-def compare_bundle(
-    folder: Path, load: Callable[[], Any], calls: list[Any], recording: Recording, device: Device
+def comparison_for(recipe: Recipe) -> Compare:
+    model_class, calls = user_model(recipe)
+    return lambda folder, _, original, on: _judge(model_class, calls, folder, original(), on)
+
+
+def _judge(
+    model_class: Any, calls: list[Any], folder: Path, recording: Recording, device: Device
 ) -> Report:
-    """`load` builds the class from `folder`, strictly."""
     checks: list[Check] = []
     model = None
     with failing_as("weights", checks, folder), user_code.seeded():
-        model = load()
+        model = build(model_class, Bundle.in_folder(folder))
         checks.append(Check(name="weights", passed=True, detail="none missing, none left over"))
     if model is not None:
         with failing_as("outputs", checks, folder):

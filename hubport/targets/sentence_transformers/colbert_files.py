@@ -12,11 +12,10 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
-from hubport.parity.colbert_tokens import SIDES, marker_id
 from hubport.parity.findings import Findings
-from hubport.parity.report import Check
 from hubport.reference.workers.colbert.trainers import OPTIONS, PLACEHOLDER
 from hubport.reference.workers.recording import Recording
+from hubport.targets.sentence_transformers.colbert_tokens import SIDES, marker_id
 
 COLBERT_FILES, PYLATE_FILES = "colbert-ai's files", "PyLate's files"
 _METADATA_KEYS = (*OPTIONS, PLACEHOLDER, "dim", "model_name")
@@ -94,5 +93,4 @@ def _for_transformers_4(folder: Path) -> dict[str, bool]:
 
 def _findings(name: str, agrees: Mapping[str, bool], if_all_do: str) -> Findings:
     wrong = ", ".join(key for key, is_same in agrees.items() if not is_same)
-    detail = f"differ in {wrong}" if wrong else if_all_do
-    return Findings([Check(name=name, passed=not wrong, detail=detail)])
+    return Findings.of(name, not wrong, f"differ in {wrong}" if wrong else if_all_do)
