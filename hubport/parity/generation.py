@@ -14,7 +14,7 @@ from hubport.parity.generation_settings import compare_unstated
 from hubport.parity.generation_v1 import compare_generations
 from hubport.parity.report import Check
 from hubport.parity.scoring import Scoring
-from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, TokenComparison, first_difference
+from hubport.parity.token_ids import TEXT_SHOWN, TokenComparison, describe_difference
 from hubport.reference.workers import devices
 from hubport.reference.workers.recording import Recording
 from hubport.reference.workers.searches import Search
@@ -129,12 +129,10 @@ class Replay:
         return not self._differing([row], as_original=as_original, pushes=pushes)
 
     def _difference(self, row: int, ours: list[int]) -> str:
-        search, theirs = self.search, self.search.ids[row]
-        at = first_difference(ours, theirs)
-        shown, source = slice(at, at + IDS_SHOWN), f"input {row}"
+        search, source = self.search, f"input {row}"
         if search.batch is None:
             source = repr(self.recording.probes[search.probes[row]].text[0][:TEXT_SHOWN])
-        return f"{source}, from token {at}: {ours[shown]} for the original's {theirs[shown]}"
+        return describe_difference(source, ours, search.ids[row])
 
     def _warning(self, count: int, total: int) -> str:
         settings, causes = self.model.module.generation_config, []

@@ -12,7 +12,13 @@ from hubport.parity.converted import ConvertedModel
 from hubport.parity.findings import Findings
 from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.report import Check
-from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, TokenComparison, first_difference
+from hubport.parity.token_ids import (
+    TEXT_SHOWN,
+    TokenComparison,
+    compare_texts,
+    describe_difference,
+    first_difference,
+)
 from hubport.reference.workers import devices
 from hubport.reference.workers.recording import Generation, Recording
 
@@ -56,7 +62,8 @@ class GenerationComparison:
             if _is_tie(ours, theirs, at):
                 ties += 1
             else:
-                wrong.append(self._difference(ours, theirs, at))
+                text = self.recording.probes[theirs.probe].text[0][:TEXT_SHOWN]
+                wrong.append(describe_difference(repr(text), ours.ids, theirs.ids))
         equal = len(originals) - ties - len(wrong)
         tokens = sum(len(each.ids) for each in originals)
         detail = f"{equal} of {len(originals)} texts equal, of {tokens} tokens in all"
@@ -88,25 +95,11 @@ class GenerationComparison:
         closed = (row[: row.index(closing) + 1] if closing in row else row for row in rows)
         return [_Generated(ids, steps) for ids, steps in zip(closed, scores, strict=True)]
 
-    def _difference(self, ours: _Generated, theirs: Generation, at: int) -> str:
-        text, shown = self.recording.probes[theirs.probe].text[0], slice(at, at + IDS_SHOWN)
-        return (
-            f"{text[:TEXT_SHOWN]!r}, from token {at}: "
-            f"{ours.ids[shown]} for the original's {theirs.ids[shown]}"
-        )
-
     def _check_decoding(self) -> Check:
         originals = self.recording.generations
         decoded = (self.tokens.tokenizer.decode(each.words).strip() for each in originals)
-        wrong = [
-            f"{ours[:TEXT_SHOWN]!r} for the original's {theirs.text[:TEXT_SHOWN]!r}"
-            for ours, theirs in zip(decoded, originals, strict=True)
-            if ours != theirs.text.strip()
-        ]
-        detail = f"{len(originals) - len(wrong)} of {len(originals)} texts equal"
-        if wrong:
-            detail += f"; the first to differ is {wrong[0]}"
-        return Check(name="decoding", passed=not wrong, detail=detail)
+        texts = [each.text.strip() for each in originals]
+        return compare_texts("decoding", decoded, texts, "texts equal")
 
 
 def _is_tie(ours: _Generated, theirs: Generation, at: int) -> bool:

@@ -13,7 +13,7 @@ from hubport.parity.no_code import AS_DATA
 from hubport.parity.outputs import compare_output, label_of
 from hubport.parity.report import Check
 from hubport.parity.settings import compare_settings
-from hubport.parity.token_ids import TEXT_SHOWN
+from hubport.parity.token_ids import compare_texts
 from hubport.reference.workers.recording import (
     FULL_SCALE,
     Batch,
@@ -150,15 +150,7 @@ class SpeechComparison:
         self, name: str, paths: Sequence[list[int]], originals: Sequence[Transcript]
     ) -> Check:
         texts = map(_as_the_original_prints, self._processor.batch_decode(paths))
-        wrong = [
-            f"{ours[:TEXT_SHOWN]!r} for the original's {theirs.text[:TEXT_SHOWN]!r}"
-            for ours, theirs in zip(texts, originals, strict=True)
-            if ours != theirs.text
-        ]
-        detail = f"{len(originals) - len(wrong)} of {len(originals)} decoded alike"
-        if wrong:
-            detail += f"; the first to differ is {wrong[0]}"
-        return Check(name=name, passed=not wrong, detail=detail)
+        return compare_texts(name, texts, [each.text for each in originals], "decoded alike")
 
 
 def _as_the_original_prints(text: str) -> str:

@@ -1,7 +1,7 @@
 """Comparing token ids, from raw text."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +33,7 @@ class TokenComparison:
             if reason := self._excuse(probe):
                 excused[reason].append(probe)
             else:
-                wrong.append(_difference(probe, ids))
+                wrong.append(describe_difference(_quoted(probe), ids, probe.ids))
         total, exceptions = len(self.probes), sum(map(len, excused.values()))
         detail = f"{total - exceptions - len(wrong)} of {total} texts equal"
         if exceptions:
@@ -50,17 +50,14 @@ class TokenComparison:
         return self._ids(probe) == probe.ids
 
     def _ids(self, probe: Probe) -> list[int]:
-        return self._canonical(self.tokenizer(*probe.text, verbose=False)["input_ids"])
-
-    def _canonical(self, ids: Sequence[int]) -> list[int]:
-        return _folded(ids, self.aliases)
+        return _folded(self.tokenizer(*probe.text, verbose=False)["input_ids"], self.aliases)
 
     def _excuse(self, probe: Probe) -> str | None:
         """An exception concerns the segmentation alone: the pieces must still get the same ids."""
         if probe.pieces is None:
             return None
         framing = set(self.tokenizer(*[""] * len(probe.text))["input_ids"])
-        piece_ids = self._canonical(self.tokenizer.convert_tokens_to_ids(probe.pieces))
+        piece_ids = _folded(self.tokenizer.convert_tokens_to_ids(probe.pieces), self.aliases)
         if piece_ids != [each for each in probe.ids if each not in framing]:
             return None
         text = probe.text[0] if len(probe.text) == 1 else (probe.text[0], probe.text[1])
@@ -81,10 +78,20 @@ def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
     return [*agreeing, False].index(False)
 
 
-def _difference(probe: Probe, ids: list[int]) -> str:
-    at = first_difference(ids, probe.ids)
+def describe_difference(source: str, ours: list[int], theirs: list[int]) -> str:
+    at = first_difference(ours, theirs)
     shown = slice(at, at + IDS_SHOWN)
-    return f"{_quoted(probe)}, from token {at}: {ids[shown]} for the original's {probe.ids[shown]}"
+    return f"{source}, from token {at}: {ours[shown]} for the original's {theirs[shown]}"
+
+
+def compare_texts(name: str, ours: Iterable[str], theirs: Sequence[str], agreement: str) -> Check:
+    """`agreement` follows the count of equal texts, as in "3 of 4 texts equal"."""
+    wrong = [(one, other) for one, other in zip(ours, theirs, strict=True) if one != other]
+    detail = f"{len(theirs) - len(wrong)} of {len(theirs)} {agreement}"
+    if wrong:
+        one, other = (text[:TEXT_SHOWN] for text in wrong[0])
+        detail += f"; the first to differ is {one!r} for the original's {other!r}"
+    return Check(name=name, passed=not wrong, detail=detail)
 
 
 def _quoted(probe: Probe) -> str:

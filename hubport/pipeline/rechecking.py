@@ -58,7 +58,9 @@ def recheck(folder: Path, manifest: Manifest, device: str, progress: Progress) -
     )
 
 
-def _compare(library: Library, folder: Path, evidence: Evidence, progress: Progress, requested: str) -> Attempt:
+def _compare(
+    library: Library, folder: Path, evidence: Evidence, progress: Progress, requested: str
+) -> Attempt:
     with progress.step("Comparing with the original's recorded outputs"):
         from hubport.reference.workers.devices import Device
 
