@@ -14,7 +14,7 @@ Config = Mapping[str, Any]
 
 BARE, PRETRAINING, MASKED_LM, CAUSAL_LM = "", "ForPreTraining", "ForMaskedLM", "ForCausalLM"
 CLASSIFIER, TAGGER = "ForSequenceClassification", "ForTokenClassification"
-SPANS = "ForQuestionAnswering"
+SPANS, SEQ2SEQ, CTC = "ForQuestionAnswering", "ForSeq2SeqLM", "ForCTC"
 """Each head goes by the suffix of its Auto class."""
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 
-from hubport.architectures import bert, deberta, gpt2
+from hubport.architectures import bart, bert, deberta, gpt2, wav2vec2
 from hubport.architectures.architecture import BARE
 
 LABELS = 5
@@ -25,7 +25,43 @@ RELATIVE = SIZES | {
     "type_vocab_size": 0,
 }
 SECOND_VERSION = {"position_buckets": 7, "norm_rel_ebd": "layer_norm", "conv_kernel_size": 3}
+SEQ2SEQ = {
+    "vocab_size": 23,
+    "d_model": 16,
+    "max_position_embeddings": 19,
+    "pad_token_id": 1,
+    "encoder_layers": 2,
+    "encoder_ffn_dim": 28,
+    "encoder_attention_heads": 4,
+    "decoder_layers": 3,
+    "decoder_ffn_dim": 12,
+    "decoder_attention_heads": 4,
+}
+DECODER = {"vocab_size": 23, "ffn_dim": 28, "max_position_embeddings": 19}
+OPT = DECODER | {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4}
+SPEECH = SIZES | {"conv_dim": [6, 10], "conv_kernel": [5, 3], "conv_stride": [2, 2]}
+LARGE = {"feat_extract_norm": "layer", "conv_bias": True, "mask_time_prob": 0.0}
 MODELS = [
+    (bart.BART.architecture, SEQ2SEQ),
+    (bart.MBART.architecture, SEQ2SEQ),
+    (bart.M2M100.architecture, SEQ2SEQ),
+    (bart.BLENDERBOT.architecture, SEQ2SEQ),
+    (
+        bart.BIGBIRD_PEGASUS.architecture,
+        SEQ2SEQ | {"attention_type": "original_full", "use_bias": True},
+    ),
+    (bart.FSMT.architecture, SEQ2SEQ | {"src_vocab_size": 23, "tgt_vocab_size": 23}),
+    (bart.MARIAN.architecture, SEQ2SEQ),
+    (
+        bart.MARIAN.architecture,
+        SEQ2SEQ | {"share_encoder_decoder_embeddings": False, "decoder_vocab_size": 21},
+    ),
+    (bart.XGLM, DECODER | {"d_model": 16, "num_layers": 2, "attention_heads": 4}),
+    (bart.OPT, OPT),
+    (bart.OPT, OPT | {"word_embed_proj_dim": 6, "do_layer_norm_before": False}),
+    (wav2vec2.WAV2VEC2, SPEECH),
+    (wav2vec2.WAV2VEC2, SPEECH | LARGE | {"do_stable_layer_norm": True}),
+    (wav2vec2.HUBERT, SPEECH),
     (bert.BERT, SIZES),
     (bert.ROBERTA, SIZES),
     (bert.XLM_R, SIZES),
@@ -47,7 +83,7 @@ MODELS = [
 
 def cases():
     for architecture, sizes in MODELS:
-        for head in (BARE, *architecture.heads(sizes, LABELS)):
+        for head in (BARE, *architecture.heads(sizes | {"tie_word_embeddings": True}, LABELS)):
             yield pytest.param(architecture, sizes, head, id=architecture.class_prefix + head)
 
 
@@ -63,13 +99,21 @@ def listed(roles, values):
     return shapes
 
 
+def old_name(key):
+    for new, old in (("original0", "weight_g"), ("original1", "weight_v")):
+        key = key.replace(f"parametrizations.weight.{new}", old)
+    return key
+
+
 def saved(architecture, head, config, **options):
     """The class's state dict, without the names that are tied to another."""
     (name,) = architecture.class_settings(head)["architectures"]
     with torch.device("meta"):
         model = getattr(transformers, name)(config, **options)
-    tied = model.all_tied_weights_keys
-    return {key: tuple(value.shape) for key, value in model.state_dict().items() if key not in tied}
+    tied = set(model.all_tied_weights_keys)
+    if architecture is bart.FSMT.architecture:  # hubport stores both of its tables, tied or not
+        tied = {key for key in tied if "embed_tokens" not in key}
+    return {old_name(k): tuple(v.shape) for k, v in model.state_dict().items() if k not in tied}
 
 
 @pytest.mark.parametrize("is_tied", [True, False], ids=["tied", "untied"])

@@ -10,7 +10,6 @@ from hubport.mapping.rules import Rules, move
 from hubport.origins.conversion import Draft, json_bytes
 from hubport.origins.fairseq.checkpoint import Checkpoint
 from hubport.origins.fairseq.layers import FLOAT32, record_options
-from hubport.origins.fairseq.speech_encoder import WIDTH
 from hubport.origins.text_files import Text
 from hubport.tokenization.dictionary import BOS, EOS, PAD, UNK, Dictionary
 
@@ -41,10 +40,8 @@ def plan_head(checkpoint: Checkpoint, draft: Draft) -> Rules:
     criterion = checkpoint.section("criterion")
     record_options(draft, criterion, {"ctc_zero_infinity": ("zero_infinity", False)})
     return [
-        move(f"{HEAD}.weight", "lm_head.weight", shape=("vocab_size", WIDTH)),
-        move(
-            f"{HEAD}.bias", "lm_head.bias", _weigh_blank(checkpoint, draft), shape=("vocab_size",)
-        ),
+        move(f"{HEAD}.weight", "logits.weight"),
+        move(f"{HEAD}.bias", "logits.bias", _weigh_blank(checkpoint, draft)),
     ]
 
 

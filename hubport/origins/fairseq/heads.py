@@ -46,8 +46,8 @@ def choose_head(checkpoint: Checkpoint, part: str | None) -> str:
     )
 
 
-def classifier(checkpoint: Checkpoint, draft: Draft, head: str, target: str, width: str) -> Rules:
-    """Record the head's settings, and return the rules that move it to `target`."""
+def classifier(checkpoint: Checkpoint, draft: Draft, head: str, width: str) -> Rules:
+    """Record the head's settings, and return its rules."""
     scope = f"{SCOPE}.{head}"
     (count,) = checkpoint.shape(f"{scope}.out_proj.bias", rank=1)
     inner, outer = checkpoint.shape(f"{scope}.dense.weight", rank=2)
@@ -69,7 +69,7 @@ def classifier(checkpoint: Checkpoint, draft: Draft, head: str, target: str, wid
         )
     _record_outputs(checkpoint, draft, head, count)
     rules = [linear("dense", "dense", width, inner), linear("out_proj", "out_proj", inner, count)]
-    return under(scope, target, rules)
+    return under(scope, "classifier", rules)
 
 
 def labels_for_reference(checkpoint: Checkpoint, draft: Draft, head: str | None) -> Path | None:

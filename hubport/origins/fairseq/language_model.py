@@ -2,10 +2,12 @@
 
 import math
 
+from hubport.architectures.architecture import CAUSAL_LM
+from hubport.architectures.bart import OPT, XGLM
 from hubport.errors import SourceError
 from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, blockwise, in_turn
-from hubport.mapping.rules import Rules, drop, duplicate, move, norm, repeat
+from hubport.mapping.rules import Rules, drop, duplicate, module, move
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.fairseq import layers, stack
 from hubport.origins.fairseq.checkpoint import Checkpoint
@@ -25,7 +27,6 @@ NAME = "transformer_lm"
 
 TASK = "text-generation"
 OUTPUT = "decoder.output_projection.weight"
-INNER = "ffn_dim"
 MULTILINGUAL_TASK = "multilingual_language_modeling"
 FUSED_LOSS: Rules = [
     drop("decoder.mevo_layer.trigger.trigger", because="placeholder of training's fused loss"),
@@ -73,6 +74,8 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         and decoder.has("layer_norm")
         and not (decoder.has("project_in_dim") or decoder.has("project_out_dim"))
     )
+    architecture = XGLM if is_xglm else OPT
+    settings.record("architecture", **architecture.class_settings(CAUSAL_LM))
     rules = (_xglm if is_xglm else _opt)(decoder, draft, vocabulary)
     unbarred = range(vocabulary.rows, vocabulary.size)
     write_generation_config(
@@ -90,6 +93,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         task=TASK,
         tensors=checkpoint.tensors,
         rules=[rules, FUSED_LOSS, stack.LEFTOVERS],
+        roles=architecture.roles(settings, CAUSAL_LM),
         target=Target("AutoModelForCausalLM", vocabulary.aliases),
         reference=Reference(FAIRSEQ, "fairseq.language_model", request),
     )
@@ -125,29 +129,22 @@ def _language_tags(checkpoint: Checkpoint, draft: Draft) -> tuple[str, tuple[str
 
 def _xglm(decoder: Stack, draft: Draft, vocabulary: Vocabulary) -> Rules:
     options, settings = decoder.checkpoint.model, draft.settings
-    settings.record("architecture", model_type="xglm", architectures=["XGLMForCausalLM"])
     settings.record("shape", d_model=decoder.width, num_layers=decoder.depth)
     settings.record(
         layers.origin_of(options, "no_scale_embedding"), scale_embedding=_scales(decoder)
     )
     layers.record_heads(draft, options, "decoder_attention_heads", _heads_key(True), "d_model")
-    shape = ("vocab_size", "d_model")
     return [
-        move(
-            decoder.embedding, "model.embed_tokens.weight", vocabulary.grow_embedding, shape=shape
-        ),
-        repeat(
-            decoder.depth, "decoder.layers.{n}", "model.layers.{n}", decoder.layer("d_model", INNER)
-        ),
-        norm("decoder.layer_norm", "model.layer_norm", "d_model"),
-        _output(decoder, draft, vocabulary, "d_model", may_tie=True),
+        move(decoder.embedding, "embed_tokens.weight", vocabulary.grow_embedding),
+        decoder.layer_rules(),
+        module("decoder.layer_norm", "layer_norm"),
+        _output(decoder, draft, vocabulary, may_tie=True),
     ]
 
 
 def _opt(decoder: Stack, draft: Draft, vocabulary: Vocabulary) -> Rules:
     checkpoint, settings = decoder.checkpoint, draft.settings
-    width, outer, scope = "hidden_size", "word_embed_proj_dim", "model.decoder"
-    settings.record("architecture", model_type="opt", architectures=["OPTForCausalLM"])
+    width, outer = "hidden_size", "word_embed_proj_dim"
     settings.record(
         "shape",
         hidden_size=decoder.width,
@@ -163,39 +160,27 @@ def _opt(decoder: Stack, draft: Draft, vocabulary: Vocabulary) -> Rules:
     if _scales(decoder):
         embed = in_turn(embed, _scaling(decoder, draft))
     rules: list[Rules] = [
-        [move(decoder.embedding, f"{scope}.embed_tokens.weight", embed)],
-        decoder.position_table(
-            f"{scope}.embed_positions.weight", length=decoder.max_length, first_row=2
-        ),
-        repeat(
-            decoder.depth, "decoder.layers.{n}", scope + ".layers.{n}", decoder.layer(width, INNER)
-        ),
-        _output(decoder, draft, vocabulary, outer, may_tie=not _scales(decoder)),
+        [move(decoder.embedding, "embed_tokens.weight", embed)],
+        decoder.position_table("embed_positions.weight", length=decoder.max_length, first_row=2),
+        decoder.layer_rules(),
+        _output(decoder, draft, vocabulary, may_tie=not _scales(decoder)),
     ]
     if decoder.has("layer_norm"):
-        rules.append(norm("decoder.layer_norm", f"{scope}.final_layer_norm", width))
+        rules.append(module("decoder.layer_norm", "layer_norm"))
     if settings[outer] != settings[width]:
-        shapes = {"in": (width, outer), "out": (outer, width)}
-        rules.append(
-            [
-                move(f"decoder.project_{way}_dim.weight", f"{scope}.project_{way}.weight", shape=s)
-                for way, s in shapes.items()
-            ]
-        )
+        names = ("project_in", "project_out")
+        rules.append([move(f"decoder.{name}_dim.weight", f"{name}.weight") for name in names])
     return rules
 
 
-def _output(
-    decoder: Stack, draft: Draft, vocabulary: Vocabulary, width: str, *, may_tie: bool
-) -> Rules:
+def _output(decoder: Stack, draft: Draft, vocabulary: Vocabulary, *, may_tie: bool) -> Rules:
     is_tied = stack.ties_output(decoder.checkpoint)
     draft.settings.record("checkpoint", tie_word_embeddings=is_tied and may_tie)
     repeats = [duplicate(OUTPUT, of=decoder.embedding)] if is_tied else []
     if is_tied and may_tie:
         return repeats
     source = decoder.embedding if is_tied else OUTPUT
-    shape = ("vocab_size", width)
-    return [repeats, move(source, "lm_head.weight", vocabulary.grow_embedding, shape=shape)]
+    return [repeats, move(source, "untied.weight", vocabulary.grow_embedding)]
 
 
 def _scaling(decoder: Stack, draft: Draft) -> Operation:

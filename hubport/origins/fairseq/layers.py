@@ -8,7 +8,7 @@ import numpy as np
 
 from hubport.errors import SourceError
 from hubport.formats.tensor import Array, Tensor
-from hubport.mapping.rules import drop
+from hubport.mapping.rules import drop, module
 from hubport.mapping.settings import Origin
 from hubport.origins.conversion import Draft
 from hubport.origins.fairseq.checkpoint import Checkpoint, Options
@@ -30,6 +30,17 @@ ACTIVATIONS = {
 BOOKKEEPING = [
     drop("*.version", because="version marker"),
     drop("*._float_tensor", because="placeholder that only tracks the device"),
+]
+
+ENCODER_LAYER = [
+    module("self_attn.q_proj", "query"),
+    module("self_attn.k_proj", "key"),
+    module("self_attn.v_proj", "value"),
+    module("self_attn.out_proj", "attention_output"),
+    module("self_attn_layer_norm", "attention_norm"),
+    module("fc1", "up"),
+    module("fc2", "down"),
+    module("final_layer_norm", "feed_forward_norm"),
 ]
 
 FAST_PATH_COPIES = [

@@ -33,17 +33,7 @@ INEXPRESSIBLE = {
     "quant_noise_pq": "adds a projection after the embeddings",
     "adaptive_input": "splits the embedding by frequency",
 }
-LAYER: Rules = [
-    module("self_attn.q_proj", "query"),
-    module("self_attn.k_proj", "key"),
-    module("self_attn.v_proj", "value"),
-    module("self_attn.out_proj", "attention_output"),
-    module("self_attn_layer_norm", "attention_norm"),
-    module("fc1", "up"),
-    module("fc2", "down"),
-    module("final_layer_norm", "feed_forward_norm"),
-    layers.FAST_PATH_COPIES,
-]
+LAYER: Rules = [layers.ENCODER_LAYER, layers.FAST_PATH_COPIES]
 
 
 def recognises(checkpoint: Checkpoint) -> bool:
@@ -79,7 +69,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         rules.append(_lm_head(checkpoint, draft, vocabulary, activation))
     elif task == heads.TASK:
         head = heads.choose_head(checkpoint, draft.recipe.part)
-        rules.append(heads.classifier(checkpoint, draft, head, "classifier", WIDTH))
+        rules.append(heads.classifier(checkpoint, draft, head, WIDTH))
         layers.record_options(
             draft, checkpoint.model, {"classifier_dropout": ("pooler_dropout", 0.0)}
         )

@@ -1,49 +1,18 @@
 """Which transformers class expresses a fairseq encoder and decoder exactly."""
 
-from dataclasses import dataclass
-
+from hubport.architectures.bart import (
+    BART,
+    BIGBIRD_PEGASUS,
+    BLENDERBOT,
+    FSMT,
+    M2M100,
+    MARIAN,
+    MBART,
+    Seq2SeqClass,
+)
 from hubport.errors import SourceError
 from hubport.origins.conversion import Draft
-from hubport.origins.fairseq.stack import PROJECTIONS, Stack, shares_all, ties_output
-
-
-@dataclass(frozen=True)
-class Seq2SeqClass:
-    model_type: str
-    generator: str
-    is_pre_norm: bool = False
-    has_embedding_norm: bool = False
-    first_position_row: int | None = 2
-    """None where the class computes fairseq's sinusoids, and stores no table."""
-    has_output_bias: bool = True
-    closing_norm: str = "layer_norm"
-    encoder_projections: tuple[str, ...] = PROJECTIONS
-
-
-BART = Seq2SeqClass("bart", "BartForConditionalGeneration", has_embedding_norm=True)
-MBART = Seq2SeqClass(
-    "mbart", "MBartForConditionalGeneration", is_pre_norm=True, has_embedding_norm=True
-)
-FSMT = Seq2SeqClass("fsmt", "FSMTForConditionalGeneration", has_output_bias=False)
-MARIAN = Seq2SeqClass("marian", "MarianMTModel", first_position_row=0)
-M2M100 = Seq2SeqClass(
-    "m2m_100",
-    "M2M100ForConditionalGeneration",
-    is_pre_norm=True,
-    first_position_row=None,
-    has_output_bias=False,
-)
-BLENDERBOT = Seq2SeqClass(
-    "blenderbot", "BlenderbotForConditionalGeneration", is_pre_norm=True, first_position_row=0
-)
-BIGBIRD_PEGASUS = Seq2SeqClass(
-    "bigbird_pegasus",
-    "BigBirdPegasusForConditionalGeneration",
-    is_pre_norm=True,
-    first_position_row=0,
-    closing_norm="layernorm_embedding",
-    encoder_projections=("self.query", "self.key", "self.value", "output"),
-)
+from hubport.origins.fairseq.stack import Stack, shares_all, ties_output
 
 
 def choose_layout(encoder: Stack, decoder: Stack, draft: Draft) -> Seq2SeqClass:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hubport.architectures.bart import FSMT, MARIAN, MBART, Seq2SeqClass
 from hubport.mapping.operations import append_constant, constant, reshape
 from hubport.mapping.rules import Rule, Rules, drop, duplicate, fill, move
 from hubport.origins import fine_tuning
@@ -9,7 +10,6 @@ from hubport.origins.conversion import Draft
 from hubport.origins.fairseq import layers
 from hubport.origins.fairseq.bitext import Bitext
 from hubport.origins.fairseq.checkpoint import Checkpoint
-from hubport.origins.fairseq.seq2seq_classes import FSMT, MARIAN, MBART, Seq2SeqClass
 from hubport.origins.fairseq.stack import shares_all, ties_output
 from hubport.origins.fairseq.vocabulary import ALIAS_BIAS, Vocabulary
 
@@ -103,14 +103,13 @@ class Embeddings:
         source, target = self._source_table, self._target_table
         if self.layout is FSMT or not self.is_shared:
             # A class with one vocabulary also builds a shared table, used or not.
-            shared = [] if self.layout in (FSMT, MARIAN) else [source("model.shared.weight")]
-            return [*shared, source(f"model.{SOURCE}"), target(self._decoder, f"model.{TARGET}")]
-        return [source("model.shared.weight")]
+            shared = [] if self.layout in (FSMT, MARIAN) else [source("shared.weight")]
+            return [*shared, source(SOURCE), target(self._decoder, TARGET)]
+        return [source("shared.weight")]
 
     def _output(self) -> list[Rule]:
-        name = f"model.{OUTPUT}" if self.layout is FSMT else "lm_head.weight"
         projection = self._decoder if ties_output(self.checkpoint) else OUTPUT
-        rules = [] if self.is_shared else [self._target_table(projection, name)]
+        rules = [] if self.is_shared else [self._target_table(projection, "untied.weight")]
         if self.layout.has_output_bias:
             rules.append(self._bias())
         return rules
@@ -140,4 +139,4 @@ class Embeddings:
 
 def _grown(source: str, target: str, vocabulary: Vocabulary, size: int) -> Rule:
     grow = Vocabulary(vocabulary.rows, size - vocabulary.rows).grow_embedding
-    return move(source, target, grow, shape=(size, "d_model"))
+    return move(source, target, grow)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from hubport.architectures.architecture import BARE, CTC, PRETRAINING, Architecture
 from hubport.errors import SourceError, UsageError
 from hubport.mapping.rules import Rules, drop, under
 from hubport.origins.conversion import Conversion, Draft, json_bytes
@@ -15,7 +16,7 @@ from hubport.reference.runtimes import FAIRSEQ
 from hubport.reference.workers.wire import SpeechRequest
 
 RECOGNITION, FEATURES = "automatic-speech-recognition", "feature-extraction"
-CLASS_SUFFIXES = {RECOGNITION: "ForCTC", FEATURES: "", None: "ForPreTraining"}
+CLASS_SUFFIXES = {RECOGNITION: CTC, FEATURES: BARE, None: PRETRAINING}
 """By task. Pretraining has no pipeline tag."""
 
 _AUDIO_DEFAULTS = {
@@ -30,9 +31,8 @@ PretrainingHead = Callable[[SpeechCheckpoint, Draft], Rules]
 @dataclass(frozen=True)
 class SpeechFamily:
     name: str
-    architecture: str
-    """The pretrained model's name in fairseq, which is also its `model_type` in transformers."""
-    class_prefix: str
+    architecture: Architecture
+    """Its `model_type` is also the pretrained model's name in fairseq."""
     pretraining_modules: tuple[str, ...]
 
     def plan(
@@ -41,15 +41,8 @@ class SpeechFamily:
         """Without `--task`, a pretrained model keeps its `head`, if it is given one."""
         checkpoint, task = speech.checkpoint, self._task(speech, draft, has_head=head is not None)
         suffix = CLASS_SUFFIXES[task]
-        draft.settings.record(
-            "architecture",
-            model_type=self.architecture,
-            architectures=[self.class_prefix + (suffix or "Model")],
-        )
-        rules = [
-            plan_encoder(speech, draft, self.architecture if suffix else ""),
-            self._unused(speech),
-        ]
+        draft.settings.record("architecture", **self.architecture.class_settings(suffix))
+        rules = [plan_encoder(speech, draft), self._unused(speech)]
         if task == RECOGNITION:
             rules.append(ctc.plan_head(checkpoint, draft))
             if draft.recipe.wants_tokenizer:
@@ -68,6 +61,7 @@ class SpeechFamily:
             task=task,
             tensors=checkpoint.tensors,
             rules=rules,
+            roles=self.architecture.roles(draft.settings, suffix),
             target=Target(f"AutoModel{suffix}"),
             reference=Reference(FAIRSEQ, "fairseq.speech", request),
         )

@@ -1,26 +1,13 @@
 """The encoder that wav2vec 2.0 and HuBERT share: convolutions, then transformer layers."""
 
-from hubport.mapping.rules import Rules, drop, identity, linear, move, norm, repeat, under
+from hubport.architectures.wav2vec2 import WIDTH
+from hubport.mapping.rules import Rules, drop, identity, module, move, repeat, under
 from hubport.origins.conversion import Draft
 from hubport.origins.fairseq import layers
 from hubport.origins.fairseq.speech_checkpoint import CONVOLUTIONS, SpeechCheckpoint
 
-WIDTH, INNER = "hidden_size", "intermediate_size"
 NORMS = {"default": "group", "layer_norm": "layer"}
 
-LAYER = [
-    *(linear(f"self_attn.{x}_proj", f"attention.{x}_proj", WIDTH, WIDTH) for x in "qkv"),
-    linear("self_attn.out_proj", "attention.out_proj", WIDTH, WIDTH),
-    norm("self_attn_layer_norm", "layer_norm", WIDTH),
-    linear("fc1", "feed_forward.intermediate_dense", WIDTH, INNER),
-    linear("fc2", "feed_forward.output_dense", INNER, WIDTH),
-    norm("final_layer_norm", "final_layer_norm", WIDTH),
-]
-POSITIONS = [
-    move("weight_g", "weight_g", shape=(1, 1, "num_conv_pos_embeddings")),
-    move("weight_v", "weight_v"),
-    move("bias", "bias", shape=(WIDTH,)),
-]
 PRETRAINING = {
     "hidden_dropout": ("dropout", 0.1),
     "attention_dropout": ("attention_dropout", 0.1),
@@ -42,8 +29,8 @@ FINE_TUNING = PRETRAINING | {
 }
 
 
-def plan_encoder(speech: SpeechCheckpoint, draft: Draft, scope: str) -> Rules:
-    """Record the encoder's settings, and return the rules that put its tensors under `scope`."""
+def plan_encoder(speech: SpeechCheckpoint, draft: Draft) -> Rules:
+    """Record the encoder's settings, and return its rules."""
     _record_convolutions(speech, draft)
     _record_transformer(speech, draft)
     training = FINE_TUNING if speech.is_fine_tuned else PRETRAINING
@@ -53,11 +40,14 @@ def plan_encoder(speech: SpeechCheckpoint, draft: Draft, scope: str) -> Rules:
         _convolutions(draft),
         _projection(speech, draft),
         _mask_embedding(draft),
-        under("encoder.pos_conv.0", "encoder.pos_conv_embed.conv", POSITIONS),
-        norm("encoder.layer_norm", "encoder.layer_norm", WIDTH),
-        repeat(count, "encoder.layers.{n}", "encoder.layers.{n}", LAYER),
+        [
+            move(f"encoder.pos_conv.0.{n}", f"positions.{n}")
+            for n in ("weight_g", "weight_v", "bias")
+        ],
+        module("encoder.layer_norm", "encoder_norm"),
+        repeat(count, "encoder.layers.{n}", "layer.{n}", layers.ENCODER_LAYER),
     ]
-    return under(speech.scope, scope, rules)
+    return under(speech.scope, "", rules)
 
 
 def _record_convolutions(speech: SpeechCheckpoint, draft: Draft) -> None:
@@ -100,32 +90,29 @@ def _record_transformer(speech: SpeechCheckpoint, draft: Draft) -> None:
 
 def _convolutions(draft: Draft) -> Rules:
     settings = draft.settings
-    sizes = zip([1, *settings["conv_dim"]], settings["conv_dim"], strict=False)
-    for n, (inputs, outputs) in enumerate(sizes):
-        shape = (outputs, inputs, settings["conv_kernel"][n])
-        block = [move("0.weight", "conv.weight", shape=shape)]
+    for n in range(len(settings["conv_dim"])):
+        block: list[Rules] = [[move("0.weight", "weight")]]
         if settings["conv_bias"]:
-            block.append(move("0.bias", "conv.bias", shape=(outputs,)))
-        yield under(f"{CONVOLUTIONS}.{n}", f"{CONVOLUTIONS}.{n}", block)
-        target = f"{CONVOLUTIONS}.{n}.layer_norm"
+            block.append([move("0.bias", "bias")])
         if settings["feat_extract_norm"] == "layer":
-            yield norm(f"{CONVOLUTIONS}.{n}.2.1", target, outputs)
+            block.append(module("2.1", "norm"))
         elif n == 0:
-            yield norm(f"{CONVOLUTIONS}.{n}.2", target, outputs)
+            block.append(module("2", "norm"))
+        yield under(f"{CONVOLUTIONS}.{n}", f"convolution.{n}", block)
 
 
 def _projection(speech: SpeechCheckpoint, draft: Draft) -> Rules:
-    channels, target = draft.settings["conv_dim"][-1], "feature_projection.projection"
-    yield norm("layer_norm", "feature_projection.layer_norm", channels)
+    channels = draft.settings["conv_dim"][-1]
+    yield module("layer_norm", "feature_norm")
     if channels != draft.settings[WIDTH]:
-        yield linear("post_extract_proj", target, channels, WIDTH)
+        yield module("post_extract_proj", "widening")
         return
     dtype = speech.checkpoint.tensors[speech.name("encoder.layers.0.fc1.weight")].dtype
     because = "the identity: fairseq does not project between equal widths"
-    yield identity(target, channels, dtype, because=because)
+    yield identity("widening", channels, dtype, because=because)
 
 
 def _mask_embedding(draft: Draft) -> Rules:
     if draft.settings["mask_time_prob"] or draft.settings["mask_feature_prob"]:
-        return [move("mask_emb", "masked_spec_embed", shape=(WIDTH,))]
+        return [move("mask_emb", "mask")]
     return [drop("mask_emb", because="the model masks nothing")]

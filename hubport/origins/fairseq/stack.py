@@ -1,12 +1,12 @@
 """fairseq's `TransformerEncoder` and `TransformerDecoder`, whose names transformers mostly kept."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from hubport.architectures.bart import PROJECTIONS
 from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, append_constant, constant, in_turn, row_range
-from hubport.mapping.rules import Rules, drop, fill, linear, move, norm, under
+from hubport.mapping.rules import Rules, drop, fill, module, move, repeat
 from hubport.origins.conversion import Draft
 from hubport.origins.fairseq import layers
 from hubport.origins.fairseq.checkpoint import Checkpoint
@@ -14,7 +14,6 @@ from hubport.tokenization.dictionary import Dictionary
 
 FIRST_POSITION = Dictionary.pad + 1
 DEFAULT_POSITIONS = 1024
-PROJECTIONS = ("q_proj", "k_proj", "v_proj", "out_proj")
 
 INEXPRESSIBLE = {
     "adaptive_softmax_cutoff": "makes the output an adaptive softmax",
@@ -95,23 +94,16 @@ class Stack:
     def _table(self) -> str:
         return f"{self.name}.embed_positions.weight"
 
-    def layer(self, width: str, inner: str, projection_names: Sequence[str] = PROJECTIONS) -> Rules:
-        """One layer, under its own names but for those of the attention's projections."""
+    def layer_rules(self, scope: str = "") -> Rules:
+        """Each module keeps its name as its role, under `scope`."""
         attentions = ["self_attn"]
         if self.name == "decoder" and self.checkpoint.children("encoder"):
             attentions.append("encoder_attn")
-        projections = [
-            linear(source, target, width, width)
-            for source, target in zip(PROJECTIONS, projection_names, strict=True)
-        ]
-        return [
-            [under(name, name, projections) for name in attentions],
-            [norm(f"{name}_layer_norm", f"{name}_layer_norm", width) for name in attentions],
-            linear("fc1", "fc1", width, inner),
-            linear("fc2", "fc2", inner, width),
-            norm("final_layer_norm", "final_layer_norm", width),
-            layers.FAST_PATH_COPIES,
-        ]
+        names = [f"{attention}.{name}" for attention in attentions for name in PROJECTIONS]
+        names += [f"{attention}_layer_norm" for attention in attentions]
+        layer = [module(name, name) for name in (*names, "fc1", "fc2", "final_layer_norm")]
+        source, role = self.name + ".layers.{n}", scope + "layers.{n}"
+        return repeat(self.depth, source, role, [layer, layers.FAST_PATH_COPIES])
 
     def position_table(self, target: str, *, length: int, first_row: int) -> Rules:
         """A table for `length` positions, of which the class looks up the first in `first_row`."""
@@ -129,7 +121,7 @@ class Stack:
         steps: list[Operation] = [from_first_row]
         if length > self.max_length:  # the class has one length for both of its tables
             steps.append(append_constant(0, length - self.max_length))
-        return [move(self._table, target, in_turn(*steps), shape=(count, self.width))]
+        return [move(self._table, target, in_turn(*steps))]
 
 
 def shares_all(checkpoint: Checkpoint) -> bool:

@@ -2,22 +2,17 @@
 
 from dataclasses import dataclass
 
+from hubport.architectures.architecture import CLASSIFIER, SEQ2SEQ
+from hubport.architectures.bart import BART, BIGBIRD_PEGASUS, FSMT, MBART, WIDTH, Seq2SeqClass
 from hubport.errors import SourceError, UsageError
-from hubport.mapping.rules import Rules, norm, repeat, under
+from hubport.mapping.rules import Rules, module, under
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.fairseq import heads, layers, stack
 from hubport.origins.fairseq.bitext import Bitext, Side, plan_bitext
 from hubport.origins.fairseq.checkpoint import Checkpoint
 from hubport.origins.fairseq.directions import Direction, find_direction
 from hubport.origins.fairseq.generation import BEAM_SEARCH, write_generation_config
-from hubport.origins.fairseq.seq2seq_classes import (
-    BART,
-    BIGBIRD_PEGASUS,
-    FSMT,
-    MBART,
-    Seq2SeqClass,
-    choose_layout,
-)
+from hubport.origins.fairseq.seq2seq_classes import choose_layout
 from hubport.origins.fairseq.seq2seq_embeddings import PAD_TARGET, Embeddings
 from hubport.origins.fairseq.stack import Stack
 from hubport.parity import probes
@@ -29,7 +24,6 @@ from hubport.tokenization.dictionary import BOS, MASK, Dictionary
 
 NAME = "transformer, BART and mBART"
 
-WIDTH = "d_model"
 TASKS = ("translation", "summarization", "text-generation", heads.TASK)
 LANDMARKS = (
     "encoder.layers.0.self_attn.q_proj.weight",
@@ -70,6 +64,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     model = Model(encoder, decoder, layout, direction, text)
     task = _task(checkpoint, draft, direction)
     generates = task != heads.TASK
+    suffix = SEQ2SEQ if generates else CLASSIFIER
 
     embeddings = Embeddings(checkpoint, layout, text, bool(draft.settings.take_flag(PAD_TARGET)))
     rules: list[Rules] = [
@@ -79,18 +74,20 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
     ]
     head = None
     if generates:
-        _record_class(model, draft, layout.generator)
+        _record_class(model, draft, SEQ2SEQ)
         _write_generation_config(model, draft, embeddings.unbarred)
     else:
         head = heads.choose_head(checkpoint, draft.recipe.part)
         rules.append(_classifier(checkpoint, model, draft, head))
+    labels = len(draft.settings.get("id2label", ()))
     return draft.finish(
         origin=f"fairseq {_family(checkpoint)}",
         task=task,
         tensors=checkpoint.tensors,
         rules=[rules, [heads.UNUSED_HEADS], stack.LEFTOVERS],
+        roles=layout.architecture.roles(draft.settings, suffix, labels=labels),
         target=Target(
-            "AutoModelForSeq2SeqLM" if generates else "AutoModelForSequenceClassification",
+            f"AutoModel{suffix}",
             text.source.aliases,
             target_aliases=text.target.aliases,
             has_extra_logits=generates and embeddings.outputs > decoder.rows,
@@ -123,22 +120,16 @@ def _note_unknown_architecture(checkpoint: Checkpoint, draft: Draft) -> None:
 
 
 def _stack(model: Model, side: Stack, draft: Draft) -> Rules:
-    source, target, layout = side.name, f"model.{side.name}", model.layout
-    norms = []
+    layout, norms = model.layout, []
     if layout.has_embedding_norm:
-        norms += norm("layernorm_embedding", "layernorm_embedding", WIDTH)
+        norms += module("layernorm_embedding", "layernorm_embedding")
     if layout.is_pre_norm:
-        norms += norm("layer_norm", layout.closing_norm, WIDTH)
-    projections = layout.encoder_projections if side is model.encoder else stack.PROJECTIONS
-    layer = side.layer(WIDTH, f"{side.name}_ffn_dim", projections)
-    rules = [
-        under(source, target, norms),
-        repeat(side.depth, source + ".layers.{n}", target + ".layers.{n}", layer),
-    ]
+        norms += module("layer_norm", "layer_norm")
+    rules = [under(side.name, side.name, norms), side.layer_rules(f"{side.name}.")]
     if layout.first_position_row is None:
         return rules
     table = side.position_table(
-        f"{target}.embed_positions.weight",
+        f"{side.name}.embed_positions.weight",
         length=draft.settings["max_position_embeddings"],
         first_row=layout.first_position_row,
     )
@@ -151,13 +142,9 @@ def _classifier(checkpoint: Checkpoint, model: Model, draft: Draft, head: str) -
             "without layernorm_embedding, no transformers class has a classification head",
             hint="--task text-generation converts the model without it",
         )
-    _record_class(
-        model,
-        draft,
-        model.layout.generator.replace("ConditionalGeneration", "SequenceClassification"),
-    )
+    _record_class(model, draft, CLASSIFIER)
     layers.record_options(draft, checkpoint.model, {"classifier_dropout": ("pooler_dropout", 0.0)})
-    return heads.classifier(checkpoint, draft, head, "classification_head", WIDTH)
+    return heads.classifier(checkpoint, draft, head, WIDTH)
 
 
 def _record_stacks(checkpoint: Checkpoint, draft: Draft, encoder: Stack, decoder: Stack) -> None:
@@ -195,11 +182,10 @@ def _record_stacks(checkpoint: Checkpoint, draft: Draft, encoder: Stack, decoder
     )
 
 
-def _record_class(model: Model, draft: Draft, class_name: str) -> None:
+def _record_class(model: Model, draft: Draft, suffix: str) -> None:
     draft.settings.record(
         "architecture",
-        model_type=model.layout.model_type,
-        architectures=[class_name],
+        **model.layout.architecture.class_settings(suffix),
         is_encoder_decoder=True,
         bos_token_id=Dictionary.bos,
         pad_token_id=Dictionary.pad,

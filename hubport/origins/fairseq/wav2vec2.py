@@ -1,22 +1,19 @@
 """wav2vec 2.0: pretrained, with its quantiser or without, and fine-tuned with CTC."""
 
+from hubport.architectures.wav2vec2 import WAV2VEC2
 from hubport.errors import SourceError
-from hubport.mapping.rules import Rules, linear, move
+from hubport.mapping.rules import Rules, module, move
 from hubport.origins.conversion import Conversion, Draft
 from hubport.origins.fairseq import layers, literals
 from hubport.origins.fairseq.checkpoint import Checkpoint
 from hubport.origins.fairseq.speech import SpeechFamily
 from hubport.origins.fairseq.speech_checkpoint import SpeechCheckpoint
-from hubport.origins.fairseq.speech_encoder import WIDTH
 
 NAME = "wav2vec 2.0"
 
 ARCHITECTURES = ("wav2vec2", "wav2vec_ctc", "wav2vec_seq2seq")
 FIRST_VERSION = ("wav2vec", "audio_cpc")
-FAMILY = SpeechFamily(
-    NAME, "wav2vec2", "Wav2Vec2", ("quantizer.", "project_q.", "final_proj.", "target_glu.")
-)
-CODE, PROJECTED = "codevector_dim", "proj_codevector_dim"
+FAMILY = SpeechFamily(NAME, WAV2VEC2, ("quantizer.", "project_q.", "final_proj.", "target_glu."))
 CONTRASTIVE_LOSS = {
     "contrastive_logits_temperature": ("logit_temp", 0.1),
     "feat_quantizer_dropout": ("dropout_features", 0.0),
@@ -33,7 +30,7 @@ def plan(checkpoint: Checkpoint, draft: Draft) -> Conversion:
         literals.refuse_programs(draft.refusals, checkpoint)
         draft.refusals.add("this is wav2vec 1, a convolutional model that transformers lacks")
         draft.refusals.raise_if_any()
-    speech = SpeechCheckpoint.of(checkpoint, draft, FAMILY.architecture)
+    speech = SpeechCheckpoint.of(checkpoint, draft, WAV2VEC2.model_type)
     if speech.is_fine_tuned or draft.recipe.task:
         return FAMILY.plan(speech, draft)
     if obstacle := _why_not_pretraining(speech):
@@ -65,10 +62,9 @@ def _pretraining_head(speech: SpeechCheckpoint, draft: Draft) -> Rules:
         proj_codevector_dim=speech.shape("final_proj.weight", rank=2)[0],
     )
     layers.record_options(draft, speech.encoder, CONTRASTIVE_LOSS)
-    channels = draft.settings["conv_dim"][-1]
     return [
-        move("quantizer.vars", "quantizer.codevectors", shape=(1, codes, group_width)),
-        linear("quantizer.weight_proj", "quantizer.weight_proj", channels, codes),
-        linear("project_q", "project_q", CODE, PROJECTED),
-        linear("final_proj", "project_hid", WIDTH, PROJECTED),
+        move("quantizer.vars", "codes"),
+        module("quantizer.weight_proj", "code_logits"),
+        module("project_q", "code_projection"),
+        module("final_proj", "state_projection"),
     ]
