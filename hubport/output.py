@@ -1,8 +1,6 @@
 """A conversion as it is stored: in its final dtype, described, and written to a folder."""
 
-import ctypes
 import hashlib
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +19,7 @@ from hubport.mapping.settings import Setting
 from hubport.origins.conversion import Conversion, json_bytes
 from hubport.progress import Progress
 from hubport.recipe import MODEL_FLAGS, Recipe, StorageDtype
+from hubport.reference.workers.tuning import release_freed_memory
 from hubport.targets import LIBRARIES
 from hubport.targets.library import Library
 
@@ -95,7 +94,7 @@ class Output:
         if self.library.reads_shards:
             shard_bytes = self.recipe.max_shard_size
         config = json_bytes({key: setting.value for key, setting in self.config.items()})
-        _release_freed_memory()
+        release_freed_memory()
         small = in_background(lambda: self.kept or {"config.json": config, **self.conversion.files})
         with progress.step("Writing weights", total) as advance:
             self.conversion.plan.check_duplicates()
@@ -107,12 +106,6 @@ class Output:
             (folder / name).write_bytes(content)
             hashes[name] = hashlib.sha256(content).hexdigest()
         return dict(sorted(hashes.items()))
-
-
-def _release_freed_memory() -> None:
-    """Planning a large vocabulary frees some 60 MB, which glibc would keep from other threads."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _finite(name: str, tensor: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
-"""All tuning of hubport's own processes for speed. A program that imports hubport gets none."""
+"""All tuning of the interpreter, threads and the allocator, for the command and the workers."""
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import sys
@@ -31,3 +32,9 @@ def tune_command() -> None:
 def before_exit() -> None:
     """Keep the interpreter from searching all of torch for cycles on its way out."""
     gc.freeze()
+
+
+def release_freed_memory() -> None:
+    """Planning a large vocabulary frees some 60 MB, which glibc would keep from other threads."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
