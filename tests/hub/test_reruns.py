@@ -67,7 +67,7 @@ def test_a_kept_conversion_is_used_only_if_nothing_changed(
         case "companion":  # a count, which reaches no output
             (source / "dict.txt").write_bytes((source / "dict.txt").read_bytes()[:-1] + b"7\n")
         case "version":
-            monkeypatch.setattr(manifest, "__version__", "9.0")
+            monkeypatch.setattr("hubport.targets.library.__version__", "9.0")
         case "output":
             flip_a_bit(kept()[0] / "model.safetensors")
 
