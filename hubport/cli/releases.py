@@ -30,7 +30,7 @@ def preflight(
     terminal: Terminal,
 ) -> None:
     """Find the models that have changed, or the one named, and what would stop their push."""
-    from hubport.pipeline.publishing import check_publishing
+    from hubport.hub.preflight import check_push
     from hubport.pipeline.releasing import UNRELEASED, is_published, job_fingerprint
 
     matrix: list[dict[str, Any]] = []
@@ -46,7 +46,7 @@ def preflight(
         if fingerprint and not repo and is_published(name, job, fingerprint, terminal):
             return _show(terminal, name, "unchanged", "Unchanged since it was published.")
         delivery = job.delivery.model_copy(update={"dry_run": dry_run})
-        check_publishing(name, job.recipe, delivery, progress=terminal)
+        check_push(name, job.recipe.card, delivery, terminal)
         matrix.append(matrix_entry(name, job))
         return _show(terminal, name, "pending", "To be converted.")
 

@@ -1,70 +1,54 @@
 """Where a model is to go, and whether the user may put it there."""
 
-from dataclasses import dataclass
-
 from huggingface_hub import HfApi
 from huggingface_hub.errors import HfHubHTTPError
 
 from hubport.errors import NetworkError, UsageError
 from hubport.hub.account import DISCUSS, WRITE, Account, find_account
-from hubport.hub.client import LOG_IN, ask_hub, check_repo_id, oidc_resource
+from hubport.hub.client import LOG_IN, check_repo_id, oidc_resource
 from hubport.hub.revision import Revision, find_main
 from hubport.hub.tag import check_tag_name
-from hubport.progress import SILENT, Progress
+from hubport.recipe import Delivery
 
 _ROLES_THAT_CANNOT_CREATE = ("no_access", "read")
 
 
-@dataclass(frozen=True)
-class Destination:
-    repo: str
-    direct: bool = False
-    """Commit to main instead of opening a pull request."""
-    private: bool = False
-    replace: bool = False
-    """Delete other people's files that would shadow or alter the new ones."""
-    tag: str | None = None
-
-
-def check_access(destination: Destination, progress: Progress = SILENT) -> None:
-    """Fail now if the token is sure to be refused later. Writes nothing."""
-    check_destination(destination)
-    ask_hub(f"check access to {destination.repo}", lambda api: enter(api, destination), progress)
-
-
-def check_destination(destination: Destination) -> None:
+def check_names(repo: str, tag: str | None) -> None:
     """What can be refused without asking the Hub."""
-    check_repo_id(destination.repo)
-    if destination.tag is not None:
-        check_tag_name(destination.tag)
+    check_repo_id(repo)
+    if tag is not None:
+        check_tag_name(tag)
 
 
-def enter(
-    api: HfApi, destination: Destination, *, to_write: bool = True
-) -> tuple[Account | None, Revision | None]:
-    """The token's owner and the repo's main branch, where they exist."""
-    account = find_account(api)
-    main = find_main(api, destination.repo)
-    if to_write:
-        check_permissions(api, destination, account, main)
-    check_visibility(destination, main)
+def check_access(api: HfApi, repo: str, delivery: Delivery) -> tuple[Account | None, Revision]:
+    """Return the token's owner and the main branch. A dry run needs no permission to write."""
+    account, main = find_account(api), find_main(api, repo)
+    if not delivery.dry_run:
+        _check_permissions(account, main, direct=delivery.direct)
+    check_visibility(main, delivery)
     return account, main
 
 
-def check_permissions(
-    api: HfApi, destination: Destination, account: Account | None, main: Revision | None
-) -> None:
-    repo = destination.repo
+def check_visibility(main: Revision, delivery: Delivery) -> None:
+    if delivery.private and main.exists and not main.private:
+        raise UsageError(
+            f"--private was given, but {main.repo} is public, and so are its pull requests",
+            hint="make the repo private in its settings, or leave out --private",
+        )
+
+
+def _check_permissions(account: Account | None, main: Revision, *, direct: bool) -> None:
+    repo = main.repo
     if account is None:
         raise NetworkError(f"publishing to {repo} needs a Hugging Face token", hint=LOG_IN)
     if account.token_role == "read":
         raise NetworkError(f"the token of {account.name} is read-only", hint=LOG_IN)
     if account.name is None:
         _check_trusted_publisher(repo, main)
-    elif main is None:
+    elif not main.exists:
         _check_may_create(repo, account)
-    elif destination.direct:
-        _check_may_commit(api, repo, account)
+    elif direct:
+        _check_may_commit(main.api, repo, account)
     elif account.lacks(DISCUSS, repo) and account.lacks(WRITE, repo):
         raise NetworkError(
             f"the fine-grained token of {account.name} may not open a pull request on {repo}",
@@ -72,21 +56,13 @@ def check_permissions(
         )
 
 
-def check_visibility(destination: Destination, main: Revision | None) -> None:
-    if destination.private and main is not None and not main.private:
-        raise UsageError(
-            f"--private was given, but {destination.repo} is public, and so are its pull requests",
-            hint="make the repo private in its settings, or leave out --private",
-        )
-
-
-def _check_trusted_publisher(repo: str, main: Revision | None) -> None:
+def _check_trusted_publisher(repo: str, main: Revision) -> None:
     if (resource := oidc_resource() or repo).lower() != repo.lower():
         raise NetworkError(
             f"the OIDC token is for {resource}, and cannot write to {repo}",
             hint=f"set HF_OIDC_RESOURCE to {repo}",
         )
-    if main is None:
+    if not main.exists:
         raise NetworkError(
             f"{repo} does not exist or is private, and an OIDC token cannot create it",
             hint="create it on the Hub, and add a trusted publisher in its settings",

@@ -4,8 +4,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from hubport.errors import UsageError
-from hubport.hub.card_section import SECTION_END, SECTION_START
-from hubport.hub.card_yaml import dump_metadata
+from hubport.hub.card_section import SECTION_END, SECTION_START, new_card
 from hubport.hub.markdown import FILTERS, render
 from hubport.location import HUB_ID
 from hubport.manifest import Manifest
@@ -60,9 +59,8 @@ def render_card(manifest: Manifest, repo: str | None = None) -> str:
     if manifest.card_template is None:
         body = render("card.md.jinja", repo=repo, model=manifest.model, **sections)
     else:
-        body = _render_users(manifest, repo, sections)
-    header = dump_metadata(_metadata(manifest))
-    return f"---\n{header}---\n\n{SECTION_START}\n{body}\n{SECTION_END}\n"
+        body = _render_users_template(manifest, repo, sections)
+    return new_card(_metadata(manifest), body)
 
 
 def _metadata(manifest: Manifest) -> dict[str, Any]:
@@ -72,8 +70,8 @@ def _metadata(manifest: Manifest) -> dict[str, Any]:
     return {"library_name": model.library, **task, "tags": list(dict.fromkeys(tags)), **given}
 
 
-def _render_users(manifest: Manifest, repo: str | None, sections: dict[str, str]) -> str:
-    """On plain data in a sandbox: the template may have come with a stranger's folder."""
+def _render_users_template(manifest: Manifest, repo: str | None, sections: dict[str, str]) -> str:
+    """It gets a sandbox and plain data, because it may have come with a stranger's folder."""
     try:
         template = _sandbox().from_string(manifest.card_template or "")
         body = template.render(repo=repo, manifest=manifest.model_dump(mode="json"), **sections)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from hubport.errors import UsageError
-from hubport.hub.card_yaml import Metadata, load_metadata, set_value
+from hubport.hub.card_yaml import Metadata, dump_metadata, load_metadata, set_value
 
 SECTION_START = "<!-- hubport:start -->"
 SECTION_END = "<!-- hubport:end -->"
@@ -32,6 +32,10 @@ class _Card:
         if not found:
             return cls("", "", "", text)
         return cls(found[1], found[2], found[3], text[found.end() :])
+
+
+def new_card(metadata: Metadata, body: str) -> str:
+    return f"---\n{dump_metadata(metadata)}---\n\n{SECTION_START}\n{body}\n{SECTION_END}\n"
 
 
 def read_metadata(card: str) -> Metadata:

@@ -3,8 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
@@ -52,7 +51,8 @@ _TRY_AGAIN = "it is safe to run the command again"
 _CHECK_PUBLISHER = "check the repo's trusted publisher, or unset HF_OIDC_RESOURCE"
 _WITHOUT_XET = "if they do, set HF_HUB_DISABLE_XET=1 to transfer files without Xet"
 _FREE_STORAGE = "delete large files that the repo's owner no longer needs, or upgrade their plan"
-_PASSING_STATUSES = {408, 412, 429, *range(500, 600)}
+_REFUSING_STATUSES = (400, 401, 403, 404, 405)
+_TRANSIENT_STATUSES = {408, 412, 429, *range(500, 600)}
 
 # The client has no common base class: LFS fails with RuntimeError, Xet with ConnectionError, and
 # a reply that is not the expected JSON with ValueError or KeyError.
@@ -102,31 +102,25 @@ def check_repo_id(repo: str) -> None:
 
 def ask_hub(to: str, attempt: Callable[[HfApi], Result], progress: Progress) -> Result:
     """`attempt` must be idempotent, because a request that failed may have been carried out."""
-
-    def once() -> Result:
-        with asking_hub(to) as api:
-            return attempt(api)
-
-    return retrying(once, progress)
+    return retrying(lambda: _ask_once(to, attempt), progress)
 
 
-@contextmanager
-def asking_hub(to: str) -> Iterator[HfApi]:
-    """Span requests to the Hub. `to` completes the message "could not ..." if one fails."""
+def _ask_once(to: str, attempt: Callable[[HfApi], Result]) -> Result:
+    """Any failure of the client becomes a NetworkError that says "could not {to}: ..."."""
     _install_timeouts()
     token = api = None
     try:
         token = get_token()
         # Not the token itself: the client then looks it up for each call, and renews an OIDC one.
         api = HfApi(token=token is not None, library_name="hubport", library_version=__version__)
-        yield api
+        return attempt(api)
     except _CLIENT_FAILURES as failure:
         cause = _specific_cause((api and _refusal_behind_xet(api, failure)) or failure)
         reason, hint = _explain(cause)
         if token:
             reason = reason.replace(token, "***")
         reason = " ".join(_CREDENTIAL.sub("***", reason).split())
-        error = (TransientHubError if _may_pass(cause) else NetworkError)(
+        error = (TransientHubError if _is_transient(cause) else NetworkError)(
             f"could not {to}: {reason}", hint=hint
         )
         if isinstance(error, TransientHubError) and isinstance(cause, HfHubHTTPError):
@@ -145,6 +139,18 @@ def get_bytes(api: HfApi, url: str) -> bytes:
     return response.content
 
 
+def refusal_of(request: Callable[[], object]) -> str | None:
+    """Make an optional request, and return the status if the Hub refuses. Other faults raise."""
+    try:
+        request()
+    except HfHubHTTPError as error:
+        if error.response.status_code not in _REFUSING_STATUSES:
+            raise
+        # Not the Hub's own words, which can quote the token.
+        return f"{error.response.status_code} {error.response.reason_phrase}"
+    return None
+
+
 def _refusal_behind_xet(api: HfApi, failure: Exception) -> Exception | None:
     """If the Hub refused hf_xet a token for its store, ask once more to hear the reason."""
     found = _XET_REFUSAL.search(str(failure))
@@ -160,7 +166,7 @@ def _refusal_behind_xet(api: HfApi, failure: Exception) -> Exception | None:
 
 
 def _is_forbidden_by_xet_store(cause: BaseException) -> bool:
-    """Its 401 is for a token that has expired, and the next attempt gets a new one."""
+    """Only a 403 is final. A 401 means an expired token, which the next attempt renews."""
     found = _XET_REFUSAL.search(str(cause))
     return found is not None and found["status"] == "403" and "-token/" not in found["url"]
 
@@ -213,17 +219,17 @@ def _publisher_hint(refusal: httpx2.Response) -> str:
     return _CHECK_PUBLISHER
 
 
-def _may_pass(cause: BaseException) -> bool:
+def _is_transient(cause: BaseException) -> bool:
     match cause:
         case OfflineModeIsEnabled() | httpx2.LocalProtocolError() | httpx2.UnsupportedProtocol():
             return False
         case HfHubHTTPError(response=response):
             # An upload keeps the token that it began with, and an OIDC one lasts an hour.
             may_have_expired = response.status_code == 401 and oidc_resource() is not None
-            return may_have_expired or response.status_code in _PASSING_STATUSES
+            return may_have_expired or response.status_code in _TRANSIENT_STATUSES
     if _is_forbidden_by_xet_store(cause):
         return False
-    # Xet's other failures may pass, and a server's error page may be read as JSON.
+    # Xet's other failures may be transient, and a server's error page may be read as JSON.
     return isinstance(
         cause, httpx2.TransportError | ConnectionError | RuntimeError | json.JSONDecodeError
     )

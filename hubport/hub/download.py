@@ -66,7 +66,7 @@ def find_original(
     """The files of the checkpoint that `repo` holds, without what hubport made of it."""
 
     def look(api: HfApi) -> tuple[Revision, list[str]]:
-        main = find_main(api, repo) or Revision.empty(api, repo)
+        main = find_main(api, repo)
         return main, [name for name in main.files if not main.is_from_hubport(name)]
 
     check_repo_id(repo)
@@ -133,7 +133,7 @@ def _snapshot(
     def attempt(api: HfApi) -> Path:
         info = known = None
         if not constants.is_offline_mode():
-            info = fetch_info(api, repo, repo_type, revision)
+            info = fetch_info(api, repo, repo_type, revision, files_metadata=False)
             known = _cached_revision(api, repo, repo_type, revision, info.sha)
         folder = Path(
             api.snapshot_download(

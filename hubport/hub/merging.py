@@ -22,12 +22,12 @@ def find_obstacle(
 ) -> str | None:
     """Why merging it cannot give the model made of `files`, whatever is committed to it.
 
-    `unlike_main` are the names that the pull request holds otherwise than main does.
+    `unlike_main` names the files whose content differs between the pull request and main.
     """
     if main.commit == pull_request.base:
         return pull_request.conflict
     try:
-        base = Revision.fetch(main.api, main.repo, pull_request.base)
+        base = main.at(pull_request.base)
     except RevisionNotFoundError:
         return "the commit that it branched from is gone"
     drift = _find_drift(files, unlike_main, base, main)
@@ -40,20 +40,22 @@ def _find_drift(
     moved = {
         name for name in {*base.files, *main.files} if base.blob_id(name) != main.blob_id(name)
     }
-    spoilt = moved.intersection(files, unlike_main)
-    deeds = {
-        "changed {}": spoilt & main.files.keys(),
-        "deleted {}": spoilt - main.files.keys(),
+    clashing = moved.intersection(files, unlike_main)
+    findings = {
+        "changed {}": clashing & main.files.keys(),
+        "deleted {}": clashing - main.files.keys(),
         "gained files that would shadow or alter the model: {}": find_shadowing(
             files, moved & main.files.keys()
         ),
     }
-    done = [deed.format(", ".join(sorted(names))) for deed, names in deeds.items() if names]
+    done = [
+        finding.format(", ".join(sorted(names))) for finding, names in findings.items() if names
+    ]
     return f"main has {' and '.join(done)}" if done else None
 
 
 def check_merge(repo: str, number: int, commit: str, progress: Progress) -> list[Check]:
-    """For the pull request whose head is `commit`. Nothing, if there is no merge to foresee."""
+    """For the pull request whose head is `commit`. Empty if it is merged or cannot be checked."""
 
     def unchecked(because: str) -> list[Check]:
         progress.notice(f"What a merge into main would give is not checked: {because}")
@@ -66,7 +68,7 @@ def check_merge(repo: str, number: int, commit: str, progress: Progress) -> list
         details = api.get_discussion_details(repo, number)
         if details.status == "merged":
             return []
-        if (pull_request := PullRequest.of(details)) is None:
+        if (pull_request := PullRequest.of(api, details)) is None:
             if conflict := conflict_of(details):
                 return failed(f"the pull request cannot be merged: {conflict}")
             return unchecked("the description lacks hubport's record of where it branched off")

@@ -15,8 +15,8 @@ from huggingface_hub.errors import HfHubHTTPError
 
 from hubport.errors import NetworkError
 from hubport.hub.account import Account
+from hubport.hub.client import refusal_of
 from hubport.hub.pull_request import PullRequest
-from hubport.hub.refusal import refusal_of
 from hubport.progress import Progress
 
 _ACCOUNT_NAME = re.compile(r"[\w.-]*")
@@ -66,7 +66,7 @@ def find_own_pull_requests(
 
 
 def claim(api: HfApi, ours: PullRequest, account: Account, progress: Progress) -> None:
-    """Leave the proof that the next run needs, if it needs one, and remove those that are spent."""
+    """Create the branch that marks `ours`, if one is needed. Delete those of closed ones."""
     if account.name or _is_synthetic(ours.author):
         return
     claims = _claims(api, ours.repo)

@@ -12,6 +12,7 @@ _MOST_NAMED = 10
 
 @dataclass(frozen=True)
 class PullRequest:
+    api: HfApi
     repo: str
     number: int
     url: str
@@ -25,15 +26,15 @@ class PullRequest:
     is_new: bool
     """Its description was written before it had a number."""
     commented_commits: tuple[str, ...]
-    """Those that a comment describes, because the description could not be edited."""
+    """Commits that are described in a comment, because the description could not be edited."""
     conflict: str | None
 
     @classmethod
     def fetch(cls, api: HfApi, repo: str, number: int) -> "PullRequest | None":
-        return cls.of(api.get_discussion_details(repo, number))
+        return cls.of(api, api.get_discussion_details(repo, number))
 
     @classmethod
-    def of(cls, details: DiscussionWithDetails) -> "PullRequest | None":
+    def of(cls, api: HfApi, details: DiscussionWithDetails) -> "PullRequest | None":
         """None unless its author's own description holds the marker."""
         comments = [event for event in details.events if isinstance(event, DiscussionComment)]
         if not comments or comments[0].author != details.author or not details.is_pull_request:
@@ -43,6 +44,7 @@ class PullRequest:
         base, model, new = markers[-1]
         authors_text = "\n".join(c.content for c in comments if c.author == details.author)
         return cls(
+            api=api,
             repo=details.repo_id,
             number=details.num,
             url=details.url,
@@ -60,20 +62,23 @@ class PullRequest:
     def ref(self) -> str:
         return f"refs/pr/{self.number}"
 
-    def describe(self, api: HfApi, description: str, model: str) -> None:
-        text = with_marker(description, base=self.base, model=model)
-        api.edit_discussion_comment(self.repo, self.number, self.description_id, text)
+    def rename(self, title: str) -> None:
+        self.api.rename_discussion(self.repo, self.number, title)
 
-    def describe_in_comment(self, api: HfApi, description: str, commit: str) -> None:
+    def describe(self, description: str, model: str) -> None:
+        text = with_marker(description, base=self.base, model=model)
+        self.api.edit_discussion_comment(self.repo, self.number, self.description_id, text)
+
+    def comment(self, description: str, commit: str) -> None:
         text = (
             f"**As of commit {commit:.7}, this comment replaces the descriptions above**, which "
             f"hubport may not edit.\n\n{description.rstrip()}\n\n"
             f"<!-- hubport:update commit={commit} -->"
         )
-        api.comment_discussion(self.repo, self.number, text)
+        self.api.comment_discussion(self.repo, self.number, text)
 
-    def close(self, api: HfApi, comment: str) -> None:
-        api.change_discussion_status(self.repo, self.number, "closed", comment=comment)
+    def close(self, comment: str) -> None:
+        self.api.change_discussion_status(self.repo, self.number, "closed", comment=comment)
 
 
 def with_marker(description: str, *, base: str | None, model: str, is_new: bool = False) -> str:

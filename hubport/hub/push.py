@@ -10,22 +10,21 @@ from pathlib import Path
 
 from huggingface_hub import HfApi
 
-from hubport.hub.access import Destination, check_access, check_destination, check_visibility, enter
+from hubport.hub.access import check_access, check_names, check_visibility
 from hubport.hub.account import Account
 from hubport.hub.client import ask_hub
+from hubport.hub.description import Proposal
 from hubport.hub.merging import find_obstacle
 from hubport.hub.ownership import claim, find_own_pull_requests
-from hubport.hub.proposal import Proposal
 from hubport.hub.pull_request import PullRequest, with_marker
 from hubport.hub.push_plan import Plan, check_overwrites_nothing_new, plan_push
 from hubport.hub.release import Release
 from hubport.hub.revision import Revision
-from hubport.hub.tag import create_tag, is_tagged
-from hubport.hub.upkeep import Upkeep
-from hubport.hub.upload import commit_changes, validate_card
+from hubport.hub.tag import is_tagged
+from hubport.hub.upkeep import close_others, update_description
+from hubport.hub.upload import upload_and_commit, validate_card
 from hubport.progress import SILENT, Progress
-
-__all__ = ["Destination", "Pushed", "check_access", "push"]
+from hubport.recipe import Delivery
 
 
 @dataclass(frozen=True)
@@ -47,51 +46,48 @@ class Pushed:
 
 def push(
     folder: Path,
-    destination: Destination,
+    repo: str,
+    delivery: Delivery,
     *,
     title: str,
-    description: str | Callable[[Proposal], str],
-    dry_run: bool = False,
+    describe: Callable[[Proposal], str],
     progress: Progress = SILENT,
 ) -> Pushed:
-    check_destination(destination)
-    describe = description if callable(description) else lambda _: description
-    job = _Push(Release.read(folder), destination, title, describe, dry_run, progress)
-    return ask_hub(f"publish to {destination.repo}", job.attempt, progress)
+    check_names(repo, delivery.tag)
+    job = _Push(Release.read(folder), repo, delivery, title, describe, progress)
+    return ask_hub(f"publish to {repo}", job.attempt, progress)
 
 
 @dataclass
 class _Push:
     release: Release
-    destination: Destination
+    repo: str
+    delivery: Delivery
     title: str
     describe: Callable[[Proposal], str]
-    dry_run: bool
     progress: Progress
 
-    # What one attempt leaves to the next. A write whose reply was lost is still this push's.
+    # Kept between attempts, so that a write whose reply was lost is still reported as ours.
     first_plan: Plan | None = None
     sent: Plan | None = None
     created_repo: bool = False
 
     def attempt(self, api: HfApi) -> Pushed:
-        repo, tag = self.destination.repo, self.destination.tag
-        with self.progress.step(f"Comparing with {repo}"):
-            account, main = enter(api, self.destination, to_write=not self.dry_run)
-            self.created_repo |= main is None
-            tagged = bool(tag and main and is_tagged(self.release, main, tag))
-            plan = plan_push(
-                self.release, self.destination, main or Revision.empty(api, repo), account
-            )
+        tag = self.delivery.tag
+        with self.progress.step(f"Comparing with {self.repo}"):
+            account, main = check_access(api, self.repo, self.delivery)
+            self.created_repo |= not main.exists
+            tagged = bool(tag and is_tagged(self.release, main, tag))
+            plan = plan_push(self.release, self.delivery, main, account)
         if plan.changes:
             validate_card(api, plan.changes.card, self.progress)
-        if self.dry_run:
+        if self.delivery.dry_run:
             for old, obstacle in plan.replaced.items():
                 self.progress.notice(f"Would close and replace {old.url}, because {obstacle}")
             return replace(self._outcome(plan, plan), tag=tag if tagged else None)
 
-        if main is None:
-            plan = plan_push(self.release, self.destination, self._create_repo(api), account)
+        if not main.exists:
+            plan = plan_push(self.release, self.delivery, self._create_repo(api), account)
         self.first_plan = self.first_plan or plan
         check_overwrites_nothing_new(plan, self.first_plan)
         pushed, pull_request = self._commit(plan)
@@ -104,7 +100,7 @@ class _Push:
                 "changed meanwhile: run the command again"
             )
         if pull_request and account:
-            pushed = self._settle(plan, pushed, pull_request, account)
+            pushed = self._tidy_pull_requests(plan, pushed, pull_request, account)
         if tag and (tagged or self._tag(plan.main, pushed, tag)):
             return replace(pushed, tag=tag)
         return pushed
@@ -121,12 +117,11 @@ class _Push:
         )
 
     def _create_repo(self, api: HfApi) -> Revision:
-        repo = self.destination.repo
         # None leaves the choice to the organisation's default, which may be private.
-        api.create_repo(repo, private=self.destination.private or None, exist_ok=True)
-        main = Revision.fetch(api, repo, "main")
+        api.create_repo(self.repo, private=self.delivery.private or None, exist_ok=True)
+        main = Revision.fetch(api, self.repo, "main")
         # Someone else may have created it first, as a public one.
-        check_visibility(self.destination, main)
+        check_visibility(main, self.delivery)
         return main
 
     def _commit(self, plan: Plan) -> tuple[Pushed, PullRequest | None]:
@@ -134,41 +129,34 @@ class _Push:
         if not plan.changes:
             return self._outcome(plan, self.sent or plan), plan.pull_request
         self.sent = plan
-        commit = commit_changes(
-            self.release,
-            plan.changes,
-            plan.parent,
-            branch=plan.branch,
-            create_pr=plan.opens_pull_request,
-            title=self.title,
-            description=self._commit_description(plan),
-            progress=self.progress,
-        )
+        text = self._description(plan, plan.pull_request)
+        if plan.opens_pull_request:
+            model = self.release.fingerprint
+            text = with_marker(text, base=plan.main.commit, model=model, is_new=True)
+        commit = upload_and_commit(self.release, plan, self.title, text, self.progress)
         pushed = self._outcome(plan, plan)
         pushed = replace(pushed, commit=commit.oid, pr_url=commit.pr_url or pushed.pr_url)
         if (number := plan.pull_request.number if plan.pull_request else commit.pr_num) is None:
             return pushed, None
-        return pushed, PullRequest.fetch(plan.main.api, plan.main.repo, number)
+        return pushed, PullRequest.fetch(plan.main.api, self.repo, number)
 
-    def _settle(self, plan: Plan, pushed: Pushed, ours: PullRequest, account: Account) -> Pushed:
+    def _tidy_pull_requests(
+        self, plan: Plan, pushed: Pushed, ours: PullRequest, account: Account
+    ) -> Pushed:
         """Leave one open pull request that says what it holds."""
-        api, model = plan.main.api, self.release.fingerprint
+        model = self.release.fingerprint
         kept, *copies = self._with_copies(plan, ours, account)
         if kept.number != ours.number:
-            head = Revision.fetch(api, kept.repo, kept.ref)
-            pushed = replace(pushed, pr_url=kept.url, commit=head.commit)
-        claim(api, kept, account, self.progress)
-        upkeep = Upkeep(api, kept, self.progress)
+            pushed = replace(pushed, pr_url=kept.url, commit=plan.main.at(kept.ref).commit)
+        claim(kept.api, kept, account, self.progress)
         if pushed.commit and (plan.changes or kept.is_new or kept.described_model != model):
             text = self._description(plan, kept)
-            upkeep.describe(self.title, text, model=model, head=pushed.commit)
-        for copy in copies:
-            upkeep.close_copy(copy)
-        upkeep.close_replaced(plan.replaced)
+            update_description(kept, self.title, text, model, pushed.commit, self.progress)
+        close_others(kept, copies, plan.replaced, self.progress)
         return pushed
 
     def _with_copies(self, plan: Plan, ours: PullRequest, account: Account) -> list[PullRequest]:
-        """Oldest first. A commit that timed out can land after all, and two runs can race."""
+        """`ours` and its duplicates, oldest first. A timeout or a race of two runs makes them."""
         same = {
             each.number: each
             for each in find_own_pull_requests(plan.main.api, ours.repo, account, known=ours)
@@ -178,20 +166,13 @@ class _Push:
         return [each for _, each in sorted((same | {ours.number: ours}).items())]
 
     def _description(self, plan: Plan, pull_request: PullRequest | None) -> str:
-        proposal = Proposal.of(
-            self.release, plan.main, plan.against_main, is_direct=self.destination.direct
+        number, direct = pull_request.number if pull_request else None, self.delivery.direct
+        text = self.describe(
+            Proposal.of(self.release, plan.main, plan.against_main, is_direct=direct, number=number)
         )
-        number = pull_request.number if pull_request else None
-        text = self.describe(replace(proposal, number=number))
         for old, obstacle in plan.replaced.items():
             text = f"{text.rstrip()}\n\nThis replaces #{old.number}, because {obstacle}.\n"
         return text
-
-    def _commit_description(self, plan: Plan) -> str:
-        text = self._description(plan, plan.pull_request)
-        if not plan.opens_pull_request:
-            return text
-        return with_marker(text, base=plan.main.commit, model=self.release.fingerprint, is_new=True)
 
     def _tag(self, main: Revision, pushed: Pushed, tag: str) -> bool:
         if pushed.pr_url or pushed.commit is None:
@@ -199,6 +180,8 @@ class _Push:
                 f"Not tagged {tag} yet: run the command again once the pull request is merged"
             )
             return False
-        create_tag(self.release, main, tag, pushed.commit)
+        main.api.create_tag(self.repo, tag=tag, revision=pushed.commit, exist_ok=True)
+        # Raises if someone else took the name meanwhile, which `exist_ok` passes over in silence.
+        is_tagged(self.release, main, tag)
         self.progress.notice(f"Tagged {pushed.commit} as {tag}")
         return True

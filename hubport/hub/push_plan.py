@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 from hubport.errors import NetworkError, UsageError
-from hubport.hub.access import Destination
 from hubport.hub.account import Account
 from hubport.hub.card_section import read_metadata
 from hubport.hub.changes import Changes, plan_changes
@@ -12,6 +11,7 @@ from hubport.hub.ownership import find_own_pull_requests
 from hubport.hub.pull_request import PullRequest
 from hubport.hub.release import CARD, Release
 from hubport.hub.revision import Revision
+from hubport.recipe import Delivery
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,16 @@ class Plan:
 
 
 def plan_push(
-    release: Release, destination: Destination, main: Revision, account: Account | None
+    release: Release, delivery: Delivery, main: Revision, account: Account | None
 ) -> Plan:
     changes = plan_changes(release, main)
-    needs_review = bool(changes) and not destination.direct
+    needs_review = bool(changes) and not delivery.direct
     plan = Plan(main, changes, main, changes, opens_pull_request=needs_review)
-    if needs_review and main.commit and account:
-        plan = _plan_among(find_own_pull_requests(main.api, main.repo, account), release, plan)
-    if plan.changes.shadowing and not destination.replace:
+    if needs_review and main.exists and account:
+        plan = _reuse_pull_request(
+            find_own_pull_requests(main.api, main.repo, account), release, plan
+        )
+    if plan.changes.shadowing and not delivery.replace:
         raise UsageError(
             f"{main.repo} has files that hubport did not write and that would shadow or alter the "
             f"new ones: {', '.join(plan.changes.shadowing)}",
@@ -74,7 +76,7 @@ def check_overwrites_nothing_new(plan: Plan, first: Plan) -> None:
         )
 
 
-def _plan_among(own: list[PullRequest], release: Release, fresh: Plan) -> Plan:
+def _reuse_pull_request(own: list[PullRequest], release: Release, fresh: Plan) -> Plan:
     """Update the oldest that can be merged. Without one, the `fresh` plan stands."""
     main, written = fresh.main, fresh.against_main.written
     replaced = {
@@ -84,7 +86,7 @@ def _plan_among(own: list[PullRequest], release: Release, fresh: Plan) -> Plan:
     }
     if (kept := next((each for each in own if each not in replaced), None)) is None:
         return replace(fresh, replaced=replaced)
-    head = Revision.fetch(main.api, main.repo, kept.ref)
+    head = main.at(kept.ref)
     return Plan(
         main, fresh.against_main, head, plan_changes(release, head), kept, replaced=replaced
     )

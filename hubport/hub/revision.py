@@ -36,9 +36,13 @@ class Revision:
         files = {file.rfilename: file for file in info.siblings or []}
         return cls(api, repo, info.sha, bool(info.private), files, repo_type)
 
-    @classmethod
-    def empty(cls, api: HfApi, repo: str) -> "Revision":
-        return cls(api, repo, commit=None, private=False, files={})
+    @property
+    def exists(self) -> bool:
+        return self.commit is not None
+
+    def at(self, revision: str) -> "Revision":
+        """Another branch, tag or commit of the same repo."""
+        return self.fetch(self.api, self.repo, revision, self.repo_type)
 
     @cached_property
     def identity(self) -> Identity | None:
@@ -98,22 +102,17 @@ class Revision:
 
 
 def fetch_info(
-    api: HfApi,
-    repo: str,
-    repo_type: RepoType,
-    revision: str | None,
-    *,
-    files_metadata: bool = False,
+    api: HfApi, repo: str, repo_type: RepoType, revision: str | None, *, files_metadata: bool
 ) -> ModelInfo | DatasetInfo:
     ask = api.dataset_info if repo_type == "dataset" else api.model_info
     return ask(repo, revision=revision, files_metadata=files_metadata)
 
 
-def find_main(api: HfApi, repo: str) -> Revision | None:
-    """The main branch, or None if the repo is missing or hidden: the Hub does not say which."""
+def find_main(api: HfApi, repo: str) -> Revision:
+    """The main branch. It is empty if the repo is missing or hidden: the Hub does not say which."""
     try:
         return Revision.fetch(api, repo, "main")
     except GatedRepoError:
         raise
     except RepositoryNotFoundError:
-        return None
+        return Revision(api, repo, commit=None, private=False, files={})

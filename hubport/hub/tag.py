@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping
 
-from huggingface_hub import HfApi
-
 from hubport.errors import UsageError
 from hubport.hub.client import ask_hub
 from hubport.hub.release import Release
@@ -24,30 +22,29 @@ def check_tag_name(tag: str) -> None:
 
 def find_tagged(main: Revision, tag: str) -> Revision | None:
     """The hubport model that has the tag, if any. Anything else of that name is an error."""
+    if not main.exists:
+        return None
     refs = main.api.list_repo_refs(main.repo)
     if any(branch.name == tag for branch in refs.branches):
-        raise UsageError(f"{main.repo} has a branch named {tag}", hint="choose another --tag")
+        raise UsageError(f"{main.repo} has a branch named {tag}", hint="choose another tag")
     if not any(existing.name == tag for existing in refs.tags):
         return None
-    tagged = Revision.fetch(main.api, main.repo, tag)
+    tagged = main.at(tag)
     if tagged.identity is None:
-        raise _taken(tag, tagged)
+        raise tag_is_taken(tag, tagged)
     return tagged
 
 
 def check_tag_is_free(
     repo: str, tag: str | None, progress: Progress, files: Mapping[str, str]
 ) -> None:
-    """Raise if the tag is on a model with other `files`. That shows long before parity ends."""
-
-    def look(api: HfApi) -> None:
-        main = find_main(api, repo)
-        tagged = find_tagged(main, tag) if main and tag else None
-        if tagged and tagged.identity and not files.items() <= tagged.identity.files.items():
-            raise _taken(str(tag), tagged)
-
-    if tag:
-        ask_hub(f"look into {repo}", look, progress)
+    """Raise if the tag is on a model with other `files`, before time is spent on parity."""
+    if not tag:
+        return
+    to = f"look into {repo}"
+    tagged = ask_hub(to, lambda api: find_tagged(find_main(api, repo), tag), progress)
+    if tagged and tagged.identity and not files.items() <= tagged.identity.files.items():
+        raise tag_is_taken(tag, tagged)
 
 
 def is_tagged(release: Release, main: Revision, tag: str) -> bool:
@@ -56,18 +53,12 @@ def is_tagged(release: Release, main: Revision, tag: str) -> bool:
         return False
     lists_the_model = tagged.identity is not None and tagged.identity.files == release.files
     if not lists_the_model or tagged.lacking(release.folder, release.files):
-        raise _taken(tag, tagged)
+        raise tag_is_taken(tag, tagged)
     return True
 
 
-def create_tag(release: Release, main: Revision, tag: str, commit: str) -> None:
-    main.api.create_tag(main.repo, tag=tag, revision=commit, exist_ok=True)
-    # Someone else may have taken the name meanwhile, which the client passes over in silence.
-    is_tagged(release, main, tag)
-
-
-def _taken(tag: str, tagged: Revision) -> UsageError:
+def tag_is_taken(tag: str, tagged: Revision) -> UsageError:
     return UsageError(
         f"the tag {tag} of {tagged.repo} is on another model, in commit {tagged.commit}",
-        hint="hubport never moves a tag; choose another --tag",
+        hint="hubport never moves a tag; choose another, or delete it on the Hub if it is wrong",
     )

@@ -19,9 +19,9 @@ from huggingface_hub.utils import build_hf_headers, disable_progress_bars
 from hubport import private
 from hubport.errors import UsageError
 from hubport.hub.changes import Changes
-from hubport.hub.refusal import refusal_of
+from hubport.hub.client import refusal_of
+from hubport.hub.push_plan import Plan
 from hubport.hub.release import CARD, Release
-from hubport.hub.revision import Revision
 from hubport.progress import Advance, Progress
 
 
@@ -47,18 +47,11 @@ def validate_card(api: HfApi, card: str, progress: Progress) -> None:
         progress.notice(f"The card is not validated: {api.endpoint} answered {refusal}")
 
 
-def commit_changes(
-    release: Release,
-    changes: Changes,
-    parent: Revision,
-    *,
-    branch: str,
-    create_pr: bool,
-    title: str,
-    description: str,
-    progress: Progress,
+def upload_and_commit(
+    release: Release, plan: Plan, title: str, description: str, progress: Progress
 ) -> CommitInfo:
-    api, repo = parent.api, parent.repo
+    api, repo, changes = plan.main.api, plan.main.repo, plan.changes
+    branch, create_pr = plan.branch, plan.opens_pull_request
     additions = [_addition(release, changes, name) for name in changes.written]
     total_bytes = sum(addition.upload_info.size for addition in additions)
     with (
@@ -81,7 +74,7 @@ def commit_changes(
             commit_description=description,
             revision=branch,
             create_pr=create_pr,
-            parent_commit=parent.commit,
+            parent_commit=plan.parent.commit,
         )
 
 

@@ -25,7 +25,7 @@ __all__ = [
     "verify",
 ]
 
-_LAZY_MODULES = ("converting", "proving", "verifying", "publishing", "bundles")
+_LAZY_MODULES = ("converting", "proving", "verifying", "bundles", "publishing")
 
 if not TYPE_CHECKING:  # so that `hashes` can start before the rest is imported
     __getattr__ = importing_from(__name__, _LAZY_MODULES, __all__)

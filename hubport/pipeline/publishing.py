@@ -5,23 +5,26 @@ import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from huggingface_hub import constants
 
 from hubport.errors import SourceError, UnprovedError, UsageError
-from hubport.hub.card import check_card_options, render_card, with_card
+from hubport.hub.card import render_card, with_card
+from hubport.hub.description import render_description
+from hubport.hub.preflight import check_push
+from hubport.hub.push import Pushed, push
+from hubport.hub.tag import check_tag_is_free
 from hubport.location import Location, local_path
 from hubport.manifest import CARD_NAME, Manifest
 from hubport.pipeline.converting import check_recipe
 from hubport.pipeline.hashes import Hashes
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
+from hubport.pipeline.releasing import job_fingerprint
 from hubport.pipeline.workspace import Workspace, workspace_for
 from hubport.progress import SILENT, Progress
+from hubport.project import Job
 from hubport.pull import pull
 from hubport.recipe import CardOptions, Delivery, Recipe
-
-if TYPE_CHECKING:
-    from hubport.hub.access import Destination
-    from hubport.hub.push import Pushed
 
 _DEFAULT_DELIVERY = Delivery()
 
@@ -29,7 +32,7 @@ _DEFAULT_DELIVERY = Delivery()
 @dataclass(frozen=True)
 class Publication:
     manifest: Manifest
-    pushed: "Pushed"
+    pushed: Pushed
 
 
 def publish(
@@ -41,22 +44,14 @@ def publish(
     progress: Progress = SILENT,
 ) -> Publication:
     """Publish in one commit. Without a `source`, convert the checkpoint that `repo` holds."""
-    # Imported late: the Hub's client is slow to import, and converting does without it.
-    from huggingface_hub import constants
-
-    from hubport.hub.description import render_description
-    from hubport.hub.push import push
-    from hubport.pipeline.releasing import job_fingerprint
-    from hubport.project import Job
-
     if source and (here := local_path(source)) and (converted := Manifest.find(here)):
-        # It needs no device and no torch, and brings card metadata of its own.
+        # A converted folder needs no device and no torch, and has card metadata of its own.
         card = CardOptions(**converted.card | recipe.card.model_dump(exclude_defaults=True))
         recipe = recipe.model_copy(update={"card": card})
     else:
         check_recipe(recipe)
-    check_publishing(repo, recipe, delivery, progress=progress)
-    # Taken here, and not handed down from preflight: an asset may have been replaced since.
+    check_push(repo, recipe.card, delivery, progress)
+    # Not preflight's fingerprint: a release asset may have been replaced since it ran.
     job = Job(os.fspath(source) if source else None, recipe, delivery, {})
     fingerprint = job_fingerprint(repo, job, progress) if delivery.fingerprint else None
     with workspace_for(f"{constants.ENDPOINT}/{repo}", progress) as workspace:
@@ -69,33 +64,16 @@ def publish(
         (workspace.folder / CARD_NAME).write_text(render_card(manifest, repo), encoding="utf-8")
         pushed = push(
             workspace.folder,
-            _destination(repo, delivery),
+            repo,
+            delivery,
             title=f"Add {manifest.model.architecture}, converted from {manifest.model.origin}",
-            description=partial(render_description, manifest, repo),
-            dry_run=delivery.dry_run,
+            describe=partial(render_description, manifest, repo),
             progress=progress,
         )
     if delivery.direct and pushed.changed and pushed.commit and manifest.parity:
         # The commit's own description cannot hold its hash.
         progress.notice(f"To check it again: hubport verify {repo} --revision {pushed.commit}")
     return Publication(manifest, pushed)
-
-
-def check_publishing(
-    repo: str, recipe: Recipe, delivery: Delivery, *, progress: Progress = SILENT
-) -> None:
-    """Raise if a push is sure to fail. Writes nothing, and needs neither the model nor torch."""
-    from hubport.hub.preflight import check_push
-
-    check_card_options(recipe.card)
-    destination = _destination(repo, delivery)
-    check_push(destination, recipe.card, dry_run=delivery.dry_run, progress=progress)
-
-
-def _destination(repo: str, delivery: Delivery) -> "Destination":
-    from hubport.hub.access import Destination
-
-    return Destination(repo, delivery.direct, delivery.private, delivery.replace, delivery.tag)
 
 
 def _prepare(
@@ -107,8 +85,6 @@ def _prepare(
     progress: Progress,
 ) -> Manifest:
     """Fill the workspace with the model to publish."""
-    from hubport.hub.tag import check_tag_is_free
-
     if source and (here := local_path(source)) and (converted := Manifest.find(here)):
         # No error: a release job has the checkpoint's hash in hubport.yaml, and only the folder.
         if recipe.sha256:

@@ -16,7 +16,7 @@ from hubport.errors import HubportError, UsageError
 from hubport.hashing import sha256_of
 from hubport.hub.client import ask_hub
 from hubport.hub.revision import Revision, find_main
-from hubport.hub.tag import check_tag_name
+from hubport.hub.tag import check_tag_name, find_tagged, tag_is_taken
 from hubport.location import HUB_ID, local_path, scheme_of
 from hubport.progress import SILENT, Progress
 from hubport.project import Job
@@ -33,7 +33,7 @@ _PINNED = re.compile(r"[#&]sha256=|@[0-9a-f]{40}\b")
 
 
 def job_fingerprint(repo: str, job: Job, progress: Progress = SILENT) -> str | None:
-    """None if some source cannot be told from here. Raises only if one is not released yet."""
+    """None if a source cannot be examined from here. Raises only if one is not released yet."""
     try:
         sources = list(_source_fingerprints(repo, job, progress))
     except UNRELEASED:
@@ -57,9 +57,7 @@ def is_published(repo: str, job: Job, fingerprint: str, progress: Progress = SIL
 
     def look(api: HfApi) -> bool:
         main, tag = find_main(api, repo), job.delivery.tag
-        if main is None or not _holds(main, fingerprint):
-            return False
-        return tag is None or _tagged(main, tag) is not None
+        return _holds(main, fingerprint) and (tag is None or find_tagged(main, tag) is not None)
 
     return ask_hub(f"look into {repo}", look, progress)
 
@@ -75,20 +73,18 @@ def tag_published(repo: str, job: Job, tag: str, progress: Progress = SILENT) ->
         raise UsageError(f"cannot tell what {repo} was made from", hint=by_converting)
 
     def attempt(api: HfApi) -> str:
-        main = find_main(api, repo) or Revision.empty(api, repo)
-        if main.commit and _holds(main, fingerprint):
+        main = find_main(api, repo)
+        tagged = find_tagged(main, tag)
+        if tagged is None and _holds(main, fingerprint):
             api.create_tag(repo, tag=tag, revision=main.commit, exist_ok=True)
-        tagged = _tagged(main, tag) if main.commit else None
+            tagged = find_tagged(main, tag)  # someone else may have taken the name meanwhile
         if tagged is None:
             raise UsageError(
                 f"the main branch of {repo} does not hold the model of this release",
                 hint=f"merge its pull request first; if there is none, {by_converting}",
             )
         if not _holds(tagged, fingerprint):
-            raise UsageError(
-                f"the tag {tag} of {repo} is on another model, in commit {tagged.commit}",
-                hint="hubport never moves a tag; delete it on the Hub if it is wrong",
-            )
+            raise tag_is_taken(tag, tagged)
         return str(tagged.commit)
 
     return ask_hub(f"tag {repo}", attempt, progress)
@@ -108,7 +104,7 @@ def _source_fingerprints(repo: str, job: Job, progress: Progress) -> Iterator[st
 
 
 def _may_have_moved(job: Job) -> bool:
-    """Whether the source could have been another when the release was made."""
+    """Whether the source may have changed since the release was made."""
     if job.source is None:
         return True
     comes_with_release = scheme_of(job.source) in (None, "release", "gh")
@@ -130,8 +126,3 @@ def _holds(revision: Revision, fingerprint: str) -> bool:
         return False
     written = identity.files.keys() - identity.kept
     return all(name in revision.files and revision.is_from_hubport(name) for name in written)
-
-
-def _tagged(main: Revision, tag: str) -> Revision | None:
-    exists = any(ref.name == tag for ref in main.api.list_repo_refs(main.repo).tags)
-    return Revision.fetch(main.api, main.repo, tag) if exists else None

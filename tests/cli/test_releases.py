@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from huggingface_hub import HfApi
 
 from hubport.hashing import sha256_of
 from tests.action.github import GITHUB_TOKEN, LAB, TAG, github
@@ -159,3 +160,11 @@ def test_the_files_own_tag_is_still_given_after_the_merge(release, hub):
 
     assert [release() for _ in range(3)] == [["acme/a"], ["acme/a"], []]
     assert list(hub.repo("acme/a").tags) == ["v1"]
+
+
+def test_a_tag_may_not_have_the_name_of_a_branch(release, cli, hub):
+    release()
+    HfApi().create_branch("acme/a", branch="v1")
+
+    assert "has a branch named v1" in cli("tag", "v1").stderr
+    assert hub.repo("acme/a").tags == {}

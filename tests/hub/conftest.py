@@ -4,8 +4,9 @@ import pytest
 from huggingface_hub.utils import _http
 
 from hubport import retry
-from hubport.hub.push import Destination, push
+from hubport.hub.push import push
 from hubport.progress import SILENT, Progress
+from hubport.recipe import Delivery
 from tests.hub.folders import MODEL, write_folder
 
 
@@ -46,10 +47,10 @@ def publish(hub, waits, tmp_path_factory):
     ):
         return push(
             write_folder(tmp_path_factory.mktemp("model"), files, **contents),
-            Destination("acme/model", direct, private, replace, tag),
+            "acme/model",
+            Delivery(direct=direct, private=private, replace=replace, tag=tag, dry_run=dry_run),
             title=title,
-            description=description,
-            dry_run=dry_run,
+            describe=description if callable(description) else lambda _: description,
             progress=progress,
         )
 

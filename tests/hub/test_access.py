@@ -2,33 +2,40 @@ import pytest
 from huggingface_hub import constants
 
 from hubport.errors import NetworkError, UsageError
-from hubport.hub.push import Destination, check_access
+from hubport.hub.preflight import check_push
+from hubport.progress import SILENT
+from hubport.recipe import CardOptions, Delivery
 
 REPO = "acme/model"
 
 
+def check_access(repo, **delivery):
+    check_push(repo, CardOptions(), Delivery(**delivery), SILENT)
+
+
 @pytest.mark.parametrize(
-    "destination",
+    ("repo", "delivery"),
     [
-        Destination("acme/new", private=True),
-        Destination("alice/new", direct=True),
-        Destination(REPO, direct=True),
-        Destination("other/model"),
+        ("acme/new", {"private": True}),
+        ("alice/new", {"direct": True}),
+        (REPO, {"direct": True}),
+        ("other/model", {}),
     ],
 )
-def test_checking_writes_nothing(hub, destination):
+def test_checking_writes_nothing(hub, repo, delivery):
     hub.seed(REPO)
     hub.seed("other/model")
 
-    check_access(destination)
+    check_access(repo, **delivery)
 
-    assert {"whoami", "model_info"} <= set(hub.calls) <= {"whoami", "model_info", "auth_check"}
+    reads = {"whoami", "model_info", "auth_check", "list_discussions", "validate_yaml"}
+    assert {"whoami", "model_info"} <= set(hub.calls) <= reads
 
 
 @pytest.mark.parametrize("repo", ["", "model", "a/b/c", "acme/my model", "https://hf.co/a/b"])
 def test_a_bad_name_is_a_usage_error(hub, repo):
     with pytest.raises(UsageError, match="org/model"):
-        check_access(Destination(repo))
+        check_access(repo)
     assert hub.calls == []
 
 
@@ -46,7 +53,7 @@ def test_a_token_that_cannot_publish_is_refused(hub, publish, monkeypatch, token
     monkeypatch.setenv("HF_TOKEN", token(hub))
 
     with pytest.raises(NetworkError, match=message):
-        check_access(Destination(REPO))
+        check_access(REPO)
     with pytest.raises(NetworkError, match=message):
         publish()
     assert hub.repos == []
@@ -56,14 +63,14 @@ def test_direct_needs_write_access(hub):
     hub.seed("other/model")
 
     with pytest.raises(NetworkError, match=r"no write access.*--direct"):
-        check_access(Destination("other/model", direct=True))
+        check_access("other/model", direct=True)
 
 
 def test_private_refuses_a_public_repo(hub, publish):
     hub.seed(REPO)
 
     with pytest.raises(UsageError, match="is public"):
-        check_access(Destination(REPO, private=True))
+        check_access(REPO, private=True)
     with pytest.raises(UsageError, match="is public"):
         publish(private=True)
     assert "preupload" not in hub.calls
@@ -85,5 +92,5 @@ def test_offline_mode_is_named(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
 
     with pytest.raises(NetworkError, match="HF_HUB_OFFLINE"):
-        check_access(Destination(REPO))
+        check_access(REPO)
     assert hub.calls == []

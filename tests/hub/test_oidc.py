@@ -3,8 +3,9 @@ from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.utils import _auth
 
 from hubport.errors import NetworkError
-from hubport.pipeline.publishing import check_publishing
-from hubport.recipe import Delivery, Recipe
+from hubport.hub.preflight import check_push
+from hubport.progress import SILENT
+from hubport.recipe import CardOptions, Delivery
 from tests.hub.folders import MODEL, SHARDED
 from tests.standin_hub import HangUpError, refusal
 
@@ -100,7 +101,7 @@ def test_one_process_checks_several_repos_each_with_its_own_token(hub, monkeypat
 
     def check(repo):
         monkeypatch.setenv("HF_OIDC_RESOURCE", repo)
-        check_publishing(repo, Recipe(), Delivery())
+        check_push(repo, CardOptions(), Delivery(), SILENT)
 
     check(REPO)
     check("acme/second")

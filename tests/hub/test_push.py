@@ -4,8 +4,9 @@ import pytest
 from huggingface_hub import CommitOperationAdd, HfApi, lfs
 
 from hubport.errors import UsageError
-from hubport.hub.push import Destination, Pushed, push
+from hubport.hub.push import Pushed, push
 from hubport.progress import Progress
+from hubport.recipe import Delivery
 from tests.hub.folders import MODEL, SHARDED, write_folder
 
 REPO = "acme/model"
@@ -42,7 +43,7 @@ def test_only_the_listed_files_are_uploaded(hub, tmp_path):
     write_folder(tmp_path, MODEL | {"1_Dense/config.json": b"{}"})
     (tmp_path / "notes.txt").write_text("private")
 
-    push(tmp_path, Destination(REPO), title="Add", description="")
+    push(tmp_path, REPO, Delivery(), title="Add", describe=lambda _: "")
 
     assert set(hub.files(REPO, PR)) == {".gitattributes", "1_Dense/config.json", *EVERYTHING}
     assert hub.read(REPO, "README.md", PR) == (tmp_path / "README.md").read_bytes()
@@ -187,7 +188,7 @@ def test_a_damaged_folder_is_refused_before_any_request(hub, tmp_path, name, con
     (write_folder(tmp_path, MODEL) / name).write_text(content)
 
     with pytest.raises(UsageError, match=message):
-        push(tmp_path, Destination(REPO), title="Add", description="")
+        push(tmp_path, REPO, Delivery(), title="Add", describe=lambda _: "")
     assert hub.calls == []
 
 
