@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar
 
 
 class HubportError(Exception):
     """A failure that is shown to the user as one message, never as a traceback."""
 
-    exit_status: ClassVar[int]
+    exit_status: int
 
     def __init__(self, message: str, *, hint: str | None = None) -> None:
         super().__init__(message)

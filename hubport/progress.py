@@ -1,4 +1,4 @@
-"""How long steps tell their caller that they are alive."""
+"""Progress reports from slow steps to their caller."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -12,7 +12,7 @@ from hubport.manifest import CARD_NAME, MANIFEST_NAME, Manifest
 from hubport.scratch import abandoned, scratch_folder
 
 Stamps = frozenset[Hashable]
-"""The state of files at the time when they were found to have their recorded hashes."""
+"""Each file's path, hash and version, as they were when its hash was checked."""
 
 _CHOOSE_ANOTHER = "choose another output folder"
 _ASIDE = "old"
@@ -77,7 +77,7 @@ def staged(out: Path) -> Iterator[Path]:
 
 
 def _exchange(new: Path, out: Path) -> bool:
-    """Swap two folders in one step that no kill can split, where the system has one."""
+    """Swap two folders atomically. False if the system cannot, or `out` does not exist."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     paths = (_AT_FDCWD, bytes(new), _AT_FDCWD, bytes(out))
     return rename is not None and rename(*paths, _RENAME_EXCHANGE) == 0

@@ -83,8 +83,7 @@ def convert(
             project = open_project(config, required=True)
             project.require(repo)
             job = project.job(repo, next(iter(sources), None), recipe)
-            convert_entry = _convert_with_fingerprint if fingerprint else _convert_entry
-            manifest = convert_entry(repo, job, out, terminal)
+            manifest = _convert_entry(repo, job, out, terminal, fingerprint=fingerprint)
     show_outcome(terminal, manifest.model, manifest.parity)
     terminal.show(Text(f"Wrote {out}"), {"out": out, "files": manifest.files})
 
@@ -94,27 +93,27 @@ def _convert(
 ) -> "hubport.Manifest":
     from hubport.pipeline.hashes import Hashes
 
-    hashes = Hashes.ahead_of_pulling(source)  # on the core that importing the rest leaves idle
+    hashes = Hashes.ahead_of_pulling(source)  # runs while the rest is imported
     return hubport.convert(source, out, recipe, progress=terminal, hashes=hashes)
 
 
 def _convert_entry(
-    repo: str, job: "hubport.Job", out: str, terminal: Terminal
+    repo: str, job: "hubport.Job", out: str, terminal: Terminal, *, fingerprint: bool
 ) -> "hubport.Manifest":
+    recorded = None
+    if fingerprint:
+        from hubport.pipeline.releasing import job_fingerprint
+
+        recorded = job_fingerprint(repo, job, terminal)
     if job.source:
-        return _convert(job.source, job.recipe, out, terminal)
-    replace = job.delivery.replace
-    return hubport.convert_in_place(repo, out, job.recipe, replace=replace, progress=terminal)
-
-
-def _convert_with_fingerprint(
-    repo: str, job: "hubport.Job", out: str, terminal: Terminal
-) -> "hubport.Manifest":
-    from hubport.pipeline.releasing import job_fingerprint
-
-    recorded = {"job_fingerprint": job_fingerprint(repo, job, terminal)}
-    manifest = _convert_entry(repo, job, out, terminal).model_copy(update=recorded)
-    manifest.write(Path(out))
+        manifest = _convert(job.source, job.recipe, out, terminal)
+    else:
+        replace = job.delivery.replace
+        manifest = hubport.convert_in_place(
+            repo, out, job.recipe, replace=replace, progress=terminal
+        )
+    if recorded:
+        manifest.model_copy(update={"job_fingerprint": recorded}).write(Path(out))
     return manifest
 
 

@@ -1,8 +1,12 @@
 """The command line's side of hubport.yaml: when it is read, and `hubport list`."""
 
+import gc
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
+from rich.console import RenderableType
+from rich.text import Text
 from typer import Argument
 
 import hubport
@@ -29,6 +33,30 @@ def jobs_of(config: Path | None, repo: str | None) -> "dict[str, hubport.Job]":
     if repo:
         project.require(repo)
     return {each: project.job(each) for each in ([repo] if repo else project.models)}
+
+
+def for_each_model(
+    jobs: "dict[str, hubport.Job]",
+    step: "Callable[[str, hubport.Job], None]",
+    terminal: Terminal,
+    *,
+    failed: str,
+    overview: Callable[[list[dict[str, Any]]], RenderableType] = lambda _: Text(end=""),
+) -> None:
+    """One model's failure does not hold back the others. The first gives the exit status."""
+    if not jobs:
+        raise hubport.UsageError("hubport.yaml lists no models")
+    results = []
+    for repo, job in jobs.items():
+        with terminal.part() as document:
+            step(repo, job)
+        results.append({"repo": repo, **document})
+        gc.collect()  # a cycle may hold the model, whose memory the next one needs
+    terminal.show(overview(results), {"models": results})
+    if failures := [result["error"] for result in results if "error" in result]:
+        error = hubport.HubportError(f"{len(failures)} of {len(jobs)} models {failed}")
+        error.exit_status = failures[0]["exit_status"]
+        raise error
 
 
 def resolve(

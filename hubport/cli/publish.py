@@ -1,10 +1,8 @@
 """`hubport publish`, of one model or of all in hubport.yaml."""
 
-import gc
 from dataclasses import asdict
 from typing import Annotated
 
-from rich.console import Group
 from rich.rule import Rule
 from rich.text import Text
 from typer import Argument, Option
@@ -13,7 +11,7 @@ import hubport
 from hubport.cli import flags, views
 from hubport.cli.flags import Config, Fingerprint, with_flags
 from hubport.cli.outcomes import show_outcome, showing_failed_parity
-from hubport.cli.project import open_project
+from hubport.cli.project import for_each_model, open_project
 from hubport.cli.terminal import Terminal
 
 
@@ -73,8 +71,14 @@ def publish(
     project = open_project(config, required=repo is None)
     if repo is not None:
         _publish(repo, project.job(repo, source, recipe, delivery), terminal)
-    else:
-        _publish_all({r: project.job(r, None, recipe, delivery) for r in project.models}, terminal)
+        return
+
+    def step(name: str, job: "hubport.Job") -> None:
+        terminal.show(Rule(Text(name), align="left"), {})
+        _publish(name, job, terminal)
+
+    jobs = {name: project.job(name, None, recipe, delivery) for name in project.models}
+    for_each_model(jobs, step, terminal, failed="were not published", overview=views.publications)
 
 
 def _publish(repo: str, job: "hubport.Job", terminal: Terminal) -> None:
@@ -84,19 +88,3 @@ def _publish(repo: str, job: "hubport.Job", terminal: Terminal) -> None:
     dry_run = job.delivery.dry_run
     document = {"repo": repo, "dry_run": dry_run, **asdict(result.pushed)}
     terminal.show(views.push(repo, result.pushed, dry_run=dry_run), document)
-
-
-def _publish_all(jobs: "dict[str, hubport.Job]", terminal: Terminal) -> None:
-    if not jobs:
-        raise hubport.UsageError("hubport.yaml lists no models")
-    results = []
-    for repo, job in jobs.items():
-        terminal.show(Rule(Text(repo), align="left"), {})
-        with terminal.part() as document:
-            _publish(repo, job, terminal)
-        results.append({"repo": repo, **document})
-        gc.collect()  # a cycle may hold the model, whose memory the next one needs
-    terminal.show(Group("", views.publications(results)), {"models": results})
-    if failures := [result["error"] for result in results if "error" in result]:
-        message = f"{len(failures)} of {len(results)} models were not published"
-        terminal.fail(message, failures[0]["exit_status"])

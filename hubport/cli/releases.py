@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 from typing import Annotated, Any
 
 from rich.text import Text
@@ -10,7 +9,7 @@ from typer import Argument, Option
 
 import hubport
 from hubport.cli.flags import Config, with_flags
-from hubport.cli.project import OneModel, jobs_of, matrix_entry
+from hubport.cli.project import OneModel, for_each_model, jobs_of, matrix_entry
 from hubport.cli.terminal import Terminal, printable
 
 Oidc = Annotated[
@@ -50,7 +49,7 @@ def preflight(
         matrix.append(matrix_entry(name, job))
         return _show(terminal, name, "pending", "To be converted.")
 
-    _for_each(jobs_of(config, repo), check, terminal, oidc=oidc, failed="cannot be published")
+    _for_each_repo(jobs_of(config, repo), check, terminal, oidc=oidc, failed="cannot be published")
 
 
 @with_flags()
@@ -63,21 +62,14 @@ def tag(
     terminal: Terminal,
 ) -> None:
     """Tag each model whose pull request is merged, without converting it again."""
-    os.environ["HUBPORT_RELEASE"] = os.environ.get("HUBPORT_RELEASE") or name
-    _for_each(
-        jobs_of(config, repo),
-        partial(_tag, name, terminal),
-        terminal,
-        oidc=oidc,
-        failed="were not tagged",
-    )
-
-
-def _tag(name: str, terminal: Terminal, repo: str, job: "hubport.Job") -> None:
     from hubport.pipeline.releasing import tag_published
 
-    commit = tag_published(repo, job, name, terminal)
-    _show(terminal, repo, "tagged", f"The tag {name} is on {commit}.", commit=commit)
+    def give_tag(model: str, job: "hubport.Job") -> None:
+        commit = tag_published(model, job, name, terminal)
+        _show(terminal, model, "tagged", f"The tag {name} is on {commit}.", commit=commit)
+
+    os.environ["HUBPORT_RELEASE"] = os.environ.get("HUBPORT_RELEASE") or name
+    _for_each_repo(jobs_of(config, repo), give_tag, terminal, oidc=oidc, failed="were not tagged")
 
 
 def _show(terminal: Terminal, repo: str, state: str, message: str, **more: str) -> None:
@@ -85,7 +77,7 @@ def _show(terminal: Terminal, repo: str, state: str, message: str, **more: str) 
     terminal.show(Text(printable(f"{repo}: {message}")), document)
 
 
-def _for_each(
+def _for_each_repo(
     jobs: "dict[str, hubport.Job]",
     step: "Callable[[str, hubport.Job], None]",
     terminal: Terminal,
@@ -93,16 +85,10 @@ def _for_each(
     oidc: bool,
     failed: str,
 ) -> None:
-    """One model's failure does not hold back the others."""
-    if not jobs:
-        raise hubport.UsageError("hubport.yaml lists no models")
-    results = []
-    for repo, job in jobs.items():
+    def visit(repo: str, job: "hubport.Job") -> None:
         if oidc:
             os.environ["HF_OIDC_RESOURCE"] = repo
-        with terminal.part() as document, terminal.step(f"Looking at {repo}"):
+        with terminal.step(f"Looking at {repo}"):
             step(repo, job)
-        results.append({"repo": repo, **document})
-    terminal.show(Text(end=""), {"models": results})
-    if failures := [result["error"] for result in results if "error" in result]:
-        terminal.fail(f"{len(failures)} of {len(jobs)} models {failed}", failures[0]["exit_status"])
+
+    for_each_model(jobs, visit, terminal, failed=failed)

@@ -6,8 +6,7 @@ import signal
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from types import TracebackType
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from rich.console import Console, RenderableType
 from rich.text import Text
@@ -22,10 +21,6 @@ LONGEST_MESSAGE = 1800
 LONGEST_HINT = 600
 # The Action installs hubport without these for a job that only pushes.
 _LARGE_LIBRARIES = ("torch", "transformers", "sentence_transformers", "scipy")
-
-
-class _FailedError(Exception):
-    """Its arguments are the message and the exit status."""
 
 
 class Terminal(Progress):
@@ -72,17 +67,12 @@ class Terminal(Progress):
         finally:
             self._document = whole
 
-    def fail(self, message: str, status: int) -> NoReturn:
-        raise _FailedError(message, status)
-
     def __enter__(self) -> Self:
         # A cancelled CI job should clean up as Ctrl-C does.
         self._on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         signal.signal(signal.SIGTERM, self._on_terminate)
         if error is not None and os.environ.get("HUBPORT_DEBUG"):
             return
@@ -98,8 +88,6 @@ class Terminal(Progress):
         match error:
             case HubportError():
                 message, hint, status = error.message, error.hint, error.exit_status
-            case _FailedError():
-                (message, status), hint = error.args, None
             case KeyboardInterrupt():
                 message, hint, status = "interrupted", None, INTERRUPTED
             case MemoryError():

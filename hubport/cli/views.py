@@ -83,7 +83,7 @@ def push(repo: str, pushed: "Pushed", *, dry_run: bool) -> RenderableType:
     return Text("\n".join([f"Dry run. Publishing to {repo}{new} would:", *lines]))
 
 
-def publications(results: Iterable[Mapping[str, Any]]) -> Table:
+def publications(results: Iterable[Mapping[str, Any]]) -> RenderableType:
     """A row for each model, from its JSON document."""
 
     def ending(result: Mapping[str, Any]) -> str:
@@ -94,7 +94,7 @@ def publications(results: Iterable[Mapping[str, Any]]) -> Table:
         return "would change" if result["dry_run"] else str(result["pr_url"] or result["commit"])
 
     rows = ((each["repo"], each.get("verdict", "-"), ending(each)) for each in results)
-    return table(rows, styles=("bold", "", ""))
+    return Group("", table(rows, styles=("bold", "", "")))
 
 
 def table(rows: Iterable[tuple[str, ...]], *, styles: tuple[str, ...]) -> Table:

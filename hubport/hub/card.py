@@ -1,7 +1,10 @@
 """The model card, rendered from a manifest."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from hubport.errors import UsageError
 from hubport.hub.card_section import SECTION_END, SECTION_START, new_card
@@ -10,9 +13,6 @@ from hubport.location import HUB_ID
 from hubport.manifest import Manifest
 from hubport.recipe import CardOptions
 from hubport.targets import LIBRARIES
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 SECTIONS = {
     "verdict": "verdict.md.jinja",
@@ -29,6 +29,8 @@ _FORMS = {
     "base_model": _REPO,
     "datasets": _REPO,
 }
+_SANDBOX = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
+_SANDBOX.filters.update(FILTERS)
 
 
 def check_card_options(options: CardOptions) -> None:
@@ -43,7 +45,7 @@ def check_card_options(options: CardOptions) -> None:
 
 
 def with_card(manifest: Manifest, options: CardOptions) -> Manifest:
-    """The manifest with these options over those that it has."""
+    """A copy of the manifest, in which these options override the recorded ones."""
     template = _read_template(options) or manifest.card_template
     return manifest.model_copy(
         update={"card": manifest.card | options.given(), "card_template": template}
@@ -73,7 +75,7 @@ def _metadata(manifest: Manifest) -> dict[str, Any]:
 def _render_users_template(manifest: Manifest, repo: str | None, sections: dict[str, str]) -> str:
     """It gets a sandbox and plain data, because it may have come with a stranger's folder."""
     try:
-        template = _sandbox().from_string(manifest.card_template or "")
+        template = _SANDBOX.from_string(manifest.card_template or "")
         body = template.render(repo=repo, manifest=manifest.model_dump(mode="json"), **sections)
     except Exception as error:  # a template can fail as any program can
         raise UsageError(f"the card's template cannot be rendered: {error}") from None
@@ -86,19 +88,8 @@ def _render_users_template(manifest: Manifest, repo: str | None, sections: dict[
 def _read_template(options: CardOptions) -> str | None:
     if options.template is None:
         return None
-    from jinja2 import TemplateError
-
     try:
-        _sandbox().parse(text := options.template.read_text(encoding="utf-8-sig"))
+        _SANDBOX.parse(text := options.template.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeDecodeError, TemplateError) as error:
         raise UsageError(f"cannot read the card's template {options.template}: {error}") from None
     return text
-
-
-def _sandbox() -> "Environment":
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-    sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
-    sandbox.filters.update(FILTERS)
-    return sandbox

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from hubport.hub.card_section import merge_card, read_metadata
-from hubport.hub.release import CARD, Release
+from hubport.hub.release import Release
 from hubport.hub.revision import Revision
+from hubport.manifest import CARD_NAME
 
 # If the release has the file on the left, a loader that meets one on the right beside it takes
 # that instead, or mixes it in. pytorch_model.bin and the like are harmless: safetensors wins.
@@ -23,7 +24,7 @@ _SHADOWED_BY = {
 
 @dataclass(frozen=True)
 class Changes:
-    """False if the revision has the same model already."""
+    """Empty, and so false, if the revision has the same model already."""
 
     added: tuple[str, ...] = ()
     updated: tuple[str, ...] = ()
@@ -48,7 +49,7 @@ class Changes:
 
 def plan_changes(release: Release, base: Revision) -> Changes:
     written = base.lacking(release.folder, release.files)
-    others = base.files.keys() - {*release.files, *release.record, CARD}
+    others = base.files.keys() - {*release.files, *release.record, CARD_NAME}
     stale = {name for name in others if base.is_from_hubport(name)}
     shadowing = find_shadowing(release.files, others - stale)
     card = merge_card(base.card, release.card)
@@ -62,7 +63,7 @@ def plan_changes(release: Release, base: Revision) -> Changes:
         return Changes()
 
     if card != base.card:
-        written.append(CARD)
+        written.append(CARD_NAME)
     written += base.lacking(release.folder, release.record)
     return Changes(
         added=tuple(sorted(name for name in written if name not in base.files)),

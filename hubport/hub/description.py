@@ -62,9 +62,7 @@ def render_description(manifest: Manifest, repo: str, proposal: Proposal | None 
 def _key_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[KeyChange]:
     """Values that are replaced or lost come before those that are new."""
     old, new = _flat(before), _flat(after)
-    keys = sorted(
-        old | new, key=lambda key: (key not in new or key not in old, key not in old, key)
-    )
+    keys = sorted(old | new, key=lambda key: (key not in old, key not in new, key))
     changes = (KeyChange(key, old.get(key), new.get(key)) for key in keys)
     return [change for change in changes if change.old != change.new]
 

@@ -11,12 +11,12 @@ from huggingface_hub.errors import RevisionResolutionError
 
 from hubport.errors import UsageError
 from hubport.hub.client import TransientHubError, ask_hub, check_repo_id
-from hubport.hub.release import MANIFEST, Identity
+from hubport.hub.release import Identity
 from hubport.hub.revision import RepoType, Revision, fetch_info, find_main
-from hubport.manifest import EVIDENCE_NAME
+from hubport.manifest import EVIDENCE_NAME, MANIFEST_NAME
 from hubport.progress import SILENT, Progress
 
-# What is allowed rather than what is not, because pickles and code go by many names.
+# An allow-list, because pickles and code go by too many names to exclude them.
 VOCABULARY_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.bpe", "*.codes", "*.jinja"]
 _MODEL_FILES = [
     *VOCABULARY_FILES,
@@ -48,7 +48,7 @@ def download_model(
             raise UsageError("--pr and --revision both name a revision", hint="give only one")
         revision = f"refs/pr/{pr}"
     folder = _snapshot(repo, revision, _MODEL_FILES, progress)
-    manifest = folder / MANIFEST
+    manifest = folder / MANIFEST_NAME
     identity = Identity.parse(manifest.read_bytes()) if manifest.is_file() else None
     if also_written := _matching(identity.files if identity else (), ["*.h5"]):
         _snapshot(repo, folder.name, [glob.escape(name) for name in also_written], progress)
@@ -57,7 +57,7 @@ def download_model(
 
 def download_vocabulary(repo: str, progress: Progress = SILENT) -> Path:
     """The repo's tokenizer and config files, without its weights."""
-    return _snapshot(repo, None, [*VOCABULARY_FILES, *_BPE_CODES], progress, but=_NO_TEXT)
+    return _snapshot(repo, None, [*VOCABULARY_FILES, *_BPE_CODES], progress, ignored=_NO_TEXT)
 
 
 def find_original(
@@ -77,20 +77,20 @@ def find_original(
         raise UsageError(
             f"{repo} has safetensors weights already", hint="--replace converts them anew"
         )
-    return main, source_files([name for name in theirs if name != MANIFEST])
+    return main, source_files([name for name in theirs if name != MANIFEST_NAME])
 
 
 def source_files(names: Collection[str], *, weights: bool = True) -> list[str]:
     """The files that a conversion may need: one kind of weights, an original if there is one.
 
-    An earlier conversion comes whole and with its manifest, so that it is known for one.
+    An earlier conversion is fetched whole, with its manifest, so that it is recognised as one.
     """
     wanted = _matching(names, _COMPANIONS) | _bpe_codes(names)
     if not weights:
         return sorted(wanted)
     if originals := _originals(names):
         wanted |= originals | _matching(names, _CHECKPOINT_PARTS)
-    if not originals or _matching(names, [MANIFEST, f"*/{MANIFEST}"]):
+    if not originals or _matching(names, [MANIFEST_NAME, f"*/{MANIFEST_NAME}"]):
         wanted |= _matching(names, ["*.safetensors"]) or _matching(names, ["*pytorch_model*.bin"])
         wanted |= _matching(names, ["*.svg"])
     return sorted(wanted)
@@ -127,7 +127,7 @@ def _snapshot(
     revision: str | None,
     patterns: list[str],
     progress: Progress,
-    but: Sequence[str] = (),
+    ignored: Sequence[str] = (),
     repo_type: RepoType = "model",
 ) -> Path:
     def attempt(api: HfApi) -> Path:
@@ -141,14 +141,14 @@ def _snapshot(
                 repo_type=repo_type,
                 revision=known or revision,
                 allow_patterns=patterns,
-                ignore_patterns=list(but),
+                ignore_patterns=list(ignored),
             )
         )
         if info is None:
             return folder
         # When the Hub fails, the client quietly returns whichever snapshot it has cached.
         listed = [file.rfilename for file in info.siblings or []]
-        wanted = _matching(listed, patterns) - _matching(listed, but)
+        wanted = _matching(listed, patterns) - _matching(listed, ignored)
         if folder.name != info.sha or not all((folder / file).exists() for file in wanted):
             raise TransientHubError(
                 f"could not download the newest commit of {name}", hint="run the command again"

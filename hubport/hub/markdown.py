@@ -3,13 +3,12 @@
 import json
 import re
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from hubport.manifest import EVIDENCE_NAME, PLOT_NAME
 from hubport.targets import LIBRARIES
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 LONGEST_VALUE = 120
 
@@ -44,9 +43,7 @@ def single_spaced(text: str) -> str:
 
 
 @cache
-def environment() -> "Environment":
-    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined  # slow to import
-
+def environment() -> Environment:
     made = Environment(
         loader=ChoiceLoader([PackageLoader("hubport.hub"), PackageLoader("hubport", "targets")]),
         undefined=StrictUndefined,

@@ -11,8 +11,8 @@ from huggingface_hub.errors import RevisionNotFoundError
 from hubport.hub.changes import find_shadowing
 from hubport.hub.client import ask_hub
 from hubport.hub.pull_request import PullRequest, conflict_of
-from hubport.hub.release import CARD
 from hubport.hub.revision import Revision
+from hubport.manifest import CARD_NAME
 from hubport.parity.report import Check
 from hubport.progress import Progress
 
@@ -73,7 +73,7 @@ def check_merge(repo: str, number: int, commit: str, progress: Progress) -> list
                 return failed(f"the pull request cannot be merged: {conflict}")
             return unchecked("the description lacks hubport's record of where it branched off")
         head, main = (Revision.fetch(api, repo, at) for at in (commit, "main"))
-        files = head.identity.files.keys() if head.identity else head.files.keys() - {CARD}
+        files = head.identity.files.keys() if head.identity else head.files.keys() - {CARD_NAME}
         unlike_main = [name for name in files if head.blob_id(name) != main.blob_id(name)]
         if obstacle := find_obstacle(pull_request, files, unlike_main, main):
             return failed(

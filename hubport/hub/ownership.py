@@ -65,10 +65,11 @@ def find_own_pull_requests(
     return [pull_request for pull_request in found if pull_request]
 
 
-def claim(api: HfApi, ours: PullRequest, account: Account, progress: Progress) -> None:
+def claim(ours: PullRequest, account: Account, progress: Progress) -> None:
     """Create the branch that marks `ours`, if one is needed. Delete those of closed ones."""
     if account.name or _is_synthetic(ours.author):
         return
+    api = ours.api
     claims = _claims(api, ours.repo)
     if ours.number in claims:
         return

@@ -148,7 +148,7 @@ class _Push:
         kept, *copies = self._with_copies(plan, ours, account)
         if kept.number != ours.number:
             pushed = replace(pushed, pr_url=kept.url, commit=plan.main.at(kept.ref).commit)
-        claim(kept.api, kept, account, self.progress)
+        claim(kept, account, self.progress)
         if pushed.commit and (plan.changes or kept.is_new or kept.described_model != model):
             text = self._description(plan, kept)
             update_description(kept, self.title, text, model, pushed.commit, self.progress)

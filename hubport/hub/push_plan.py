@@ -9,8 +9,9 @@ from hubport.hub.changes import Changes, plan_changes
 from hubport.hub.merging import find_obstacle
 from hubport.hub.ownership import find_own_pull_requests
 from hubport.hub.pull_request import PullRequest
-from hubport.hub.release import CARD, Release
+from hubport.hub.release import Release
 from hubport.hub.revision import Revision
+from hubport.manifest import CARD_NAME
 from hubport.recipe import Delivery
 
 
@@ -60,12 +61,12 @@ def check_overwrites_nothing_new(plan: Plan, first: Plan) -> None:
     if plan.opens_pull_request or plan.branch != first.branch or not plan.changes:
         return
     before, now = first.parent, plan.parent
-    touched = {*plan.changes.written, *plan.changes.deleted} - {CARD}
+    touched = {*plan.changes.written, *plan.changes.deleted} - {CARD_NAME}
     lost = sorted(name for name in touched if before.blob_id(name) != now.blob_id(name))
     # The card is merged, so only a single value of its metadata can be lost.
     old, theirs, ours = (read_metadata(c or "") for c in (before.card, now.card, plan.changes.card))
     lost += [
-        f"{key} in {CARD}"
+        f"{key} in {CARD_NAME}"
         for key, value in ours.items()
         if not isinstance(value, list) and theirs.get(key) not in (old.get(key), value)
     ]

@@ -8,9 +8,7 @@ from typing import Any
 
 from hubport.errors import UsageError
 from hubport.hub.card_section import read_metadata
-
-CARD = "README.md"
-MANIFEST = "hubport.json"
+from hubport.manifest import CARD_NAME, MANIFEST_NAME
 
 SMALL_BYTES = 10 << 20
 """The Hub keeps files up to this size in git, where nothing checks them against a SHA-256."""
@@ -31,7 +29,7 @@ class Identity:
     card_template: str | None = None
     """The card's text differs in its last digits from run to run. Its template does not."""
     attachments: dict[str, str] = field(default_factory=dict, compare=False)
-    """They go wherever hubport.json goes, and tell no model from another."""
+    """The evidence and the plot. They differ from run to run, so they are not compared."""
     job_fingerprint: str | None = field(default=None, compare=False)
 
     @classmethod
@@ -65,11 +63,11 @@ class Release:
     @classmethod
     def read(cls, folder: Path) -> "Release":
         try:
-            manifest = (folder / MANIFEST).read_bytes()
-            card = (folder / CARD).read_bytes().decode()
+            manifest = (folder / MANIFEST_NAME).read_bytes()
+            card = (folder / CARD_NAME).read_bytes().decode()
             identity = Identity.parse(manifest)
             if identity is None:
-                raise UsageError(f"{folder / MANIFEST} is damaged", hint=_CONVERT_AGAIN)
+                raise UsageError(f"{folder / MANIFEST_NAME} is damaged", hint=_CONVERT_AGAIN)
             for name, sha256 in (identity.files | identity.attachments).items():
                 _check_file(folder, name, sha256)
         except (OSError, UnicodeDecodeError) as error:
@@ -83,7 +81,7 @@ class Release:
     @property
     def record(self) -> dict[str, str]:
         """The SHA-256 of hubport.json and of its attachments, which are committed together."""
-        return self.identity.attachments | {MANIFEST: self.manifest_sha256}
+        return self.identity.attachments | {MANIFEST_NAME: self.manifest_sha256}
 
     @property
     def fingerprint(self) -> str:
@@ -95,8 +93,10 @@ class Release:
 
 def _check_file(folder: Path, name: str, sha256: str) -> None:
     relative = PurePosixPath(name)
-    if relative.is_absolute() or ".." in relative.parts or name in (CARD, MANIFEST):
-        raise UsageError(f"{MANIFEST} lists {name}, which is no model file", hint=_CONVERT_AGAIN)
+    if relative.is_absolute() or ".." in relative.parts or name in (CARD_NAME, MANIFEST_NAME):
+        raise UsageError(
+            f"{MANIFEST_NAME} lists {name}, which is no model file", hint=_CONVERT_AGAIN
+        )
     path = folder / name
     is_small = path.stat().st_size <= SMALL_BYTES
     if is_small and hashlib.sha256(path.read_bytes()).hexdigest() != sha256:

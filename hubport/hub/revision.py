@@ -13,7 +13,8 @@ from huggingface_hub.hf_api import RepoSibling
 
 from hubport.errors import UsageError
 from hubport.hub.client import get_bytes
-from hubport.hub.release import CARD, MANIFEST, Identity
+from hubport.hub.release import Identity
+from hubport.manifest import CARD_NAME, MANIFEST_NAME
 
 RepoType = Literal["model", "dataset"]
 
@@ -47,15 +48,15 @@ class Revision:
     @cached_property
     def identity(self) -> Identity | None:
         """What an earlier publish says that it wrote. The files may have been edited since."""
-        return Identity.parse(self.read(MANIFEST)) if MANIFEST in self.files else None
+        return Identity.parse(self.read(MANIFEST_NAME)) if MANIFEST_NAME in self.files else None
 
     @cached_property
     def card(self) -> str | None:
         try:
-            return self.read(CARD).decode() if CARD in self.files else None
+            return self.read(CARD_NAME).decode() if CARD_NAME in self.files else None
         except UnicodeDecodeError:
             raise UsageError(
-                f"the {CARD} of {self.repo} is not UTF-8", hint="save it as UTF-8 on the Hub"
+                f"the {CARD_NAME} of {self.repo} is not UTF-8", hint="save it as UTF-8 on the Hub"
             ) from None
 
     def holds(self, name: str, local: Path, sha256: str) -> bool:
@@ -79,7 +80,7 @@ class Revision:
         return self.files[name].blob_id if name in self.files else None
 
     def is_from_hubport(self, name: str) -> bool:
-        """Whether an earlier publish wrote this file, and no one has made it their own since."""
+        """Whether an earlier publish wrote this file, and no one has edited it since."""
         if self.identity is None or name in self.identity.kept:
             return False
         if name in self.identity.attachments and name.startswith("hubport-"):
@@ -88,7 +89,7 @@ class Revision:
         return recorded is not None and self._sha256(name) == recorded
 
     def has_its_attachments(self) -> bool:
-        """Whether they are as the revision's own hubport.json lists them."""
+        """Whether the evidence and the plot have the hashes that hubport.json lists."""
         listed = self.identity.attachments if self.identity else {}
         return all(name in self.files and self._sha256(name) == listed[name] for name in listed)
 

@@ -21,7 +21,8 @@ from hubport.errors import UsageError
 from hubport.hub.changes import Changes
 from hubport.hub.client import refusal_of
 from hubport.hub.push_plan import Plan
-from hubport.hub.release import CARD, Release
+from hubport.hub.release import Release
+from hubport.manifest import CARD_NAME
 from hubport.progress import Advance, Progress
 
 
@@ -40,7 +41,7 @@ def validate_card(api: HfApi, card: str, progress: Progress) -> None:
         except BadRequestError as error:
             raise UsageError(
                 f"the Hub rejects the card's metadata: {shorten(error.server_message or '', 500)}",
-                hint=f"correct the option that sets it, or the repo's own {CARD}",
+                hint=f"correct the option that sets it, or the repo's own {CARD_NAME}",
             ) from None
 
     if refusal := refusal_of(ask):
@@ -79,7 +80,7 @@ def upload_and_commit(
 
 
 def _addition(release: Release, changes: Changes, name: str) -> CommitOperationAdd:
-    if name == CARD:
+    if name == CARD_NAME:
         return CommitOperationAdd(name, changes.card.encode())
     addition = CommitOperationAdd(name, release.folder.absolute() / name)
     # Without this the client reads the file once more, only to hash it.

@@ -43,14 +43,14 @@ class Original:
     worker: Worker
     progress: Progress
     goes_first: bool = False
-    """Whether it must be done before the converted model is loaded, for want of memory."""
+    """Whether it must finish before the converted model loads, to save memory."""
 
     @cached_property
     def recording(self) -> Recording:
         from hubport.parity.loss import with_losses
 
         recording = Recording.load(self.worker.wait())
-        self._tell_of(recording.fallback, "The original")
+        self._report_fallback(recording.fallback, "The original")
         recording.config = self._given_labels() | recording.config
         return with_losses(recording, self.output.conversion.target)
 
@@ -77,7 +77,7 @@ class Original:
     def judge(
         self, folder: Path, more_checks: Callable[[Recording], list[Check]] = lambda _: []
     ) -> Report:
-        """`more_checks` follow if all else passes. The verdict rests on `recording` as it ends."""
+        """`more_checks` run only if all else passes. A retry on the CPU may replace `recording`."""
 
         def attempt(device: str) -> Attempt:
             with self.progress.step("Comparing with the original"):
@@ -105,7 +105,7 @@ class Original:
         else:
             report = compare(device)
             used_gpu = device.used_gpu or self.recording.device != "cpu"
-        self._tell_of(device.fallback, "The converted model")
+        self._report_fallback(device.fallback, "The converted model")
         return Attempt(report, used_gpu)
 
     def _on_same_device(self, compare: Callable[["Device"], Report], device: "Device") -> Report:
@@ -124,13 +124,13 @@ class Original:
         with run_original(self.output, self.progress, device="cpu") as again:
             self.recording = again.recording
 
-    def _tell_of(self, fallback: str | None, side: str) -> None:
+    def _report_fallback(self, fallback: str | None, side: str) -> None:
         if fallback:
             self.progress.notice(f"{side} {fallback}, so it ran on the CPU")
 
 
 def _overrides(settings: Settings, original: Recording) -> Iterator[str]:
-    """What the user set and no check saw. A key that the family records shows in the outputs."""
+    """Unproved `--set` values. Those that the family knows are proved by the outputs."""
     for key, setting in settings.recorded.items():
         given = f"{key} = {setting.value!r}, which the user set"
         if setting.origin == "user" and key in original.config:
@@ -171,7 +171,7 @@ def run_original(
 
 
 def _fit_side_by_side(output: Output) -> bool:
-    """Refuse now an original that the kernel would kill after the long work."""
+    """Whether both models fit in memory at once. Raises if even the original alone does not."""
     needed = memory.needed_for(sum(tensor.size for tensor in output.tensors.values()))
     if needed > (free := memory.available()):
         raise RuntimeSetupError(

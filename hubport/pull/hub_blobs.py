@@ -10,8 +10,8 @@ from huggingface_hub.errors import RevisionNotFoundError
 
 from hubport.hub.client import ask_hub
 from hubport.hub.download import find_original, source_files
-from hubport.hub.release import MANIFEST
 from hubport.hub.revision import Revision
+from hubport.manifest import MANIFEST_NAME
 from hubport.progress import Progress
 from hubport.pull.hub import find_on_hub
 
@@ -30,7 +30,7 @@ def blobs_of_own(repo: str, *, replace: bool, progress: Progress) -> dict[str, s
 def _without_conversions(at: Revision) -> dict[str, str | None]:
     """The authors' files, with any that hubport has overwritten (config.json) as they were."""
     written = set(filter(at.is_from_hubport, at.files))
-    blobs = {name: at.blob_id(name) for name in at.files.keys() - written - {MANIFEST}}
+    blobs = {name: at.blob_id(name) for name in at.files.keys() - written - {MANIFEST_NAME}}
     if written and (commit := _converted_from(at)):
         with suppress(RevisionNotFoundError):  # the history was squashed
             before = _without_conversions(Revision.fetch(at.api, at.repo, commit))
@@ -40,7 +40,7 @@ def _without_conversions(at: Revision) -> dict[str, str | None]:
 
 def _converted_from(at: Revision) -> str | None:
     """The earlier commit of the same repo that its hubport.json names as the source."""
-    pulled = json.loads(at.read(MANIFEST)).get("pulled") or {}
+    pulled = json.loads(at.read(MANIFEST_NAME)).get("pulled") or {}
     found = re.fullmatch(rf"hf://{re.escape(at.repo)}@([0-9a-f]{{40}})", pulled.get("location", ""))
     return found[1] if found else None
 
