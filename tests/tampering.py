@@ -2,10 +2,11 @@
 
 import json
 import re
-from contextlib import chdir, contextmanager, redirect_stdout
-from io import StringIO
+from contextlib import contextmanager
 
 from safetensors.torch import load_file, save_file
+
+from hubport.testing import run_snippet as run_snippet
 
 
 @contextmanager
@@ -19,13 +20,6 @@ def editing_weights(folder):
 def editing_json(path):
     yield (content := json.loads(path.read_bytes()))
     path.write_text(json.dumps(content))
-
-
-def run_snippet(card, folder):
-    """Run the card's first Python example in `folder`, and return what it printed."""
-    with chdir(folder), redirect_stdout(StringIO()) as printed:
-        exec(snippets(card)[0], {})
-    return printed.getvalue()
 
 
 def snippets(card):
