@@ -81,7 +81,7 @@ def _tensor(file: SourceFile, name: str, dataset: Any) -> Tensor:
     offset = dataset.id.get_offset()
     if offset is not None and stored.isnative and _is_plain(dataset):
         span = file.span(offset, view.nbytes)
-        return lazy_tensor(view, lambda: span, origin=(file.real_path, offset))
+        return lazy_tensor(view, span, origin=(file.real_path, offset))
 
     def rows(start: int, stop: int) -> Array:
         with _opened(file) as root:
@@ -92,5 +92,5 @@ def _tensor(file: SourceFile, name: str, dataset: Any) -> Tensor:
 
 
 def _is_plain(dataset: Any) -> bool:
-    """Whether the stored bytes are numpy's own, so that reading them needs no library."""
+    """Whether the stored bytes are numpy's own, and can be read several times faster."""
     return bool(dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype))

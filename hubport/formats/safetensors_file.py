@@ -137,7 +137,7 @@ def _header(tensors: Mapping[str, Tensor]) -> bytes:
 
 
 def _checked_blocks(name: str, tensor: Tensor) -> Iterator[memoryview]:
-    """The header is already written, so a tensor that misdescribed itself must not get by."""
+    """The header is already written, so the values must have the declared dtype and shape."""
     declared = f"{name} was declared as {tensor.dtype} {tensor.shape}"
     size = 0
     for block in tensor.blocks():
@@ -161,16 +161,12 @@ def read_safetensors(path: Path) -> dict[str, Tensor]:
         start, view = placed[name]
         if data_start + start != position:
             raise file.damaged(f"{name!r} overlaps another tensor, or follows a gap")
-        tensors[name] = _stored_tensor(file, position, view)
+        span = file.span(position, view.nbytes)
+        tensors[name] = lazy_tensor(view, span, origin=(file.real_path, position))
         position += view.nbytes
     if position != file.size:
         raise file.damaged(f"{file.size - position:,} bytes follow its last tensor")
     return tensors
-
-
-def _stored_tensor(file: SourceFile, start: int, view: View) -> Tensor:
-    span = file.span(start, view.nbytes)
-    return lazy_tensor(view, lambda: span, origin=(file.real_path, start))
 
 
 def _read_header(file: SourceFile) -> tuple[dict[str, object], int]:

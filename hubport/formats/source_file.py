@@ -1,7 +1,8 @@
 """A file that is read a piece at a time, and what to say when it is not what was expected."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,14 @@ from typing import BinaryIO, Protocol
 
 from hubport.errors import SourceError
 
+LFS_POINTER = "a Git LFS pointer"
+
+_LFS_FIELDS = re.compile(rb"version https://git-lfs\S+\s+oid sha256:([0-9a-f]{64})\s+size \d+\s*")
+_CHECKED_BLOCK_BYTES = 512 << 10
 _FETCH_AGAIN = "download or copy it again"
 _UNPACK = "unpack it first"
 _LOOKALIKES: list[tuple[bytes | tuple[bytes, ...], str, str | None]] = [
-    (b"version https://git-lfs", "a Git LFS pointer", "fetch the real file with `git lfs pull`"),
+    (b"version https://git-lfs", LFS_POINTER, "fetch the real file with `git lfs pull`"),
     ((b"<!doctype html", b"<html"), "an HTML page", "a download probably saved an error page"),
     (b"<?xml", "an XML document", "a download probably saved an error page"),
     (b"\x1f\x8b\x08", "a gzip archive", _UNPACK),
@@ -22,7 +27,7 @@ _LOOKALIKES: list[tuple[bytes | tuple[bytes, ...], str, str | None]] = [
 ]
 
 
-class Stored(Protocol):
+class ByteSource(Protocol):
     """A run of bytes on disk. Any thread may read it, and no handle is held between reads."""
 
     @property
@@ -63,9 +68,9 @@ class SourceFile:
             if stream.readinto(buffer) != len(buffer):  # type: ignore[attr-defined]
                 raise self.truncated()
 
-    def head(self) -> bytes:
-        """Enough of the file's start to tell its kind."""
-        return read_bytes(self, 0, min(self.size, 512))
+    def head(self, size: int = 512) -> bytes:
+        """The start of the file. The default is enough to tell its kind."""
+        return read_bytes(self, 0, min(self.size, size))
 
     def span(self, start: int, size: int) -> "Span":
         if start + size > self.size:
@@ -109,13 +114,43 @@ class Span:
         self.file.read_into(buffer, self.start + offset)
 
 
-def read_bytes(stored: Stored, offset: int, size: int) -> bytes:
+class Checksummed:
+    """Checks all of its bytes at the first read, since the rest may never be asked for."""
+
+    def __init__(self, content: ByteSource, check: Callable[[Iterable[memoryview]], None]) -> None:
+        """`check` is given the content in blocks, and raises if it is damaged."""
+        self.size = content.size
+        self._content = content
+        self._check = check
+        self._is_checked = False
+
+    def read_into(self, buffer: memoryview, offset: int) -> None:
+        self._content.read_into(buffer, offset)
+        if not self._is_checked:
+            self._check([buffer] if len(buffer) == self.size else self._blocks())
+            self._is_checked = True
+
+    def _blocks(self) -> Iterator[memoryview]:
+        reused = memoryview(bytearray(_CHECKED_BLOCK_BYTES))
+        for start in range(0, self.size, len(reused)):
+            self._content.read_into(block := reused[: self.size - start], start)
+            yield block
+
+
+def read_bytes(source: ByteSource, offset: int, size: int) -> bytes:
     buffer = bytearray(size)
-    stored.read_into(memoryview(buffer), offset)
+    source.read_into(memoryview(buffer), offset)
     return bytes(buffer)
 
 
+def lfs_oid(path: Path) -> str | None:
+    """If this is a Git LFS pointer, the SHA-256 of the file that it stands for."""
+    pointer = _LFS_FIELDS.fullmatch(SourceFile(path).head())
+    return pointer[1].decode() if pointer else None
+
+
 def refuse_lfs_pointer(path: Path) -> None:
-    """A pointer is text, and could be published as a vocabulary."""
-    if path.is_file() and (found := SourceFile(path).lookalike())[0] == "a Git LFS pointer":
-        raise SourceError(f"{path} is a Git LFS pointer, not the file itself", hint=found[1])
+    """A pointer is text, so it could otherwise be published as a vocabulary."""
+    kind, hint = SourceFile(path).lookalike() if path.is_file() else (None, None)
+    if kind == LFS_POINTER:
+        raise SourceError(f"{path} is {kind}, not the file itself", hint=hint)

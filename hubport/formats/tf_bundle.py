@@ -1,8 +1,8 @@
 """A TensorFlow checkpoint: an `.index` of entries, and `.data-*` shards that hold their bytes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,8 @@ import numpy as np
 
 from hubport.errors import SourceError
 from hubport.formats.leveldb_table import Cursor, MalformedError, masked, read_table
-from hubport.formats.source_file import SourceFile, Span, read_bytes
+from hubport.formats.source_file import LFS_POINTER, Checksummed, SourceFile, Span, read_bytes
 from hubport.formats.tensor import Tensor, dtype_named
-from hubport.formats.tf_paths import bundle_prefix as bundle_prefix  # released under this name too
-from hubport.formats.tf_paths import data_shards as data_shards
 from hubport.formats.tf_protos import DTYPES, STRING, parse
 from hubport.formats.tf_slices import SLICE_KEY_START, joined, slice_key
 from hubport.formats.view import View, is_shape, lazy_tensor
@@ -22,8 +20,6 @@ from hubport.formats.view import View, is_shape, lazy_tensor
 MAX_SHARDS = 10_000
 MAX_STRING_BYTES = 256 << 20
 """Of all strings together: entries may overlap."""
-
-_CHECKED_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -38,7 +34,7 @@ class Bundle:
     partitioned: dict[str, int] = field(default_factory=dict)
     """The number of slices of each variable that was saved in several, and is joined here."""
     opaque: list[str] = field(default_factory=list)
-    """Entries that are no numbers: arrays of strings, the state of an iterator."""
+    """Entries that are not numeric, such as arrays of strings or the state of an iterator."""
 
 
 def read_bundle(prefix: Path) -> Bundle:
@@ -105,7 +101,7 @@ class _Reader:
         if not 0 <= entry.shard_id < len(self._shards) or min(entry.offset, entry.size) < 0:
             raise self._index.damaged(f"{name} lies in no data shard")
         shard: SourceFile = self._shards[entry.shard_id]
-        if entry.offset + entry.size > shard.size and shard.head().startswith(b"version https:"):
+        if entry.offset + entry.size > shard.size and shard.lookalike()[0] == LFS_POINTER:
             raise shard.wrong_kind("a data shard")
         return shard.span(entry.offset, entry.size)
 
@@ -114,9 +110,9 @@ class _Reader:
         if view.nbytes != entry.size:
             raise self._index.damaged(f"the size of {name} does not fit its shape")
         span = self._span(name, entry)
-        checked = _Checksummed(name, span, entry.crc32c)
+        checked = Checksummed(span, partial(_check_crc, name, span.file, entry.crc32c))
         origin = (span.file.real_path, span.start)
-        return lazy_tensor(view, lambda: checked, origin=origin, byteorder=self._byteorder)
+        return lazy_tensor(view, checked, origin=origin, byteorder=self._byteorder)
 
     def _joined(self, name: str, key: bytes, entry: Any) -> Tensor:
         pieces = []
@@ -146,36 +142,11 @@ class _Reader:
         except MalformedError as error:
             raise span.file.damaged(f"in {name}, {error}") from error
         rest = cursor.take(cursor.remaining)
-        _require_crc(name, span, google_crc32c.value(length + rest), entry.crc32c)
+        _check_crc(name, span.file, entry.crc32c, [memoryview(length + rest)])
         return rest[4:]
 
 
-class _Checksummed:
-    """Checks a tensor's CRC32C before it gives any of its bytes."""
-
-    def __init__(self, name: str, span: Span, crc: int) -> None:
-        self.size = span.size
-        self._name = name
-        self._span = span
-        self._unchecked: int | None = crc
-
-    def read_into(self, buffer: memoryview, offset: int) -> None:
-        self._span.read_into(buffer, offset)
-        if (expected := self._unchecked) is not None:
-            # A part needs a pass of its own: the reader may never ask for the rest.
-            blocks = [buffer] if len(buffer) == self.size else self._blocks()
-            # As arrays, since the library takes no memoryview.
-            crc = reduce(google_crc32c.extend, map(np.asarray, blocks), 0)
-            _require_crc(self._name, self._span, crc, expected)
-            self._unchecked = None
-
-    def _blocks(self) -> Iterator[memoryview]:
-        reused = memoryview(bytearray(min(self.size, _CHECKED_CHUNK_BYTES)))
-        for start in range(0, self.size, len(reused)):
-            self._span.read_into(block := reused[: self.size - start], start)
-            yield block
-
-
-def _require_crc(name: str, span: Span, crc: int, expected: int) -> None:
-    if masked(crc) != expected:
-        raise span.file.damaged(f"{name} fails its CRC32C checksum")
+def _check_crc(name: str, shard: SourceFile, expected: int, blocks: Iterable[memoryview]) -> None:
+    # As arrays, since the library takes no memoryview.
+    if masked(reduce(google_crc32c.extend, map(np.asarray, blocks), 0)) != expected:
+        raise shard.damaged(f"{name} fails its CRC32C checksum")

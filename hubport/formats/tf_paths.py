@@ -4,7 +4,7 @@ import glob
 import re
 from pathlib import Path, PureWindowsPath
 
-from hubport.formats.source_file import SourceFile, read_bytes
+from hubport.formats.source_file import SourceFile
 
 SAVED_MODEL = "saved_model.pb"
 SAVED_MODEL_AS_TEXT = "saved_model.pbtxt"
@@ -16,7 +16,7 @@ _STATE_BYTES = 64 << 10
 
 def bundle_prefix(path: Path) -> Path | None:
     """The checkpoint that `path` is the prefix of, is one file of, or names as the latest."""
-    if _with_suffix(path, ".index").is_file():
+    if Path(f"{path}.index").is_file():
         return path
     if not path.is_file():
         return None
@@ -26,7 +26,7 @@ def bundle_prefix(path: Path) -> Path | None:
 
 
 def data_shards(index: Path) -> list[Path]:
-    """By their names alone. There are none if `index` is another kind of file."""
+    """The `.data-*` files beside an `.index` file, found by name. Any other file has none."""
     if index.suffix != ".index":
         return []
     return sorted(filter(Path.is_file, index.parent.glob(f"{glob.escape(index.stem)}.data-*-of-*")))
@@ -41,17 +41,12 @@ def saved_model_of(prefix: Path) -> Path | None:
 
 def graph_file_of(prefix: Path) -> Path | None:
     """The file with the graph that a TF1 checkpoint's variables were saved from."""
-    meta = _with_suffix(prefix, ".meta")
+    meta = Path(f"{prefix}.meta")
     return meta if meta.is_file() else saved_model_of(prefix)
 
 
-def _with_suffix(prefix: Path, suffix: str) -> Path:
-    return Path(f"{prefix}{suffix}")
-
-
 def _latest_prefix(state: Path) -> Path | None:
-    file = SourceFile(state)
-    text = read_bytes(file, 0, min(file.size, _STATE_BYTES)).decode("latin-1")
+    text = SourceFile(state).head(_STATE_BYTES).decode("latin-1")
     if not (latest := _LATEST.search(text)):
         return None
     # Text protobuf escapes bytes as C does.
@@ -59,4 +54,4 @@ def _latest_prefix(state: Path) -> Path | None:
     path = path.encode("latin-1", "replace").decode(errors="replace")
     # The folder is usually that of the machine that trained the model, so only the name counts.
     prefix = state.parent / PureWindowsPath(path).name
-    return prefix if _with_suffix(prefix, ".index").is_file() else None
+    return prefix if Path(f"{prefix}.index").is_file() else None

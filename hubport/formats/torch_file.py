@@ -86,10 +86,10 @@ def _read_zip(file: SourceFile) -> object:
     builder = TensorBuilder(file, _byteorder(file, archive, f"{folder}byteorder"))
     saved = _unpickle(file, io.BytesIO(read_bytes(pickle, 0, pickle.size)), builder)
     for key, storage in builder.storages.items():
-        storage.content = archive.entry(f"{folder}data/{key}", in_part=storage.is_viewed_in_part)
-        if storage.content.size != storage.nbytes:
+        storage.content = archive.entry(f"{folder}data/{key}")
+        if storage.content.size != storage.size:
             raise file.damaged(
-                f"storage {key!r} should have {storage.nbytes:,} bytes, "
+                f"storage {key!r} should have {storage.size:,} bytes, "
                 f"but has {storage.content.size:,}"
             )
     return saved
@@ -129,8 +129,8 @@ def _read_legacy(file: SourceFile) -> object:
             raise file.damaged(
                 f"storage {key!r} should have {storage.count:,} elements, but has {count:,}"
             )
-        storage.content = file.span(position + _LEGACY_COUNT_BYTES, storage.nbytes)
-        position += _LEGACY_COUNT_BYTES + storage.nbytes
+        storage.content = file.span(position + _LEGACY_COUNT_BYTES, storage.size)
+        position += _LEGACY_COUNT_BYTES + storage.size
     return saved
 
 

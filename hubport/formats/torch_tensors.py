@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from hubport.formats.pickled_values import Rules, StandIn
-from hubport.formats.source_file import SourceFile, Stored
+from hubport.formats.source_file import ByteSource, SourceFile
 from hubport.formats.tensor import Tensor, dtype_named
 from hubport.formats.view import MAX_TENSORS, View, is_count, is_shape, lazy_tensor
 
@@ -38,7 +38,7 @@ _DTYPES = {
         *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
     )
 }
-# As stand-ins these could pass for metadata, and a weight would go missing without a word.
+# Refused, because as stand-ins they would look like metadata and a weight would silently be lost.
 _UNSUPPORTED = {
     "_rebuild_device_tensor_from_numpy": "a tensor saved from an XLA device",
     "_rebuild_meta_tensor_no_storage": "a meta tensor, which has no values",
@@ -55,21 +55,20 @@ _UNSUPPORTED = {
 class Storage:
     dtype: np.dtype[Any]
     count: int
-    content: Stored | None = None
+    content: ByteSource | None = None
     """Set once the whole pickle is read: in a legacy file, only then is its place known."""
-    is_viewed_in_part: bool = False
 
     @property
-    def nbytes(self) -> int:
+    def size(self) -> int:
         return self.count * self.dtype.itemsize
 
-    def located(self) -> Stored:
+    def read_into(self, buffer: memoryview, offset: int) -> None:
         assert self.content is not None
-        return self.content
+        self.content.read_into(buffer, offset)
 
 
 class TensorBuilder:
-    """Stands for torch while one file's pickle is read."""
+    """Takes the place of torch's rebuild functions while one file's pickle is read."""
 
     def __init__(self, file: SourceFile, byteorder: str) -> None:
         self.storages: dict[str, Storage] = {}
@@ -109,7 +108,7 @@ class TensorBuilder:
             self._refuse("a quantized tensor" if kind.startswith("Q") else f"a {kind}")
         dtype = dtype_named(_STORAGE_DTYPES[kind])
         storage = self.storages.setdefault(key, Storage(dtype, count))
-        if storage.nbytes != count * dtype.itemsize:
+        if storage.size != count * dtype.itemsize:
             raise self._file.damaged(f"it gives storage {key!r} two sizes")
         match part:
             case None:
@@ -119,7 +118,7 @@ class TensorBuilder:
                 view = View.contiguous(dtype, (size,), start)
             case _:
                 raise self._file.damaged(f"a part of storage {key!r} lies outside it")
-        self._require_few(len(self._flat) + 1)
+        self._check_count(len(self._flat) + 1)
         flat = self._lazy(key, view)
         self._flat[flat] = key, view
         return flat
@@ -132,7 +131,7 @@ class TensorBuilder:
         if not (is_count(offset) and is_shape(shape) and _are_strides(strides, shape)):
             raise self._file.damaged("a tensor has an impossible shape, stride or offset")
         self._tensor_count += 1
-        self._require_few(self._tensor_count)
+        self._check_count(self._tensor_count)
         key, whole = self._flat[flat]
         element = whole.dtype if dtype is None else self._dtype(dtype)
         view = View(element, tuple(shape), tuple(strides), whole.offset + offset).normalized()
@@ -142,11 +141,9 @@ class TensorBuilder:
         self._expanded_bytes += view.nbytes if view.nbytes > whole.nbytes else 0
         if self._expanded_bytes > MAX_EXPANDED_BYTES:
             raise self._file.refusal(f"expands {whole.nbytes:,} bytes to the shape {view.shape}")
-        storage = self.storages[key]
-        storage.is_viewed_in_part |= view.spanned_bytes < storage.nbytes
         return self._lazy(key, view)
 
-    def _require_few(self, count: int) -> None:
+    def _check_count(self, count: int) -> None:
         if count > MAX_TENSORS:
             raise self._file.refusal(f"holds more than {MAX_TENSORS:,} tensors")
 
@@ -185,8 +182,7 @@ class TensorBuilder:
 
     def _lazy(self, key: str, view: View) -> Tensor:
         origin = self._file.real_path, key
-        located = self.storages[key].located
-        return lazy_tensor(view, located, origin=origin, byteorder=self._byteorder)
+        return lazy_tensor(view, self.storages[key], origin=origin, byteorder=self._byteorder)
 
     def _refuse(self, what: str, *_: object) -> NoReturn:
         raise self._file.refusal(

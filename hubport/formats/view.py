@@ -2,13 +2,13 @@
 
 import math
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 import numpy as np
 
-from hubport.formats.source_file import Stored
+from hubport.formats.source_file import ByteSource
 from hubport.formats.tensor import BLOCK_BYTES, Array, Tensor
 
 MAX_TENSORS = 200_000
@@ -83,9 +83,9 @@ def is_shape(value: object) -> bool:
 
 
 def lazy_tensor(
-    view: View, find_bytes: Callable[[], Stored], *, origin: Hashable, byteorder: str = "little"
+    view: View, source: ByteSource, *, origin: Hashable, byteorder: str = "little"
 ) -> Tensor:
-    """`origin` identifies the bytes. They are asked for only when rows are read."""
+    """`origin` identifies the bytes of `source`, so that tied tensors have equal locations."""
 
     def rows(start: int, stop: int) -> Array:
         wanted = view
@@ -94,14 +94,14 @@ def lazy_tensor(
             wanted = view.narrowed(0, start, max(start, stop))
         values = np.empty(wanted.shape, view.dtype)
         if values.size:
-            _gather(find_bytes(), wanted, values)
+            _gather(source, wanted, values)
         return values if byteorder == sys.byteorder else byteswapped(values)
 
     return Tensor(view.shape, view.dtype, rows, location=(origin, view))
 
 
 def byteswapped(values: Array) -> Array:
-    # The two halves of a complex number are swapped apart.
+    # The real and imaginary parts of a complex number are swapped separately.
     width = values.dtype.itemsize // (2 if values.dtype.kind == "c" else 1)
     words = values.reshape(-1).view(f"u{width}")
     return words.byteswap().view(values.dtype).reshape(values.shape)
@@ -123,13 +123,13 @@ def bytes_of(values: Array) -> memoryview:
     return values.reshape(-1).view(np.uint8).data
 
 
-def _gather(stored: Stored, view: View, out: Array) -> None:
-    """Copy the view's elements to `out`, in pieces that are small and mostly wanted."""
+def _gather(source: ByteSource, view: View, out: Array) -> None:
+    """Copy the view's elements to `out`. A view with large gaps is read in several pieces."""
     if view.is_contiguous and out.flags.c_contiguous:
-        stored.read_into(bytes_of(out), view.first_byte)
+        source.read_into(bytes_of(out), view.first_byte)
     elif view.spanned_bytes <= min(BLOCK_BYTES, max(_CHEAP_READ_BYTES, 2 * view.nbytes)):
         window = np.empty(view.spanned_bytes, np.uint8)
-        stored.read_into(window.data, view.first_byte)
+        source.read_into(window.data, view.first_byte)
         strides = [stride * view.dtype.itemsize for stride in view.strides]
         out[...] = np.ndarray(view.shape, view.dtype, window, strides=strides)
     else:
@@ -137,5 +137,5 @@ def _gather(stored: Stored, view: View, out: Array) -> None:
         axis = view.strides.index(max(view.strides))
         middle = view.shape[axis] // 2
         first, second = np.split(out, [middle], axis)
-        _gather(stored, view.narrowed(axis, 0, middle), first)
-        _gather(stored, view.narrowed(axis, middle, view.shape[axis]), second)
+        _gather(source, view.narrowed(axis, 0, middle), first)
+        _gather(source, view.narrowed(axis, middle, view.shape[axis]), second)

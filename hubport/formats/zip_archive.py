@@ -8,10 +8,12 @@ import struct
 import threading
 import zipfile
 import zlib
+from collections.abc import Iterable
+from functools import partial, reduce
 
 from zlib_ng.zlib_ng import crc32  # zlib's takes longer than the reading itself
 
-from hubport.formats.source_file import SourceFile, Span, Stored, read_bytes
+from hubport.formats.source_file import ByteSource, Checksummed, SourceFile, Span, read_bytes
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 
@@ -20,7 +22,6 @@ _ENCRYPTED_FLAG = 1
 _MAX_DEFLATE_RATIO = 1032
 _PACKED_CHUNK_BYTES = 64 << 10
 _UNPACKED_CHUNK_BYTES = 1 << 20
-_CHECKED_CHUNK_BYTES = 512 << 10
 
 
 class ZipArchive:
@@ -33,17 +34,20 @@ class ZipArchive:
                 raise file.damaged("it is truncated, or its zip directory is broken") from error
         self.names = self._entries.keys()
 
-    def entry(self, name: str, *, in_part: bool = False) -> Stored:
-        """`in_part` says that reading may start at the first byte and never reach the last."""
+    def entry(self, name: str) -> ByteSource:
         info = self._entries.get(name)
         if info is None:
             raise self._file.damaged(f"its entry {name!r} is missing")
         if info.flag_bits & _ENCRYPTED_FLAG:
             raise self._file.refusal("is an encrypted zip archive")
         content = self._content(info)
-        return _Checksummed(content, info, self._file, in_part) if info.CRC else content
+        return Checksummed(content, partial(self._check, info)) if info.CRC else content
 
-    def _content(self, info: zipfile.ZipInfo) -> Stored:
+    def _check(self, info: zipfile.ZipInfo, blocks: Iterable[memoryview]) -> None:
+        if reduce(lambda crc, block: crc32(block, crc), blocks, 0) != info.CRC:
+            raise self._file.damaged(f"its entry {info.filename!r} fails its checksum")
+
+    def _content(self, info: zipfile.ZipInfo) -> ByteSource:
         header = read_bytes(self._file, info.header_offset, _LOCAL_HEADER.size)
         signature, name_size, extra_size = _LOCAL_HEADER.unpack(header)
         if signature != ZIP_SIGNATURE:
@@ -63,48 +67,8 @@ class ZipArchive:
         )
 
 
-class _Checksummed:
-    """Checks the CRC-32 as reads go by in order, or else in a pass of its own."""
-
-    def __init__(
-        self, content: Stored, info: zipfile.ZipInfo, file: SourceFile, in_part: bool
-    ) -> None:
-        self.size = content.size
-        self._content = content
-        self._info = info
-        self._file = file
-        # The checksum of a prefix is the same whoever read it, so threads need no lock here.
-        self._crc_up_to: dict[int, int] = {} if in_part else {0: 0}
-        self._is_checked = False
-
-    def read_into(self, buffer: memoryview, offset: int) -> None:
-        crc = self._crc_up_to.pop(offset, None)
-        if crc is None and not self._is_checked:
-            self._check(self._crc_of_all())
-        self._content.read_into(buffer, offset)
-        if crc is None or self._is_checked:
-            return
-        crc, end = crc32(buffer, crc), offset + len(buffer)
-        if end < self.size:
-            self._crc_up_to[end] = crc
-        else:
-            self._check(crc)
-
-    def _crc_of_all(self) -> int:
-        crc = 0
-        for start in range(0, self.size, _CHECKED_CHUNK_BYTES):
-            size = min(_CHECKED_CHUNK_BYTES, self.size - start)
-            crc = crc32(read_bytes(self._content, start, size), crc)
-        return crc
-
-    def _check(self, crc: int) -> None:
-        if crc != self._info.CRC:
-            raise self._file.damaged(f"its entry {self._info.filename!r} fails its checksum")
-        self._is_checked = True
-
-
 class _Deflated:
-    """Resumes where the last read ended, and starts again to go backwards."""
+    """A compressed entry. A read goes on from the last one, or else inflates from the start."""
 
     def __init__(self, packed: Span, info: zipfile.ZipInfo) -> None:
         self.size = info.file_size

@@ -13,6 +13,7 @@ from pathlib import Path
 from huggingface_hub import HfApi
 
 from hubport.errors import HubportError, UsageError
+from hubport.formats.source_file import lfs_oid
 from hubport.hashing import sha256_of
 from hubport.hub.client import ask_hub
 from hubport.hub.revision import Revision, find_main
@@ -21,7 +22,6 @@ from hubport.location import HUB_ID, local_path, scheme_of
 from hubport.progress import SILENT, Progress
 from hubport.project import Job
 from hubport.pull import NoReleaseError, NotReleasedError, fingerprint, fingerprint_of_own
-from hubport.pull.local import lfs_oid
 from hubport.pull.remote import NoSuchReleaseError
 from hubport.recipe import NO_TOKENIZER
 

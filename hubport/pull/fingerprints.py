@@ -4,10 +4,11 @@ import hashlib
 import json
 from pathlib import Path
 
+from hubport.formats.source_file import lfs_oid
 from hubport.hashing import sha256_of
 from hubport.location import Location, public_form, scheme_of
 from hubport.progress import SILENT, Progress
-from hubport.pull.local import files_of, is_named_as_archive, lfs_oid
+from hubport.pull.local import files_of, is_named_as_archive
 from hubport.pull.options import parse
 from hubport.pull.schemes import remotes_of
 from hubport.retry import retrying

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hubport.errors import SourceError
-from hubport.formats.source_file import SourceFile
+from hubport.formats.source_file import lfs_oid
 from hubport.formats.tf_paths import (
     SAVED_MODEL,
     SAVED_MODEL_AS_TEXT,
@@ -21,7 +21,6 @@ from hubport.location import Location, scheme_of
 from hubport.origins.companions import is_clutter
 from hubport.pull.options import parse
 
-_POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:([0-9a-f]{64})\s+size \d+\s*")
 _NEVER_READ = ("__pycache__", "hubport.yaml")
 _ARCHIVES = ("*.tar", "*.tgz", "*.zip", "*.gz", "*.bz2", "*.xz")
 _TORCH_FILES_NAMED_AS_ARCHIVES = ("*.pt.tar", "*.pth.tar")
@@ -38,18 +37,10 @@ _COMPANIONS_BELOW = ("input0/dict.txt", "label/dict.txt")
 
 def lfs_pointers(source: Location) -> list[Path]:
     """Those files of a local source that Git LFS has yet to fetch. Any other source has none."""
-    location = parse(source).location
-    return [] if scheme_of(location) else list(filter(lfs_oid, _files_if_any(Path(location))))
-
-
-def _files_if_any(source: Path) -> Iterable[Path]:
-    return files_of(source).values() if source.exists() or bundle_prefix(source) else ()
-
-
-def lfs_oid(path: Path) -> str | None:
-    """If this is a Git LFS pointer, the SHA-256 of the file that it stands for."""
-    pointer = _POINTER.fullmatch(SourceFile(path).head())
-    return pointer[1].decode() if pointer else None
+    path = Path(location := parse(source).location)
+    if scheme_of(location) or not (path.exists() or bundle_prefix(path)):
+        return []
+    return list(filter(lfs_oid, files_of(path).values()))
 
 
 def is_named_as_archive(path: Path) -> bool:

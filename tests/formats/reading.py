@@ -1,10 +1,9 @@
 """Each reader taken to its end, so that any fault in a file shows. Imports no framework."""
 
-import zlib
 from contextlib import contextmanager
 from unittest import mock
 
-from hubport.formats import leveldb_table, tf_bundle
+from hubport.formats import leveldb_table, tf_bundle, zip_archive
 from hubport.formats.hdf5 import read_hdf5
 from hubport.formats.safetensors_file import read_safetensors
 from hubport.formats.tensor import Tensor
@@ -27,7 +26,7 @@ class _AnyChecksum(int):
 def without_checksums():
     """Whoever crafts a file computes them anew."""
     with (
-        mock.patch.object(zlib, "crc32", _AnyChecksum),
+        mock.patch.object(zip_archive, "crc32", _AnyChecksum),
         mock.patch.object(leveldb_table, "masked", _AnyChecksum),
         mock.patch.object(tf_bundle, "masked", _AnyChecksum),
     ):
