@@ -21,8 +21,8 @@ from hubport.hub.tag import check_tag_name, find_tagged, tag_is_taken
 from hubport.location import HUB_ID, local_path, scheme_of
 from hubport.progress import SILENT, Progress
 from hubport.project import Job
-from hubport.pull import NoReleaseError, NotReleasedError, fingerprint, fingerprint_of_own
-from hubport.pull.remote import NoSuchReleaseError
+from hubport.pull import fingerprint, fingerprint_of_own
+from hubport.pull.remote import NoReleaseError, NoSuchReleaseError, NotReleasedError
 from hubport.recipe import NO_TOKENIZER
 
 UNRELEASED = (NoReleaseError, NoSuchReleaseError, NotReleasedError)

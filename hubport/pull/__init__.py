@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hubport.errors import SourceError, UsageError
 from hubport.formats.source_file import SourceFile, refuse_lfs_pointer
+from hubport.hashing import sha256_of
 from hubport.location import Location, file_name, is_telling, public_form, scheme_of
 from hubport.manifest import Pull
 from hubport.progress import SILENT, Progress
@@ -14,20 +15,12 @@ from hubport.pull.archive import is_archive, member_of, unpack, unwrapped
 from hubport.pull.fingerprints import fingerprint, fingerprint_of_own
 from hubport.pull.local import lfs_pointers
 from hubport.pull.options import parse
-from hubport.pull.remote import NoReleaseError, NotReleasedError, Remote, WrongContentError
+from hubport.pull.remote import NotReleasedError, Remote, WrongContentError
 from hubport.pull.schemes import remotes_of
 from hubport.pull.store import Stored, download, download_parts, find, forget, holding
 from hubport.pull.unpacked import folder_of, is_intact
 
-__all__ = [
-    "NoReleaseError",
-    "NotReleasedError",
-    "Pulled",
-    "fingerprint",
-    "fingerprint_of_own",
-    "lfs_pointers",
-    "pull",
-]
+__all__ = ["Pulled", "fingerprint", "fingerprint_of_own", "lfs_pointers", "pull"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ def pull(source: Location, *, sha256: str | None = None, progress: Progress = SI
     """A location may end in its own hash and a place in its archive: `#sha256=HEX&path=a/b.pt`."""
     location, sha256, member = parse(source, sha256)
     pulled = _obtain(location, sha256, progress)
-    # Only a file has a hash, so a folder with one is what an archive held.
+    # Only a file has a hash, so a folder with a hash is an unpacked archive.
     if pulled.sha256 and pulled.path.is_dir():
         pulled = _pick(pulled, member)
     elif member is not None:
@@ -88,31 +81,31 @@ def _local(path: Path, location: str | None, sha256: str | None, progress: Progr
         refuse_lfs_pointer(path)
     if not (sha256 or is_packed):
         return Pulled(path, location)
-    stored = Stored.of(path)
+    stored = Stored(path, sha256_of(path))
     stored.check(sha256)
     return Pulled(unpack(stored, progress) if is_packed else path, location, stored.sha256)
 
 
 def _remote(location: str, sha256: str | None, progress: Progress) -> Pulled:
     if sha256 and (stored := find(sha256, file_name(location), progress)):
-        return _settle(stored, location, progress)
+        return _name_or_unpack(stored, location, progress)
     if scheme_of(location) == "gh":
         return _release_asset(location, sha256, progress)
     return _fetch(remotes_of(location, progress), location, sha256, progress)
 
 
 def _release_asset(location: str, sha256: str | None, progress: Progress) -> Pulled:
-    """Nothing marks the last part of a split asset, so only the content tells that one is due."""
+    """Nothing marks the last part of a split asset, so wrong content may mean more is to come."""
     from hubport.pull.github import ReleaseAsset
 
     asset = ReleaseAsset(public_form(location), progress, is_hash_known=bool(sha256))
     parts = asset.wait_for_parts()
-    while asset.may_go_on:
+    while asset.may_lack_parts:
         try:
             return _fetch_if_whole(parts, location, sha256, progress)
         except WrongContentError as fault:
             try:
-                parts = asset.wait_for_parts(beyond=fault)
+                parts = asset.wait_for_parts(after=fault)
             except NotReleasedError:
                 forget(parts, progress)
                 raise
@@ -124,7 +117,7 @@ def _fetch_if_whole(
 ) -> Pulled:
     stored = download_parts(parts, file_name(location), progress, expected=sha256)
     stored.check(sha256, file_name(location))
-    pulled = _settle(stored, location, progress)
+    pulled = _name_or_unpack(stored, location, progress)
     if not (sha256 or pulled.path.is_dir()):
         progress.notice(
             f"nothing shows that {parts[-1].name} is the last part; give the SHA-256 to be sure"
@@ -138,12 +131,12 @@ def _fetch(
     name = file_name(location)
     stored = download_parts(parts, name, progress) if parts[1:] else download(parts[0], progress)
     if sha256 not in (None, stored.sha256):
-        forget(parts, progress)  # the transfer may be at fault, so the next run makes its own
+        forget(parts, progress)  # the transfer may be at fault, so download anew next time
     stored.check(sha256, name)
-    return _settle(stored, location, progress)
+    return _name_or_unpack(stored, location, progress)
 
 
-def _settle(stored: Stored, location: str, progress: Progress) -> Pulled:
+def _name_or_unpack(stored: Stored, location: str, progress: Progress) -> Pulled:
     """Give a download its name, or if it is an archive, keep its contents in its place."""
     with holding(stored.sha256, progress) as downloads:
         if stored.path.is_file():

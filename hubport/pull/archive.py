@@ -1,11 +1,10 @@
-"""Unpacks a stranger's archive. Only folders and plain files are made, and none outside."""
+"""Unpacks an untrusted archive. It can make only folders and plain files, all inside its own."""
 
 import bz2
 import errno
 import gzip
 import lzma
 import posixpath
-import shutil
 import stat
 import tarfile
 import zipfile
@@ -19,11 +18,13 @@ from typing import IO, Any
 from hubport.errors import SourceError
 from hubport.formats.source_file import SourceFile
 from hubport.formats.torch_file import is_torch_file
+from hubport.formats.zip_archive import ZIP_SIGNATURE
 from hubport.origins.companions import is_clutter
 from hubport.progress import Advance, Progress
 from hubport.pull import unpacked
 from hubport.pull.remote import CHUNK_BYTES, WrongContentError
 from hubport.pull.store import Stored, link, locked
+from hubport.scratch import scratch_folder
 
 MAX_ENTRIES = 100_000
 MAX_BYTES = 1 << 40
@@ -31,8 +32,8 @@ MAX_EXPANSION = 200
 """Times the archive's own size, beyond `FREE_BYTES`. Weights hardly compress at all."""
 FREE_BYTES = 1 << 30
 
-_LONGEST_CHAIN = 8
-_ZIP, _TAR_MARK = b"PK\x03\x04", slice(257, 262)
+_MAX_LINK_DEPTH = 8
+_TAR_MARK = slice(257, 262)
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
@@ -40,7 +41,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError, OSError)
-_CLASHES = (None, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
+_ERRNOS_OF_DAMAGE = (None, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 """The OSErrors that an archive causes. The others, such as a full disk, are this machine's."""
 
 
@@ -57,7 +58,7 @@ def is_archive(path: Path) -> bool:
     if not path.is_file():
         return False
     head = SourceFile(path).head()
-    if head.startswith(_ZIP):
+    if head.startswith(ZIP_SIGNATURE):
         return not is_torch_file(path)
     return head.startswith(tuple(_DECOMPRESSORS)) or head[_TAR_MARK] == b"ustar"
 
@@ -65,30 +66,29 @@ def is_archive(path: Path) -> bool:
 def unpack(archive: Stored, progress: Progress) -> Path:
     """The archive's contents, in the cache. They appear whole or not at all."""
     folder = unpacked.folder_of(archive.sha256)
-    folder.parent.mkdir(parents=True, exist_ok=True)
     with locked(folder.with_suffix(".lock"), progress):
-        if not unpacked.is_intact(folder):
-            scratch = folder.with_suffix(".partial")
-            shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir()
-            try:
-                with progress.step(f"Unpacking {archive.path.name}") as advance:
-                    _extract(archive.path, scratch, advance)
-                    unpacked.install(scratch, folder)
-            except _DAMAGE as error:
-                if getattr(error, "errno", None) not in _CLASHES:
-                    raise
-                raise WrongContentError(
-                    f"{archive.path.name} is a truncated or damaged archive: {error}",
-                    hint="if it was split, check that its last part is there",
-                ) from None
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+        if unpacked.is_intact(folder):
+            return folder
+        try:
+            with (
+                scratch_folder("partial-", folder.parent) as scratch,
+                progress.step(f"Unpacking {archive.path.name}") as advance,
+            ):
+                (fresh := scratch / "contents").mkdir()
+                _extract(archive.path, fresh, advance)
+                unpacked.install(fresh, folder)
+        except _DAMAGE as error:
+            if getattr(error, "errno", None) not in _ERRNOS_OF_DAMAGE:
+                raise
+            raise WrongContentError(
+                f"{archive.path.name} is a truncated or damaged archive: {error}",
+                hint="if it was split, check that its last part is there",
+            ) from None
     return folder
 
 
 def unwrapped(folder: Path) -> Path:
-    """Past the folders that hold nothing but one more folder."""
+    """Descend through the folders that hold nothing but one more folder."""
     while True:
         entries = [path for path in folder.iterdir() if not is_clutter(path.name)]
         if len(entries) != 1 or not entries[0].is_dir():
@@ -124,9 +124,9 @@ def _extract(archive: Path, folder: Path, advance: Advance) -> None:
 
 
 def _make_links(links: dict[Path, Path]) -> None:
-    """As hard links to files, and last: no entry can be written through one."""
+    """Links are made last, and as hard links to files, so that nothing is written through one."""
     for path, target in links.items():
-        for _ in range(_LONGEST_CHAIN):
+        for _ in range(_MAX_LINK_DEPTH):
             target = links.get(target, target)
         if target.is_file() and not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -147,7 +147,7 @@ def _leaves(name: str) -> bool:
 
 def _entries(archive: Path) -> Iterator[_Entry]:
     head = SourceFile(archive).head()
-    if head.startswith(_ZIP):
+    if head.startswith(ZIP_SIGNATURE):
         return _zip_entries(archive)
     for mark, decompress in _DECOMPRESSORS.items():
         if head.startswith(mark) and not tarfile.is_tarfile(archive):

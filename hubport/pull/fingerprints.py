@@ -38,7 +38,7 @@ def _digest(content: Content | None, member: str | None) -> str | None:
 
 
 def _content(location: str, sha256: str | None, progress: Progress) -> Content | None:
-    """A given hash is not trusted where the file comes with a release: it may be the last one's."""
+    """A given hash is ignored for a file that comes with a release, as it may be out of date."""
     match scheme_of(location):
         case None:
             return _local(Path(location), sha256, progress)
@@ -57,7 +57,7 @@ def _content(location: str, sha256: str | None, progress: Progress) -> Content |
 
 
 def _local(source: Path, sha256: str | None, progress: Progress) -> Content:
-    if sha256 and not source.is_file():  # it may lie on another runner
+    if sha256 and not source.is_file():  # the file may exist only on another runner
         return [f"sha256:{sha256}"]
     with progress.step(f"Hashing {source}"):
         hashes = {name: lfs_oid(path) or sha256_of(path) for name, path in files_of(source).items()}

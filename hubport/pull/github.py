@@ -11,15 +11,9 @@ from pathlib import Path
 from string import ascii_lowercase
 
 from hubport.errors import HubportError, UsageError
-from hubport.progress import SILENT, Progress
+from hubport.progress import Progress
 from hubport.pull.github_api import Asset, Releases
-from hubport.pull.remote import (
-    NoReleaseError,
-    NoSuchReleaseError,
-    NotReleasedError,
-    RefusedError,
-    Remote,
-)
+from hubport.pull.remote import NoReleaseError, NoSuchReleaseError, NotReleasedError, Remote
 from hubport.retry import retrying
 
 WAIT_SECONDS = 1800
@@ -31,7 +25,7 @@ _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 5, 60
 _NAMES_SHOWN = 10
 
 _LOCATION = re.compile(r"gh://([\w.-]+/[\w.-]+)@(.+)/([^/]+)")
-# Letters stop at `f`, so that `.gz`, `.md` and `.pt` are no parts.
+# The first letter stops at `f`, so that `.gz`, `.md` and `.pt` are not taken for parts.
 _PART_SUFFIX = r"(?:[._-]?part[._-]?|\.)(\d+)|[._-]?(?:part[._-]?)?([a-f][a-z])"
 
 _seconds_waited: defaultdict[tuple[str, str], float] = defaultdict(float)
@@ -50,11 +44,6 @@ def in_this_release(location: str) -> str:
     return f"gh://{repo}@{tag}/{location.partition(':')[2]}"
 
 
-def release_asset(location: str, progress: Progress = SILENT) -> list[Remote]:
-    """The asset, or its parts in order."""
-    return ReleaseAsset(location, progress).wait_for_parts()
-
-
 class ReleaseAsset:
     """Watches a release for one asset."""
 
@@ -70,23 +59,23 @@ class ReleaseAsset:
         self._is_expected = is_asked_for or _started_this_run(self._repo, self._tag)
 
     @property
-    def may_go_on(self) -> bool:
-        """Whether the parts could be only the first ones: `split -b` ends on a shorter one."""
+    def may_lack_parts(self) -> bool:
+        """Whether more parts could follow. Only a shorter last part shows that none does."""
         *others, last = self._parts
         if not others:
             return last.name != self._name
         # `split -n` makes its later parts shorter by one byte.
         return last.size >= min(part.size for part in others) - 1
 
-    def wait_for_parts(self, *, beyond: HubportError | None = None) -> list[Remote]:
-        """`beyond` is the fault in the parts that came last time, and asks for others."""
+    def wait_for_parts(self, *, after: HubportError | None = None) -> list[Remote]:
+        """The asset, or its parts in order. `after` a fault in the last result, wait for more."""
         tried, poll, announced = self._parts, _FIRST_POLL_SECONDS, None
         while True:
             try:
-                quiet_for = self._look()
-                if beyond and self._parts == tried:
+                quiet_for = self._find_parts()
+                if after and self._parts == tried:
                     raise NotReleasedError(
-                        f"no part follows {tried[-1].name}, and {beyond.message}",
+                        f"no part follows {tried[-1].name}, and {after.message}",
                         hint="check that its last part is there, and any hash that is given",
                     )
             except (NotReleasedError, NoSuchReleaseError) as lack:
@@ -94,7 +83,7 @@ class ReleaseAsset:
                     raise
                 reason, longest = lack.message, self._seconds_left
             else:
-                is_doubtful = self.may_go_on and not self._is_hash_known
+                is_doubtful = self.may_lack_parts and not self._is_hash_known
                 if not (is_doubtful and quiet_for < QUIET_SECONDS and self._may_wait):
                     return [self._releases.file(part) for part in self._parts]
                 reason = f"another part may follow {self._parts[-1].name}"
@@ -113,9 +102,10 @@ class ReleaseAsset:
     def _may_wait(self) -> bool:
         return self._is_expected and self._seconds_left > 0
 
-    def _look(self) -> float:
-        """Find the parts, or raise what is lacking. Returns for how long the release is quiet."""
-        assets, release = self._list(), f"the release {self._tag} of {self._repo}"
+    def _find_parts(self) -> float:
+        """Find the parts, or raise if any is missing. Returns the seconds since the last upload."""
+        assets = retrying(partial(self._releases.assets, self._tag), self._progress)
+        release = f"the release {self._tag} of {self._repo}"
         numbered = _numbered_parts(self._name, assets)
         parts = [part for _, part in numbered]
         if not parts:
@@ -136,18 +126,6 @@ class ReleaseAsset:
             )
         self._parts = parts
         return _age(assets)
-
-    def _list(self) -> list[Asset]:
-        try:
-            return retrying(partial(self._releases.assets, self._tag), self._progress)
-        except RefusedError as refused:
-            if refused.status != 404:
-                raise
-            raise NoSuchReleaseError(
-                refused.message,
-                hint="check the tag, and that its release is no draft; "
-                "a private repo needs GITHUB_TOKEN",
-            ) from None
 
 
 def _tag_of_this_run() -> str | None:
@@ -198,7 +176,7 @@ def _numbered_parts(name: str, assets: Sequence[Asset]) -> list[tuple[int, Asset
 
 
 def _number(mark: str) -> int:
-    """`aa` is 1, so that a series which starts at `ab` starts too late."""
+    """`aa` is 1 and not 0, so that a series which starts at `ab` is seen to lack a part."""
     if mark.isdigit():
         return int(mark)
     return 1 + 26 * ascii_lowercase.index(mark[0]) + ascii_lowercase.index(mark[1])

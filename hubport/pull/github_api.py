@@ -13,13 +13,13 @@ import httpx2
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from hubport.errors import NetworkError
-from hubport.location import safe_name
+from hubport.location import public_form, safe_name
 from hubport.pull.http import HttpFile, get, refusal
-from hubport.pull.remote import ATTEMPTS, RefusedError, TransferError
+from hubport.pull.remote import ATTEMPTS, NoSuchReleaseError, TransferError
 
 LONGEST_RATE_LIMIT_SECONDS = 300
 _SECONDARY_LIMIT_SECONDS = 60
-"""What GitHub asks for when it names no time, and doubled at each further refusal."""
+"""The wait that GitHub's docs ask for when a refusal names none. It doubles at each refusal."""
 _PAGE_SIZE = 100
 _LONGEST_REASON = 300
 
@@ -50,7 +50,7 @@ class AssetFile(HttpFile):
 
 
 class Releases:
-    """Those of one repo."""
+    """The releases of one repo."""
 
     def __init__(self, repo: str) -> None:
         api = os.environ.get("GITHUB_API_URL", "https://api.github.com")
@@ -59,7 +59,6 @@ class Releases:
         self._login = {"Authorization": f"Bearer {token}"} if token else {}
 
     def assets(self, tag: str) -> list[Asset]:
-        """A draft answers 404, as a release that does not exist."""
         release = self._ask(f"tags/{quote(tag, safe='')}", _Release)
         if release.id is None:
             return release.assets
@@ -80,7 +79,14 @@ class Releases:
         return AssetFile(url, headers, safe_name(asset.name), _explain, digest)
 
     def _ask(self, path: str, shape: type[Answer]) -> Answer:
-        with get(f"{self._url}/{path}", self._login, explain=_explain) as response:
+        url = f"{self._url}/{path}"
+        with get(url, self._login, tolerating=404, explain=_explain) as response:
+            if response.status_code == 404:
+                raise NoSuchReleaseError(
+                    refusal(public_form(url), response).message,
+                    hint="check the tag, and that its release is no draft; "
+                    "a private repo needs GITHUB_TOKEN",
+                )
             try:
                 return TypeAdapter(shape).validate_json(response.read())
             except ValidationError:
@@ -119,7 +125,7 @@ def _explain(shown: str, response: httpx2.Response) -> NetworkError:
         wait = max((wait for wait in waits if wait > 0), default=None)
         return RateLimitError(f"{shown} is over GitHub's rate limit", wait=wait)
     hint = "a token must be allowed to read the repo's contents"
-    return RefusedError(f"{shown} answered 403: {reason}", status, hint=hint)
+    return NetworkError(f"{shown} answered 403: {reason}", hint=hint)
 
 
 def _reason(response: httpx2.Response) -> str:

@@ -11,7 +11,7 @@ import httpx2
 
 from hubport.errors import NetworkError, UsageError
 from hubport.location import file_name, public_form, safe_name
-from hubport.pull.remote import RefusedError, Reply, TransferError
+from hubport.pull.remote import Reply, TransferError
 from hubport.version import __version__
 
 TIMEOUT = httpx2.Timeout(60, connect=15)
@@ -25,12 +25,11 @@ def refusal(shown: str, response: httpx2.Response) -> NetworkError:
     if response.status_code in _WORTH_ANOTHER_TRY:
         wait = response.headers.get("Retry-After", "")
         return TransferError(message, wait=float(wait) if wait.isdecimal() else None)
-    hint = "check the address, and that its token or signature is valid"
-    return RefusedError(message, response.status_code, hint=hint)
+    return NetworkError(message, hint="check the address, and that its token or signature is valid")
 
 
 Explain = Callable[[str, httpx2.Response], NetworkError]
-"""Makes the error for an answer that is no success."""
+"""Makes the error for an unsuccessful response, given the URL as it may be shown."""
 
 
 @dataclass(frozen=True)
@@ -49,16 +48,16 @@ class HttpFile:
         return self.url
 
     def is_at(self, version: str) -> bool:
-        # Not If-Modified-Since, which takes a file that was put back to an older one for the same.
+        # Not If-Modified-Since: it reports no change when a file is replaced by an older one.
         condition = {"If-None-Match": version} if version.startswith('"') else {}
-        with self._get(condition) as response:
+        with self._get(condition, tolerating=304) as response:
             return response.status_code == 304 or _version(response) == version
 
     def content_id(self) -> str | None:
         # Not HEAD, for which a signed URL is not valid.
         with self._get({"Range": "bytes=0-0"}, tolerating=416) as response:
             version = _version(response)
-        # The query is left out, and a date alone cannot tell apart the files that it picks.
+        # The id leaves out the query, so only an ETag can tell apart the files that queries select.
         if not version or ("?" in self.url and not version.startswith('"')):
             return None
         return f"{public_form(self.url)} {version}"
@@ -82,7 +81,7 @@ class HttpFile:
             yield self._whole(response)
 
     def _get(
-        self, headers: Mapping[str, str], *, tolerating: int = 304
+        self, headers: Mapping[str, str], *, tolerating: int | None = None
     ) -> AbstractContextManager[httpx2.Response]:
         headers = {**self.headers, **headers}
         return get(self.url, headers, tolerating=tolerating, explain=self.explain)
@@ -100,9 +99,13 @@ class HttpFile:
 
 @contextmanager
 def get(
-    url: str, headers: Mapping[str, str], *, tolerating: int = 304, explain: Explain = refusal
+    url: str,
+    headers: Mapping[str, str],
+    *,
+    tolerating: int | None = None,
+    explain: Explain = refusal,
 ) -> Iterator[httpx2.Response]:
-    """Follows redirects, and takes credentials to no other origin. No error names a secret."""
+    """Follows redirects, but sends credentials to no other origin. No error shows a secret."""
     shown = public_form(url)
     own = {"User-Agent": f"hubport/{__version__}", "Accept-Encoding": "identity"}
     try:

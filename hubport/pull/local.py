@@ -24,8 +24,8 @@ from hubport.pull.options import parse
 _NEVER_READ = ("__pycache__", "hubport.yaml")
 _ARCHIVES = ("*.tar", "*.tgz", "*.zip", "*.gz", "*.bz2", "*.xz")
 _TORCH_FILES_NAMED_AS_ARCHIVES = ("*.pt.tar", "*.pth.tar")
-# What is ruled out rather than what is allowed, because a checkpoint may record any name for its
-# vocabulary, and to miss a change is worse than to convert once too often.
+# A deny list, because a checkpoint may record any name for its vocabulary, and missing a change is
+# worse than converting once too often.
 _NO_COMPANIONS = (
     *("*.pt", "*.pth", "*.dnn", "*.h5", "*.bin", "*.safetensors", "*.ckpt", "*.onnx", "*.msgpack"),
     *("*.index", "*.meta", "*.data-*-of-*", "*.index.json", "checkpoint", "events.out.*"),
@@ -37,7 +37,8 @@ _COMPANIONS_BELOW = ("input0/dict.txt", "label/dict.txt")
 
 def lfs_pointers(source: Location) -> list[Path]:
     """Those files of a local source that Git LFS has yet to fetch. Any other source has none."""
-    path = Path(location := parse(source).location)
+    location, _, _ = parse(source)
+    path = Path(location)
     if scheme_of(location) or not (path.exists() or bundle_prefix(path)):
         return []
     return list(filter(lfs_oid, files_of(path).values()))
@@ -48,7 +49,7 @@ def is_named_as_archive(path: Path) -> bool:
 
 
 def files_of(source: Path) -> dict[str, Path]:
-    """All that a conversion of `source` may read, by names that hold wherever it lies."""
+    """Every file that a conversion of `source` may read, by its relative path."""
     home, paths = _home_and_files(source)
     return {Path(os.path.relpath(path, home)).as_posix(): path for path in sorted(paths)}
 

@@ -24,20 +24,12 @@ class TransferError(TransientError):
         return wait if failures < ATTEMPTS else None
 
 
-class RefusedError(NetworkError):
-    """A server's no, which another attempt would not change."""
-
-    def __init__(self, message: str, status: int, *, hint: str) -> None:
-        super().__init__(message, hint=hint)
-        self.status = status
-
-
 class WrongContentError(SourceError):
-    """A file with another hash than was given, or an archive that breaks off."""
+    """A file whose hash is not the given one, or an archive that is truncated or damaged."""
 
 
 class NoSuchReleaseError(NetworkError):
-    """After a tag is pushed, another job may be yet to make its release, or to publish it."""
+    """The tag has no published release. Another job may be about to make one."""
 
 
 class NoReleaseError(UsageError):
@@ -45,7 +37,7 @@ class NoReleaseError(UsageError):
 
 
 class NotReleasedError(SourceError):
-    """The release is there, and its asset, or a part of that, is not."""
+    """The release exists, but lacks the asset or one of its parts."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +57,13 @@ class Remote(Protocol):
 
     @property
     def key(self) -> str:
-        """Tells this file from every other. It may hold secrets."""
+        """Identifies the file in the cache. It may hold secrets."""
 
     def open(self, start: int, version: str | None) -> AbstractContextManager[Reply]:
         """Read from `start` if the file is still at `version`, and else from the beginning."""
 
-    def is_at(self, version: str) -> bool: ...
+    def is_at(self, version: str) -> bool:
+        """Whether the server still has this version."""
 
     def content_id(self) -> str | None:
         """Changes whenever the content does, costs no download and holds no secret."""

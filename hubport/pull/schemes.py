@@ -20,9 +20,9 @@ def remotes_of(location: str, progress: Progress) -> list[Remote]:
 
             return [CloudFile(location)]
         case "gh":
-            from hubport.pull.github import release_asset
+            from hubport.pull.github import ReleaseAsset
 
-            return release_asset(public_form(location), progress)
+            return ReleaseAsset(public_form(location), progress).wait_for_parts()
         case "named":
             raise UsageError(f"{location} is not among the `sources` of a hubport.yaml")
         case scheme:

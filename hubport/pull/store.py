@@ -1,35 +1,37 @@
-"""The download cache. Whole files are kept under their SHA-256, and so never change."""
+"""The download cache. Whole files are kept under their SHA-256, and so never change.
+
+Each remote file also has a slot: a locked folder for its partial download, and for the version,
+name and hash that it had last time.
+"""
 
 import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from filelock import FileLock, Timeout
 
 from hubport.cache import cache_folder
 from hubport.errors import SourceError
-from hubport.formats.source_file import SourceFile
+from hubport.formats.source_file import LFS_POINTER, SourceFile
 from hubport.hashing import sha256_of
 from hubport.location import is_telling
 from hubport.progress import SILENT, Progress
-from hubport.pull import unpacked
 from hubport.pull.remote import CHUNK_BYTES, Remote, TransferError, WrongContentError
+from hubport.pull.unpacked import folder_of, has_hash, is_intact
 from hubport.retry import retrying
 
 _FROM_A_SERVER = "the server may want a login, or the link leads to a page about the file"
-_STAND_INS = {
+_NOT_THE_FILE = {
     "an HTML page": _FROM_A_SERVER,
     "an XML document": _FROM_A_SERVER,
-    "a Git LFS pointer": "use the link that downloads the file itself",
+    LFS_POINTER: "use the link that downloads the file itself",
 }
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,6 @@ class Stored:
     path: Path
     """The file, or for an archive that is unpacked already, the folder of its contents."""
     sha256: str
-
-    @classmethod
-    def of(cls, path: Path) -> Self:
-        return cls(path, sha256_of(path))
 
     def named(self, name: str) -> Self:
         """The same cached file under one more name. The caller is `holding` it."""
@@ -65,7 +63,6 @@ class Stored:
 def holding(sha256: str, progress: Progress) -> Iterator[Path]:
     """The folder of the downloads with this hash, which no other run changes meanwhile."""
     folder = cache_folder("downloads") / sha256
-    folder.parent.mkdir(parents=True, exist_ok=True)
     with locked(folder.with_suffix(".lock"), progress):
         yield folder
 
@@ -73,7 +70,7 @@ def holding(sha256: str, progress: Progress) -> Iterator[Path]:
 def find(sha256: str, name: str | None = None, progress: Progress = SILENT) -> Stored | None:
     """What is cached under this hash, unless it has been damaged since. `name` is tried first."""
     with holding(sha256, progress) as folder:
-        if unpacked.is_intact(contents := unpacked.folder_of(sha256)):
+        if is_intact(contents := folder_of(sha256)):
             return Stored(contents, sha256)
         paths = sorted(folder.glob("*"), key=lambda path: (path.name != name, path))
         return next((Stored(path, sha256) for path in paths if sha256_of(path) == sha256), None)
@@ -91,7 +88,7 @@ def download(remote: Remote, progress: Progress) -> Stored:
 def download_parts(
     parts: Sequence[Remote], name: str, progress: Progress, *, expected: str | None = None
 ) -> Stored:
-    """Fetch a split file. Parts that do not add up to `expected` are kept apart, to await more."""
+    """Fetch a split file. Parts whose hash is not `expected` stay unjoined: more may follow."""
     with ExitStack() as locks:
         slots = {locks.enter_context(_slot(part.key, progress)): part for part in parts}
         known = {slot: _current_hash(part, slot, progress) for slot, part in slots.items()}
@@ -123,40 +120,36 @@ def link(existing: Path, new: Path) -> None:
         shutil.copyfile(existing, new)
 
 
-@contextmanager
-def locked(path: Path, progress: Progress) -> Iterator[None]:
+def locked(path: Path, progress: Progress) -> AbstractContextManager[object]:
+    """Take a lock for a `with` block. Its folder is made if it is missing."""
     lock = FileLock(path)
     try:
-        lock.acquire(blocking=False)
+        return lock.acquire(blocking=False)
     except Timeout:
         with progress.step("Waiting for another run that pulls the same file"):
-            lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+            return lock.acquire()
 
 
 def _current_hash(remote: Remote, slot: Path, progress: Progress) -> str | None:
-    """That of the last download, if the server still has the same file."""
+    """The hash of the last download, if the server still has the same file."""
     version, sha256 = _recall(slot / "version"), _recall(slot / "sha256")
     is_current = version and sha256 and retrying(partial(remote.is_at, version), progress)
     return sha256 if is_current else None
 
 
 def _piece(part: Remote, slot: Path, sha256: str | None, progress: Progress) -> Stored:
-    """A part stays in its slot, where no other run can be reading it when it is used up."""
+    """Fetch one part. It stays in its locked slot, so that joining can safely delete it."""
     path = slot / "part"
-    if sha256 and path.exists() and sha256_of(path) == sha256:
+    if sha256 and has_hash(path, sha256):
         return Stored(path, sha256)
     if sha256 and (earlier := find(sha256)) and earlier.path.is_file():
         path.unlink(missing_ok=True)
         link(earlier.path, path)
         return Stored(path, sha256)
     _transfer(part, slot, progress)
-    piece = Stored.of((slot / "partial").replace(path))
-    (slot / "sha256").write_text(piece.sha256, encoding="utf-8")
-    return piece
+    sha256 = sha256_of((slot / "partial").replace(path))
+    (slot / "sha256").write_text(sha256, encoding="utf-8")
+    return Stored(path, sha256)
 
 
 def _sha256_of_all(pieces: Sequence[Stored]) -> str:
@@ -169,7 +162,7 @@ def _sha256_of_all(pieces: Sequence[Stored]) -> str:
 
 
 def _move_into(whole: Path, pieces: Sequence[Stored]) -> None:
-    """Each part goes as soon as it is copied, so that only one lies on disk twice."""
+    """Each part is deleted as soon as it is copied, so that only one is on disk twice."""
     with whole.open("wb") as file:
         for piece in pieces:
             with piece.path.open("rb") as content:
@@ -189,9 +182,9 @@ def _transfer(remote: Remote, slot: Path, progress: Progress) -> str:
     attempt = partial(_receive, remote, slot, progress)
     name = retrying(attempt, progress, headway=lambda: received.stat().st_size)
     kind, _ = SourceFile(received).lookalike()
-    if kind in _STAND_INS:
+    if kind in _NOT_THE_FILE:
         received.unlink()
-        raise SourceError(f"the server sent {kind} in place of {name}", hint=_STAND_INS[kind])
+        raise SourceError(f"the server sent {kind} in place of {name}", hint=_NOT_THE_FILE[kind])
     return name
 
 
@@ -217,8 +210,8 @@ def _keep(slot: Path, name: str) -> Stored:
     with holding(sha256, SILENT) as folder:
         folder.mkdir(exist_ok=True)
         path = folder / name
-        # A sound copy stays as it is, because another run may be reading it.
-        if path.exists() and sha256_of(path) == sha256:
+        # An intact copy stays as it is, because another run may be reading it.
+        if has_hash(path, sha256):
             received.unlink()
         else:
             received.replace(path)
@@ -231,7 +224,6 @@ def _keep(slot: Path, name: str) -> Stored:
 def _slot(key: str, progress: Progress) -> Iterator[Path]:
     """One location's folder, locked. It is named by a hash, so that no secret lies on disk."""
     slot = cache_folder("downloads") / "locations" / hashlib.sha256(key.encode()).hexdigest()
-    slot.mkdir(parents=True, exist_ok=True)
     with locked(slot / "lock", progress):
         yield slot
 

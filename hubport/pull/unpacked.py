@@ -1,4 +1,4 @@
-"""What archives held. A downloaded one is not kept, so a list of hashes shows any damage."""
+"""Unpacked archives in the cache. Each has a list of its files' hashes, to detect damage."""
 
 import json
 from pathlib import Path
@@ -16,15 +16,15 @@ def is_intact(folder: Path) -> bool:
         hashes = json.loads(_inventory(folder).read_bytes())
     except (FileNotFoundError, ValueError):
         return False
-    return folder.is_dir() and all(_holds(folder / name, hashes[name]) for name in hashes)
+    return folder.is_dir() and all(has_hash(folder / name, hashes[name]) for name in hashes)
 
 
 def install(fresh: Path, folder: Path) -> None:
-    """Move freshly unpacked files to their place. A sound one stays, as a run may be reading it."""
+    """Move unpacked files into place. An intact old file stays, as a run may be reading it."""
     files = filter(Path.is_file, fresh.rglob("*"))
     hashes = {path.relative_to(fresh).as_posix(): sha256_of(path) for path in files}
     if folder.exists():
-        for name in (name for name in hashes if not _holds(folder / name, hashes[name])):
+        for name in (name for name in hashes if not has_hash(folder / name, hashes[name])):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (fresh / name).replace(folder / name)
     else:
@@ -36,5 +36,5 @@ def _inventory(folder: Path) -> Path:
     return folder.with_suffix(".json")
 
 
-def _holds(path: Path, sha256: str) -> bool:
+def has_hash(path: Path, sha256: str) -> bool:
     return path.is_file() and sha256_of(path) == sha256
