@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 class TransientError(NetworkError):
-    """A failure that another attempt may get past. Each kind of server has its own patience."""
+    """A failure that another attempt may get past. Each subclass sets its own delays."""
 
     def delay(self, failures: int) -> float | None:
         """The seconds until the next attempt, after so many in a row have failed. None gives up."""
@@ -21,7 +21,7 @@ class TransientError(NetworkError):
 def retrying(
     attempt: Callable[[], Result], progress: Progress, headway: Callable[[], int] = lambda: 0
 ) -> Result:
-    """`attempt` must be idempotent. One that makes more `headway` starts the count anew."""
+    """`attempt` must be idempotent. The count of failures restarts when `headway` has grown."""
     failures, furthest = 0, headway()
     while True:
         try:

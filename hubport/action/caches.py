@@ -15,7 +15,7 @@ from hubport.reference.runtimes import RUNTIMES
 
 
 def caches(inputs: Inputs) -> dict[str, str]:
-    """A saved cache never changes, so each model has its own: another may need another runtime."""
+    """Each model has its own key: models need different runtimes, and a saved cache is final."""
     (folder := cache_folder("runtimes")).mkdir(parents=True, exist_ok=True)
     identity = (inputs.model or inputs.from_, [each.folder.name for each in RUNTIMES.values()])
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
@@ -27,7 +27,7 @@ def caches(inputs: Inputs) -> dict[str, str]:
 
 
 def _is_on_default_branch() -> bool:
-    """What a run on a tag or a pull request saves, no other release or pull request can read."""
+    """Only a cache that is saved there can be read by later releases and pull requests."""
     event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
     branch = event.get("repository", {}).get("default_branch")
     return os.environ["GITHUB_REF"] == f"refs/heads/{branch}"

@@ -34,7 +34,7 @@ class Inputs:
         return cls(*(os.environ.get(name, "").strip() for name in names))
 
     def arguments(self) -> list[str]:
-        """Those of the `hubport` command."""
+        """The arguments of the `hubport` command."""
         if self.model and not HUB_ID.fullmatch(self.model):
             raise UsageError(f"the input model is {self.model!r}, not a Hub repo such as org/model")
         try:

@@ -51,7 +51,7 @@ def _replace(pointer: Path, environment: Mapping[str, str]) -> None:
             hint="install git-lfs on the runner",
         )
     helper = f"credential.{os.environ.get('GITHUB_SERVER_URL', 'https://github.com')}.helper"
-    # git-lfs keeps a second copy in its storage, so that is a folder which goes afterwards.
+    # git-lfs keeps a second copy in its storage, so that is a temporary folder.
     with TemporaryDirectory(dir=pointer.parent, prefix=".hubport-lfs.") as scratch:
         # The empty value keeps the runner's own helpers from storing the token.
         settings = (f"lfs.storage={scratch}", f"{helper}=", f"{helper}={_CREDENTIALS}")

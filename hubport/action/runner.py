@@ -32,7 +32,7 @@ def annotate(level: str, title: str, message: str) -> None:
 
 @contextmanager
 def plain_log() -> Iterator[None]:
-    """In the block, the runner takes no line of the log for a command."""
+    """Inside the block, the runner treats no line of the log as a workflow command."""
     resume = secrets.token_hex()
     print(f"::stop-commands::{resume}", flush=True)
     try:

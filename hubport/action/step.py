@@ -41,14 +41,14 @@ def report(inputs: Inputs, document: dict[str, Any]) -> None:
     try:
         runner.set_summary(summary := render_summary(results))
         runner.set_outputs(_artifact(inputs, summary, document))
-    except Exception as error:  # the pull request is open by now, whatever becomes of its report
+    except Exception as error:  # the pull request is open already, so this must not fail the job
         runner.annotate("warning", "hubport", f"The report could not be written: {error}")
 
 
 def _run(inputs: Inputs) -> tuple[int, dict[str, Any]]:
     command = [sys.executable, "-P", "-m", "hubport", *inputs.arguments()]
     environment = inputs.environment()
-    # The log joins our stdout, so that it stays between the lines that guard it.
+    # The command's stderr goes to our stdout, to stay between the two markers of `plain_log`.
     with runner.plain_log():
         fetch_lfs_files(inputs, environment)
         run = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=1)

@@ -16,6 +16,14 @@ Rules = Mapping[str, Callable[..., object]]
 """For the name of a pickled global, our own function that stands for a call of it."""
 
 
+class PickleError(Exception):
+    """The pickle cannot be read. The message says why."""
+
+
+class PickleLimitError(PickleError):
+    """The pickle may be valid, but it is larger than any checkpoint's."""
+
+
 @dataclass(eq=False, repr=False, slots=True)
 class StandIn:
     """A record of how a pickle would have made an object. It may be part of a cycle."""

@@ -15,7 +15,7 @@ BLOCK_BYTES = 4 << 20
 
 def dtype_named(name: str) -> np.dtype[Any]:
     if name.startswith(("bfloat", "float8")):
-        import ml_dtypes  # most of a second, which only such a tensor is worth
+        import ml_dtypes  # takes most of a second, so it is imported only when needed
 
         kind: type[np.generic] = getattr(ml_dtypes, name)
         return np.dtype(kind)

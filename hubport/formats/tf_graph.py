@@ -17,7 +17,7 @@ from hubport.formats.view import is_shape
 MAX_GRAPH_BYTES = (2 << 30) - 1  # protobuf's own limit
 MAX_CONSTANT_SIZE = 1 << 28
 MAX_PADDING = 1024
-"""Values that a constant leaves out, and that would have to be made to look at it."""
+"""A constant may omit repeats of its last value. One that omits more is not expanded."""
 
 _VALUE_FIELDS = {
     "float32": "float_val",

@@ -27,7 +27,7 @@ def joined(shape: tuple[int, ...], pieces: Sequence[Piece]) -> Tensor:
     """The tensor that `pieces` tile."""
     if any({len(corner), len(piece.shape)} != {len(shape)} for corner, piece in pieces):
         raise MalformedError("differ in rank")
-    if not _tile(shape, [(corner, piece.shape) for corner, piece in pieces if piece.size]):
+    if not _is_grid(shape, [(corner, piece.shape) for corner, piece in pieces if piece.size]):
         raise MalformedError("overlap or leave gaps")
     first = pieces[0][1]
     if len(pieces) == 1:
@@ -46,13 +46,13 @@ def joined(shape: tuple[int, ...], pieces: Sequence[Piece]) -> Tensor:
     return Tensor(shape, first.dtype, rows)
 
 
-def _tile(shape: tuple[int, ...], boxes: list[tuple[tuple[int, ...], tuple[int, ...]]]) -> bool:
+def _is_grid(shape: tuple[int, ...], boxes: list[tuple[tuple[int, ...], tuple[int, ...]]]) -> bool:
     """Whether the boxes (corner, shape) form a grid over `shape`, as every partitioner's do."""
     if not shape:
         return len(boxes) == 1
     reached = 0
     for (start, length), band in groupby(sorted(boxes), lambda box: (box[0][0], box[1][0])):
-        if start != reached or not _tile(shape[1:], [(at[1:], size[1:]) for at, size in band]):
+        if start != reached or not _is_grid(shape[1:], [(at[1:], size[1:]) for at, size in band]):
             return False
         reached += length
     return reached == shape[0]

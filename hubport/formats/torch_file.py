@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hubport.errors import SourceError
-from hubport.formats.pickled_values import StandIn
+from hubport.formats.pickled_values import PickleError, PickleLimitError, StandIn
 from hubport.formats.source_file import SourceFile, read_bytes
 from hubport.formats.torch_tensors import TensorBuilder
-from hubport.formats.unpickler import MAX_PICKLE_BYTES, PickleError, PickleLimitError, unpickle
+from hubport.formats.unpickler import MAX_PICKLE_BYTES, unpickle
 from hubport.formats.zip_archive import ZIP_SIGNATURE, ZipArchive
 
 __all__ = ["StandIn", "is_torch_file", "read_torch_file"]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from hubport.formats.pickled_values import StandIn
+from hubport.formats.pickled_values import PickleLimitError, StandIn
 
 MAX_NESTING = 100
 MAX_VALUES = 5_000_000
@@ -17,12 +17,8 @@ CHARACTERS_PER_VALUE = 128
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 
 
-class UnfoldingError(Exception):
-    """The message says which limit is exceeded."""
-
-
 def check_unfolded(saved: object) -> None:
-    """Stand-ins may form cycles, so each counts as one value and its contents are taken apart."""
+    """Stand-ins may form cycles, so each counts as one value and is then measured on its own."""
     measure = _Measure()
     measure.of(saved, 0)
     while measure.waiting:
@@ -58,10 +54,10 @@ class _Measure:
             total, levels = total + count, max(levels, below + 1)
         _require_shallow(levels)
         if total > MAX_VALUES:
-            raise UnfoldingError(f"it unfolds to more than {MAX_VALUES:,} values")
+            raise PickleLimitError(f"it unfolds to more than {MAX_VALUES:,} values")
         return total, levels
 
 
 def _require_shallow(levels: int) -> None:
     if levels > MAX_NESTING:
-        raise UnfoldingError(f"it is nested more than {MAX_NESTING} deep")
+        raise PickleLimitError(f"it is nested more than {MAX_NESTING} deep")

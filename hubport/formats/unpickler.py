@@ -11,12 +11,14 @@ from typing import Any, BinaryIO, cast
 
 from hubport.formats.pickled_values import (
     PLAIN_VALUES,
+    PickleError,
+    PickleLimitError,
     Rules,
     StandIn,
     checked_key,
     text_from_python2,
 )
-from hubport.formats.unfolding import CHARACTERS_PER_VALUE, UnfoldingError, check_unfolded
+from hubport.formats.unfolding import CHARACTERS_PER_VALUE, check_unfolded
 
 MAX_PICKLE_BYTES = 256 << 20
 MAX_PICKLE_STEPS = 5_000_000
@@ -40,14 +42,6 @@ _FRESH_VALUES: Mapping[str, Callable[[], object]] = {
 }
 
 
-class PickleError(Exception):
-    """The pickle cannot be read. The message says why."""
-
-
-class PickleLimitError(PickleError):
-    """The pickle may be sound, but it is larger than any checkpoint's."""
-
-
 def unpickle(
     stream: BinaryIO,
     *,
@@ -61,8 +55,6 @@ def unpickle(
             machine.step(opcode.name, argument)
         check_unfolded(saved := machine.stack.pop())
         return saved
-    except UnfoldingError as error:
-        raise PickleLimitError(str(error)) from error
     except LookupError as error:
         raise PickleError("it refers to a value that it never made") from error
     except (ValueError, TypeError, OverflowError, RecursionError) as error:

@@ -1,7 +1,7 @@
 """YAML read as people mean it: scalars stay text, keys are unique, and each knows its line."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +25,7 @@ class Item:
     file: Path
     node: yaml.Node
     line: int
-    """That of its key, where it has one."""
+    """The line of its key, where it has one."""
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -63,12 +63,12 @@ class Item:
         merged: dict[str, Self] = {}
         own: dict[str, Self] = {}
         for key, value in self.node.value:
-            item = type(self)(self.file, value, key.start_mark.line + 1)
+            item = replace(self, node=value, line=key.start_mark.line + 1)
             if key.tag == _MERGE:
                 for base in reversed(item.sequence()):
                     merged.update(base.mapping(known, depth + 1))
                 continue
-            name = type(self)(self.file, key, item.line).text()
+            name = replace(item, node=key).text()
             name = name if known is None else name.replace("_", "-")
             if name in own:
                 raise item.mistake(f"{name} is given twice; the first is on line {own[name].line}")
@@ -81,7 +81,7 @@ class Item:
         """One value stands for a list of one."""
         if not isinstance(self.node, yaml.SequenceNode):
             return [] if self.is_null else [self]
-        return [type(self)(self.file, node, node.start_mark.line + 1) for node in self.node.value]
+        return [replace(self, node=node, line=node.start_mark.line + 1) for node in self.node.value]
 
     def text(self) -> str:
         """As written: `no` is Norwegian, and `1.10` is not `1.1`."""
@@ -90,9 +90,9 @@ class Item:
         return str(self.node.value)
 
     def typed(self) -> Any:
-        """With numbers and booleans, for where those are meant."""
+        """The value with YAML's numbers and booleans, as `--set` would read it."""
         if self.is_mapping:
-            self.mapping()  # for its duplicate keys
+            self.mapping()  # refuses duplicate keys
         try:
             return typed_yaml(yaml.serialize(self.node))
         except ValueError as error:

@@ -16,6 +16,7 @@ _WORKFLOW_KEYS = ("runs-on", "requirements")
 
 
 def _keys(options: type[Options]) -> dict[str, str]:
+    """The name of each field, by its key in the file."""
     return {name.removeprefix("model_").replace("_", "-"): name for name in options.model_fields}
 
 

@@ -61,7 +61,7 @@ class Project:
         recipe: Recipe | None = None,
         delivery: Delivery | None = None,
     ) -> Job:
-        """The file's options for `repo`, if it has any, under those that were given here."""
+        """The file's options for `repo`, if it has any, overridden by the arguments."""
         given = Entry(
             source,
             recipe.model_dump(exclude_unset=True) if recipe else {},
@@ -91,7 +91,7 @@ class Project:
 
 
 def _check_version(root: Item) -> None:
-    """Before all else, since another version may have other keys."""
+    """Checked first, since another version may have other keys."""
     version = root.mapping().get("version")
     if version is None:
         raise root.mistake(f"the file must start with `version: {VERSION}`")

@@ -10,8 +10,8 @@ import sys
 import numpy as np
 import pytest
 
-from hubport.formats.pickled_values import StandIn
-from hubport.formats.unpickler import PickleError, PickleLimitError, unpickle
+from hubport.formats.pickled_values import PickleError, PickleLimitError, StandIn
+from hubport.formats.unpickler import unpickle
 from tests.formats.support import Call
 
 
