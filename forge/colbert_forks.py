@@ -22,8 +22,8 @@ import torch
 from uv import find_uv_bin
 
 from forge.corpus import FACTS, PROSE, SENTENCES
+from hubport.families.pytorch.colbert.reference.setup import import_colbert
 from hubport.reference.runtimes import COLBERT
-from hubport.reference.workers.colbert.setup import import_colbert
 
 PLAID_X = "plaid-x==0.3.3"
 ONLY_FOR_INDEXING = ("faiss", "ir_datasets", "ir_measures", "psutil", "pandas")

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from hubport.families.pytorch.colbert.reference.setup import import_colbert, load_checkpoint
 from hubport.reference.runtimes import COLBERT
-from hubport.reference.workers.colbert.setup import import_colbert, load_checkpoint
 
 sys.path.insert(0, str(COLBERT.install()))
 colbert = import_colbert()

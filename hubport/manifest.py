@@ -4,8 +4,9 @@ import json
 from pathlib import Path, PurePosixPath
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
+from hubport.conversion.draft import PluginRecord
 from hubport.errors import SourceError
 from hubport.hashing import sha256_of as sha256_of  # released under this name too
 from hubport.mapping.settings import Origin
@@ -63,6 +64,7 @@ class Summary(_Record):
     """What will hurt a user who does the usual thing."""
     fine_tuning: dict[str, JsonValue] = {}
     """What training needs beyond the usual. The card's snippet for it is made from this."""
+    plugin: PluginRecord | None = Field(None, exclude_if=lambda plugin: plugin is None)
 
     @property
     def assumed(self) -> dict[str, JsonValue]:

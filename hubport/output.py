@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hubport.background import in_background
+from hubport.conversion.draft import Conversion, json_bytes
 from hubport.errors import SourceError
 from hubport.formats.safetensors_file import write_safetensors
 from hubport.formats.tensor import Array, Tensor, dtype_named
@@ -16,7 +17,6 @@ from hubport.manifest import ConfigValue, Pull, Summary, TensorGroup
 from hubport.mapping.operations import blockwise, cast
 from hubport.mapping.plan import Groups, patterns_of
 from hubport.mapping.settings import Setting
-from hubport.origins.conversion import Conversion, json_bytes
 from hubport.progress import Progress
 from hubport.recipe import MODEL_FLAGS, Recipe, StorageDtype
 from hubport.reference.workers.tuning import release_freed_memory
@@ -83,6 +83,7 @@ class Output:
             left_out=list(conversion.left_out),
             warnings=list(conversion.warnings),
             fine_tuning=conversion.target.fine_tuning,
+            plugin=conversion.plugin,
         )
 
     def write(self, folder: Path, progress: Progress) -> dict[str, str]:

@@ -133,6 +133,7 @@ class Recipe(Options):
     labels: Annotated[tuple[str, ...], AfterValidator(_distinct)] = ()
     set: Annotated[dict[str, JsonValue], AfterValidator(_settable)] = {}
     tokenizer: tuple[str, ...] = ()
+    plugin: tuple[Path, ...] = ()
     model_class: _ClassName | None = None
     """`--class`"""
     inputs: str | None = None

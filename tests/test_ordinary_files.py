@@ -12,8 +12,8 @@ from transformers import AutoTokenizer
 
 from hubport import Project, Recipe, SourceError, convert, inspect
 from hubport.manifest import sha256_of
-from hubport.origins.recognise import plan_conversion
 from hubport.pipeline.converting import convert_in_place
+from hubport.registry import plan_conversion
 from tests.ordinary_sources import (
     HABITS,
     VOCABULARIES,

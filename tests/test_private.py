@@ -18,7 +18,13 @@ from hubport import private
 from hubport.reference.workers import private as workers_private
 
 PACKAGE = Path(hubport.__file__).parent
-EXEMPT = ["hubport/private.py", "workers/private.py", "workers/fairseq/*.py"]
+EXEMPT = [
+    "hubport/private.py",
+    "workers/private.py",
+    "workers/fairseq/*.py",
+    "fairseq/*/reference.py",
+    "fairseq/*/reference/*.py",
+]
 # The underscore of these only avoids a clash: `os._exit`, and the methods of a named tuple.
 DOCUMENTED = {"_exit", "_asdict", "_fields", "_make", "_replace"}
 BY_NAME = {"getattr", "hasattr", "setattr", "delattr", "patch", "object", "import_module"}

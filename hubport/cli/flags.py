@@ -38,6 +38,12 @@ def _flag(panel: str, description: str, *names: str, metavar: str | None = None)
     )
 
 
+Plugins = Annotated[
+    list[Path] | None,
+    _flag(_MODEL, "A family of your own, which is run. Repeatable.", metavar="FILE.py"),
+]
+
+
 def model(
     sha256: Annotated[
         str | None, _flag(_MODEL, "The hash that the source file must have.", metavar="HEX")
@@ -62,6 +68,7 @@ def model(
             _MODEL, "Where the vocabulary files are, or 'none'. Repeatable.", metavar="PATH_OR_ID"
         ),
     ] = None,
+    plugin: Plugins = None,
     metadata: Annotated[
         list[str] | None, _flag(_BUNDLE, "A metadata entry to publish. Repeatable.", metavar="KEY")
     ] = None,
@@ -77,6 +84,7 @@ def model(
         "labels": None if labels is None else [label.strip() for label in labels.split(",")],
         "set": overrides and dict(map(_assignment, overrides)),
         "tokenizer": tokenizer,
+        "plugin": plugin,
         "metadata": metadata,
         "dtype": dtype,
     }

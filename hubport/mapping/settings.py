@@ -1,7 +1,7 @@
 """Config values, each with a record of where it came from."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal
@@ -27,7 +27,8 @@ class Settings(Mapping[str, Any]):
         self._refusals = refusals
         self.known: set[str] = set()
         """The keys that the family records, or reads as a switch."""
-        self.switches: set[str] = set()
+        self.switches: Collection[str] = ()
+        """The keys that the family declares as its switches."""
 
     def record(self, origin: Origin, /, **values: Any) -> None:
         self.known.update(values)
@@ -44,10 +45,11 @@ class Settings(Mapping[str, Any]):
             else:
                 _check_kind(key, self[key], like=value)
 
-    def take_flag(self, key: str) -> bool | None:
+    def switch(self, key: str) -> bool | None:
         """What `--set` says of a switch that belongs elsewhere than in the config, if anything."""
+        if key not in self.switches:
+            raise LookupError(f"the family reads the switch {key}, and does not declare it")
         self.known.add(key)
-        self.switches.add(key)
         self.recorded.pop(key, None)
         flag: bool | None = self._overrides.get(key)
         if flag is not None:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from hubport.errors import UsageError
 from hubport.location import HUB_ID, Location, local_path
 from hubport.manifest import Manifest
-from hubport.origins.bundle.contents import KWARGS, WEIGHTS, Bundle
-from hubport.origins.bundle.loading import Model, build, open_bundle
-from hubport.origins.bundle.values import readable
 from hubport.pipeline.converting import convert
 from hubport.pull import pull
 from hubport.recipe import Recipe
 from hubport.scratch import scratch_folder
+from hubport.sources.bundle.contents import KWARGS, WEIGHTS, Bundle
+from hubport.sources.bundle.loading import Model, build, open_bundle
+from hubport.sources.bundle.values import readable
 
 if TYPE_CHECKING:
     import torch

@@ -11,7 +11,7 @@ from hubport.errors import SourceError
 from hubport.formats.tf_paths import data_shards
 from hubport.hashing import sha256_of_each, version_of
 from hubport.location import Location, local_path
-from hubport.origins.finding import CHECKPOINTS, find_checkpoint
+from hubport.sources.finding import CHECKPOINTS, find_checkpoint
 
 
 class Hashes:

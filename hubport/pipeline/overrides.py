@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from hubport.mapping.settings import Settings
-from hubport.origins.transformers_files import host_transformers
+from hubport.sdk.transformers.files import host_transformers
 
 LIKENESS = 0.75
 MOST_SUGGESTED = 3

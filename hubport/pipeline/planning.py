@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from hubport.conversion.draft import Conversion
 from hubport.errors import UsageError
 from hubport.location import HUB_ID, Location, local_path, scheme_of
 from hubport.manifest import Manifest
-from hubport.origins.conversion import Conversion
-from hubport.origins.recognise import plan_conversion
 from hubport.output import Output
 from hubport.pipeline.overrides import unread_overrides
 from hubport.progress import SILENT, Progress
 from hubport.pull import Pulled, pull
 from hubport.recipe import NO_TOKENIZER, Recipe
+from hubport.registry import plan_conversion
 from hubport.targets import LIBRARIES
 from hubport.tokenization.text import read_json
 

@@ -15,11 +15,11 @@ from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any
 
+from hubport.conversion.companions import is_clutter
 from hubport.errors import SourceError
 from hubport.formats.source_file import SourceFile
 from hubport.formats.torch_file import is_torch_file
 from hubport.formats.zip_archive import ZIP_SIGNATURE
-from hubport.origins.companions import is_clutter
 from hubport.progress import Advance, Progress
 from hubport.pull import unpacked
 from hubport.pull.remote import CHUNK_BYTES, WrongContentError

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from hubport.conversion.companions import is_clutter
 from hubport.errors import SourceError
 from hubport.formats.source_file import lfs_oid
 from hubport.formats.tf_paths import (
@@ -18,7 +19,6 @@ from hubport.formats.tf_paths import (
     saved_model_of,
 )
 from hubport.location import Location, scheme_of
-from hubport.origins.companions import is_clutter
 from hubport.pull.options import parse
 
 _NEVER_READ = ("__pycache__", "hubport.yaml")

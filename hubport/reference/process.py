@@ -11,18 +11,20 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
-from hubport.errors import RuntimeSetupError, SourceError
+from hubport.errors import RuntimeSetupError, SourceError, UsageError
 from hubport.progress import SILENT, Progress
-from hubport.reference.runtimes import TENSORFLOW, Runtime
+from hubport.reference.runtimes import Runtime
 from hubport.reference.workers.tuning import WORKER_VARIABLES
 from hubport.scratch import scratch_folder
 
 TIME_LIMIT_SECONDS = 3600
 LOG_LINES_SHOWN = 6
 
-_WORKERS = Path(__file__).with_name("workers")
+_ROOT = Path(__file__).parents[2]
+_OWN_CODE = ("hubport/reference/workers", "hubport/families/*/*/reference*")
 # An allow-list, so that no token reaches a process that opens a stranger's file.
 _INHERITED = re.compile(
     r"""
@@ -53,9 +55,15 @@ class Reference:
     runtime: Runtime | None
     """None where hubport's own libraries are all that the original needs."""
     worker: str
-    """A module in `workers/`, such as `fairseq.roberta`."""
+    """The module that is run, such as `f"{__name__}.reference"` for a file beside the family's."""
     request: Mapping[str, object]
-    """That worker's request, as `workers/wire.py` declares it."""
+    """What the worker is asked, as JSON values and paths. See `workers/wire.py`."""
+
+    def foreign_files(self) -> list[Path]:
+        """The code of a worker that is not hubport's own, and the pins of such a runtime."""
+        pins = [self.runtime.pins] if self.runtime and self.runtime.pins else []
+        code = _foreign_code(self.worker).values()
+        return [*pins, *(file for path in code for file in list(path.rglob("*.py")) or [path])]
 
 
 class Worker:
@@ -110,13 +118,35 @@ def start_worker(
     with ExitStack() as stack:
         with _writing_temporary_files():
             scratch = stack.enter_context(scratch_folder("hubport-reference-"))
-            # A copy, so that the worker has nothing else of hubport on its path.
-            shutil.copytree(_WORKERS, scratch / "workers")
+            _copy_code(reference.worker, scratch)
             request = json.dumps(reference.request, default=lambda path: str(path.absolute()))
             (scratch / "request.json").write_text(request, encoding="utf-8")
             process = stack.enter_context(_spawn(python, reference, scratch, path))
         stack.callback(process.kill)
         yield Worker(process, scratch)
+
+
+def _copy_code(worker: str, scratch: Path) -> None:
+    """Copy the references alone, into packages that are otherwise empty.
+
+    These hide the real packages from the worker, so that it cannot import the converter.
+    """
+    own = {path.relative_to(_ROOT): path for glob in _OWN_CODE for path in _ROOT.glob(glob)}
+    for place, path in (own | _foreign_code(worker)).items():
+        (scratch / place.parent).mkdir(parents=True, exist_ok=True)
+        for package in place.parents[:-1]:
+            (scratch / package / "__init__.py").touch()
+        (shutil.copytree if path.is_dir() else shutil.copy)(path, scratch / place)
+
+
+def _foreign_code(worker: str) -> dict[Path, Path]:
+    """A plug-in's worker is one file, or a folder with a `__main__.py`. By its place in a copy."""
+    if worker.startswith("hubport."):
+        return {}
+    if not ((spec := find_spec(worker)) and spec.origin):
+        raise UsageError(f"the plug-in's reference, {worker.rpartition('.')[2]}.py, is missing")
+    path = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+    return {Path(*worker.split(".")[:-1], path.name): path}
 
 
 @contextmanager
@@ -148,9 +178,7 @@ def _environment(runtime: Runtime | None, home: Path, path: list[str]) -> dict[s
     own |= WORKER_VARIABLES
     if path:
         own["PYTHONPATH"] = os.pathsep.join(path)
-    if runtime == TENSORFLOW:  # it would take any GPU that it finds, and use TF32 there
-        own["CUDA_VISIBLE_DEVICES"] = "-1"
-    return inherited | own
+    return inherited | own | dict(runtime.variables if runtime else {})
 
 
 def _spawn(
@@ -160,7 +188,7 @@ def _spawn(
     with (scratch / "log.txt").open("wb") as log:
         try:
             return subprocess.Popen(
-                [program, "-m", f"workers.{reference.worker}"],
+                [program, "-m", "hubport.reference.workers", reference.worker],
                 cwd=scratch,
                 env=_environment(reference.runtime, scratch, path),
                 stdin=subprocess.PIPE,  # the worker ends when this closes, even if we are killed

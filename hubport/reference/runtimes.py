@@ -5,7 +5,8 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
@@ -32,6 +33,10 @@ class Runtime:
     megabytes: int
     foreign_wheel: tuple[str, ...] = ()
     """Arguments that make uv unpack one more wheel, built for another Python."""
+    pins: Path | None = None
+    """A plug-in's requirements file. It lists every package: no dependency is resolved."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """What its workers need in their environment."""
 
     @property
     def folder(self) -> Path:
@@ -103,7 +108,7 @@ class Runtime:
 
     @property
     def _requirements(self) -> Path:
-        return _REQUIREMENTS / f"{self.name}.txt"
+        return self.pins or _REQUIREMENTS / f"{self.name}.txt"
 
 
 FAIRSEQ = Runtime(
@@ -119,7 +124,13 @@ FAIRSEQ = Runtime(
     ),
 )
 
-TENSORFLOW = Runtime("tensorflow", "TensorFlow 2.22 and transformers 4.57", megabytes=1700)
+TENSORFLOW = Runtime(
+    "tensorflow",
+    "TensorFlow 2.22 and transformers 4.57",
+    megabytes=1700,
+    # It would take any GPU that it finds, and use TF32 there.
+    variables={"CUDA_VISIBLE_DEVICES": "-1"},
+)
 
 COLBERT = Runtime("colbert", "colbert-ai 0.2.22", megabytes=130)
 

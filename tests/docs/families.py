@@ -2,7 +2,7 @@
 
 import re
 
-from hubport.registry import FAMILIES
+from hubport.registry import all_families
 from tests.conftest import ROOT
 
 PAGE = ROOT / "docs/checkpoints.md"
@@ -12,7 +12,7 @@ def with_current_table(text):
     rows = [
         f"| {each.framework} | [{each.name}]({each.page}) | {each.takes} | {each.becomes} "
         f"| {each.reference} |\n"
-        for each in FAMILIES
+        for each in all_families()
     ]
     head = "| Framework | Family | Takes | Becomes | Verified against |\n|---|---|---|---|---|\n"
     return re.sub(r"(^\|.*\n)+", head + "".join(rows), text, count=1, flags=re.MULTILINE)

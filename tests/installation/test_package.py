@@ -145,7 +145,8 @@ def test_every_import_is_declared_or_in_a_runtime():
         f"{module} in {path.relative_to(ROOT)}"
         for path in PACKAGE.rglob("*.py")
         for module in imported_by(path)
-        if module not in known and not ("workers" in path.parts and module in in_runtimes)
+        if module not in known
+        and not ("reference" in path.with_suffix("").parts and module in in_runtimes)
     }
 
     assert undeclared == set()

@@ -19,13 +19,13 @@ from transformers import AutoModel
 import hubport
 from hubport import Recipe
 from hubport.errors import SourceError, UsageError
-from hubport.origins.recognise import plan_conversion
 from hubport.parity import probes
 from hubport.parity.target import Target
 from hubport.pipeline.planning import plan
 from hubport.pipeline.proving import ParityError, run_original
 from hubport.progress import SILENT
 from hubport.reference.workers.recording import Output
+from hubport.registry import plan_conversion
 from hubport.targets.sentence_transformers.comparison import compare
 from tests.origins.colbert_libraries import (
     COLBERT_AI,
@@ -387,5 +387,5 @@ def test_a_dnn_imports_nothing_that_only_other_origins_need(originals):
 
     imported = subprocess.check_output(command, text=True).split()
 
-    assert "hubport.origins.colbert" in imported
-    assert not {"hubport.origins.fairseq.roberta", "sentencepiece"} & set(imported)
+    assert "hubport.families.pytorch.colbert" in imported
+    assert not {"hubport.families.fairseq.roberta", "sentencepiece"} & set(imported)

@@ -13,8 +13,8 @@ from tokenizers import Tokenizer
 import hubport
 from hubport import Recipe
 from hubport.errors import SourceError
-from hubport.origins.recognise import plan_conversion
 from hubport.parity import probes
+from hubport.registry import plan_conversion
 from tests.origins.colbert_libraries import (
     COLBERT_AI,
     PYLATE,

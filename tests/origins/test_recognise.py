@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from hubport import SourceError, inspect
-from hubport.origins.companions import Companions
+from hubport.conversion.companions import Companions
 
 
 def test_a_file_and_its_folder_are_the_same_source(example):

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from hubport import Recipe, convert, verify
+from hubport.families.pytorch.transformers.reference import PytorchPretrained
 from hubport.parity.report import Report
 from hubport.progress import Progress
 from hubport.reference.runtimes import COLBERT, FAIRSEQ
@@ -13,7 +14,6 @@ from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device
 from hubport.reference.workers.precision import full_precision
 from hubport.reference.workers.recording import Recording
-from hubport.reference.workers.transformers.pytorch import PytorchPretrained
 from tests.conftest import ROOT
 from tests.reference.standin_gpu import GPU, StandInGpu
 
@@ -21,14 +21,14 @@ WORKER_WITH_A_STAND_IN = f"""#!{sys.executable}
 import runpy, sys
 sys.path[:0] = ["", *{{packages}}, "{ROOT}"]
 from tests.reference.standin_gpu import StandInGpu
-from workers import devices
+from hubport.reference.workers import devices
 devices.gpu_count = lambda: 1
 attempt = devices.Device._attempt
 def on_stand_in(*arguments):
     with StandInGpu():
         return attempt(*arguments)
 devices.Device._attempt = on_stand_in
-runpy.run_module(sys.argv[2], run_name="__main__")
+runpy.run_module(sys.argv[-1], run_name="__main__")
 """
 NOISY = """
 import os, torch

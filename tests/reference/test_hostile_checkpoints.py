@@ -14,10 +14,10 @@ from safetensors.torch import load_file
 from transformers import BertConfig, BertModel
 
 from hubport import Recipe, SourceError
+from hubport.families.fairseq.language_model.reference import _tagged_task
 from hubport.pipeline.planning import plan
 from hubport.pipeline.proving import run_original
 from hubport.progress import SILENT
-from hubport.reference.workers.fairseq.language_model import _tagged_task
 from hubport.reference.workers.fairseq.strings import without_lookups
 from hubport.reference.workers.serve import RefusedError
 from hubport.reference.workers.torch_loading import load_restricted, plain

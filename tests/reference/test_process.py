@@ -40,10 +40,16 @@ def test_the_users_python_runs_the_original_and_sees_no_secret(
 def test_a_worker_cannot_download(python, example, out):
     with socket.create_server(("127.0.0.1", 0)) as server:
         fetch = f"lambda _: socket.socket().connect({server.getsockname()})"
-        program = f"import socket; from workers.serve import serve; serve({fetch})"
+        program = f"import socket, hubport.reference.workers.serve as s; s.serve({fetch})"
 
         with pytest.raises(RuntimeSetupError, match="may not use the network"):
             convert(example, out, python(f'exec {sys.executable} -c "{program}"'))
+
+
+@pytest.mark.parametrize("module", ["hubport.mapping", "hubport.families.tf1.electra.towers"])
+def test_a_worker_cannot_import_the_converter(python, example, out, module):
+    with pytest.raises(RuntimeSetupError, match=f"No module named '{module}'"):
+        convert(example, out, python(f'exec {sys.executable} -c "import {module}"'))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +94,9 @@ def test_a_worker_inherits_what_its_gpu_needs_but_no_switch_for_tf32(python, tmp
     for name in needed | withheld:
         monkeypatch.setenv(name, "1")
     seen = tmp_path / "environment"
-    running = start_worker(Reference(None, "", {}), python=python(f"env > {seen}").reference_python)
+    running = start_worker(
+        Reference(None, "hubport.none", {}), python=python(f"env > {seen}").reference_python
+    )
 
     with running as worker, pytest.raises(RuntimeSetupError, match="without a word"):
         worker.wait()

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from hubport import Recipe, SourceError, convert, inspect
-from hubport.origins.recognise import plan_conversion
 from hubport.reference.workers.recording import Recording
+from hubport.registry import plan_conversion
 from tests.reference.test_tf1_research import Case, changing, record_all
 from tests.tampering import editing_json
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from hubport import Recipe, SourceError, convert, verify
-from hubport.origins.recognise import plan_conversion
 from hubport.parity.target import Target
 from hubport.reference.workers.recording import Recording
+from hubport.registry import plan_conversion
 from hubport.targets.transformers.comparison import compare
 from tests.conftest import ROOT
 from tests.tampering import editing_json, editing_weights, run_snippet

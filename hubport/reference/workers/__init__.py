@@ -3,8 +3,3 @@
 They import nothing from the rest of hubport, so a fault in the converter cannot repeat itself
 here and cancel out. They run on Python 3.8 and later.
 """
-
-from . import tuning
-
-if __name__ == "workers":  # in a process of its own
-    tuning.collect_garbage_seldom()

@@ -1,6 +1,6 @@
 """The original tokenizer as a whole: its entries and merges, its special tokens, its decoding.
 
-Tokens are spelled as the tokenizers library spells them, so that one comparison serves all origins.
+Tokens are spelled as the tokenizers library spells them, so one comparison serves all families.
 """
 
 from __future__ import annotations

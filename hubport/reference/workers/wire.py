@@ -1,6 +1,6 @@
-"""What each worker is asked: the content of its request.json.
+"""What workers are asked: the content of request.json. A family's reference extends one of these.
 
-The converter builds these and the workers read them, so this module imports no framework. A request
+The converter builds them and the workers read them, so this module imports no framework. A request
 holds the source's own files and says what to compare. The converter's guesses go as hints.
 """
 
@@ -58,19 +58,12 @@ class TensorFlowRequest(Request):
 
 
 class Tf1Request(TensorFlowRequest):
-    family: str
-    """A key of `tf1.families.FAMILIES`."""
     meta: Optional[File]
     """The saved graph: a .meta file, or a SavedModel's saved_model.pb."""
     tower: str
     """The scope of the encoder's variables, such as `bert`. ELECTRA saves two encoders."""
     head_scope: Optional[str]
     """The scope of a fine-tuned head's variables, where the checkpoint may hold several heads."""
-
-
-class ModelGardenRequest(TensorFlowRequest):
-    saved_model: Optional[File]
-    """The folder of a TF2 SavedModel, whose graph then runs."""
 
 
 class PretrainedRequest(Request):
@@ -142,30 +135,6 @@ class ClassifierRequest(FairseqRequest):
     texts: Texts
 
 
-class RobertaRequest(ClassifierRequest):
-    text: FairseqVocabulary
-    task: Optional[str]
-
-
-class Seq2SeqRequest(ClassifierRequest):
-    source: FairseqVocabulary
-    target: FairseqVocabulary
-    language_list: Optional[File]
-    """A multilingual model's `--lang-dict`."""
-    has_target_tokenizer: bool
-    stores_positions: bool
-    """Whether the converted model stores its sinusoids, and so rounds them with its weights."""
-
-
-class LanguageModelRequest(FairseqRequest):
-    text: FairseqVocabulary
-    texts: Sequence[str]
-    stores_positions: bool
-    """As in `Seq2SeqRequest`."""
-    heads_key: str
-    """The converted config's key for the number of heads, which is also the key of that hint."""
-
-
 class SpeechRequest(FairseqRequest):
     task: Optional[str]
     """None for the pretraining model."""
@@ -173,26 +142,3 @@ class SpeechRequest(FairseqRequest):
     """Whether a tokenizer is converted, so that transcripts can be compared."""
     masks_padding: bool
     """Whether the converted feature extractor returns an attention mask."""
-
-
-class ColbertRequest(Request):
-    """`config` and `tokenizer` are None where they are the base model's, and so are hints."""
-
-    version: int
-    weights: File
-    metadata: Optional[File]
-    config: Optional[File]
-    tokenizer: Optional[File]
-    overridden: List[str]
-    """The keys that the user gave to `--set`. Their values are hints."""
-    texts: List[str]
-
-
-class BundleRequest(Request):
-    checkpoint: File
-    model_class: str
-    """As `module:Class`."""
-    inputs: Optional[str]
-    """A file, or `module:function`. None only in a conversion that is never verified."""
-    folder: File
-    """Where the user's modules are imported from."""

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from hubport.origins.bundle.contents import Bundle
-from hubport.origins.bundle.loading import build, user_model
 from hubport.parity.outputs import Tables, compare_output
 from hubport.parity.report import Check, Report, failing_as
 from hubport.recipe import Recipe
 from hubport.reference.workers import user_code
 from hubport.reference.workers.devices import Device, beside
 from hubport.reference.workers.recording import Batch, Recording
+from hubport.sources.bundle.contents import Bundle
+from hubport.sources.bundle.loading import build, user_model
 from hubport.targets.library import Compare
 
 

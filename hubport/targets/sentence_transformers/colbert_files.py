@@ -13,7 +13,7 @@ import torch
 from safetensors import safe_open
 
 from hubport.parity.findings import Findings
-from hubport.reference.workers.colbert.trainers import OPTIONS, PLACEHOLDER
+from hubport.reference.workers.colbert_trainers import OPTIONS, PLACEHOLDER
 from hubport.reference.workers.recording import Recording
 from hubport.targets.sentence_transformers.colbert_tokens import SIDES, marker_id
 

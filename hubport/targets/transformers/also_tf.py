@@ -28,7 +28,7 @@ def add_tensorflow_weights(
             "absent_modules": target.absent_modules,
             "max_shard_size": recipe.max_shard_size,
         }
-        export = Reference(TENSORFLOW, "keras.export", request)
+        export = Reference(TENSORFLOW, "hubport.reference.workers.keras.export", request)
         with (
             start_worker(export, progress=progress) as worker,
             progress.step("Writing tf_model.h5"),

@@ -3,9 +3,9 @@
 import pytest
 
 from hubport import SourceError
-from hubport.origins.fairseq.literals import parse
 from hubport.reference.workers.fairseq.strings import literal
 from hubport.reference.workers.serve import RefusedError
+from hubport.sdk.fairseq.literals import parse
 
 
 @pytest.mark.parametrize(

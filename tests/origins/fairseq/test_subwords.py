@@ -10,12 +10,12 @@ from sacremoses import MosesTokenizer
 from transformers import AutoTokenizer
 
 from hubport import Recipe, SourceError, convert
-from hubport.origins.companions import Companions
-from hubport.origins.conversion import Draft
-from hubport.origins.fairseq.checkpoint import Checkpoint
-from hubport.origins.fairseq.subwords import find_subwords
+from hubport.conversion.companions import Companions
+from hubport.conversion.draft import Draft
 from hubport.parity.probes import TEXTS
 from hubport.reference.runtimes import COLBERT
+from hubport.sdk.fairseq.subwords import find_subwords
+from hubport.sources.fairseq import FairseqCheckpoint
 from hubport.tokenization.dictionary import Dictionary
 from tests.tokenization.support import Original, load, train, without_aliases
 
@@ -45,7 +45,9 @@ def find(tmp_path):
         companions = Companions(path, tmp_path, [tmp_path / name for name in given])
         draft = Draft(Recipe(set=settings or {}), companions)
         dictionary = Dictionary().with_symbols(*symbols)
-        return find_subwords(Checkpoint(path, {}, sections), draft, dictionary, language), draft
+        return find_subwords(
+            FairseqCheckpoint(path, {}, sections), draft, dictionary, language
+        ), draft
 
     return find
 

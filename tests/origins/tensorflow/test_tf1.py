@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,9 +12,7 @@ import torch
 from hubport import Recipe, SourceError, UsageError
 from hubport.formats.tensor import Tensor
 from hubport.formats.tf_bundle import read_bundle
-from hubport.origins.companions import Companions
-from hubport.origins.conversion import Draft
-from hubport.origins.tensorflow import tf1
+from hubport.registry import plan_conversion
 
 HEADS = {"num_attention_heads": 4}
 QUERY = "bert/encoder/layer_1/attention/self/query/kernel"
@@ -30,7 +29,8 @@ def plan(forged, tmp_path_factory):
             rewrite(folder / file, content)
         bundle = read_bundle(folder / "model.ckpt")
         bundle = dataclasses.replace(bundle, tensors=change(bundle.tensors))
-        return tf1.plan(bundle, Draft(Recipe(**options), Companions(bundle.files[0], folder)))
+        with patch("hubport.formats.tf_bundle.read_bundle", return_value=bundle):
+            return plan_conversion(folder, Recipe(**options))
 
     return plan
 

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import sys
 import typing
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -15,6 +16,7 @@ import torch
 from .. import devices, disclosures, text_batches, torch_loading
 from ..digests import checksum
 from ..recording import Output, as_array
+from ..serve import RefusedError
 from ..torch_loading import load_restricted, plain, restricting_torch_load
 from ..wire import File
 from .strings import evaluate_only_literals, without_lookups
@@ -245,3 +247,16 @@ def sampled_logits(decoder: Any, features: Any, mask: Any) -> Output:
     sample = text_batches.sample_of(mask, LOGIT_POSITIONS)
     logits = decoder.output_layer(features[devices.tensor(sample, decoder)])
     return Output.sampled(logits, sample, mask)
+
+
+def names_in(option: Any) -> list[str]:
+    """fairseq keeps a list as one, or as the flag's text."""
+    return option.split(",") if isinstance(option, str) else list(option)
+
+
+def language(options: dict[str, Any], key: str, default: str | None = None) -> str | None:
+    """The checkpoint's `source_lang` or `target_lang`, unless the user chose another."""
+    chosen: str | None = disclosures.hint(key, options.get(key) or default)
+    if chosen and (chosen == ".." or Path(chosen).name != chosen):
+        raise RefusedError(f"the language {chosen!r} is a path, where a name belongs")
+    return chosen

@@ -115,22 +115,6 @@ class Config:
         return {"pad_token_id": tokenizer.pad if tokenizer else 0}
 
 
-class Gpt2Config(Config):
-    keys: ClassVar = {
-        WIDTH: "n_embd",
-        HEADS: "n_head",
-        ACTIVATION: "activation_function",
-        EPSILON: "layer_norm_epsilon",
-    }
-    for_training = ()
-
-    def _special_ids(self, tokenizer: Tokenizer | None) -> dict[str, Any]:
-        """One token both opens and closes a text."""
-        if tokenizer and tokenizer.decode([tokenizer.pad]) == "<|endoftext|>":
-            return dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), tokenizer.pad)
-        return {key: disclosures.hint(key) for key in ("bos_token_id", "eos_token_id")}
-
-
 def read_files(paths: Iterable[File]) -> dict[str, dict[str, Any]]:
     return {Path(path).name: json.loads(Path(path).read_bytes()) for path in paths}
 

@@ -17,7 +17,7 @@ from .config import Config
 from .variables import Linear, Variables, tf
 
 if TYPE_CHECKING:
-    from .families import Family
+    from .landmarks import Landmarks
 
 _MASKED = -10000.0
 
@@ -27,10 +27,12 @@ class Forward(ABC):
 
     name = "hubport's own forward pass"
 
-    def __init__(self, variables: Variables, family: Family, config: Config, rows: Any) -> None:
+    def __init__(
+        self, variables: Variables, landmarks: Landmarks, config: Config, rows: Any
+    ) -> None:
         """`rows` holds, for each id, the row of the stored word embeddings that it looks up."""
         self._variables = variables
-        self._family = family
+        self._landmarks = landmarks
         self._config = config
         self._rows = rows
         self._activation = config.activation()
@@ -71,11 +73,11 @@ class Forward(ABC):
         return pooled if layer == heads.POOLER else self._task(pooled)
 
     def _words(self, x: Any) -> Any:
-        family = self._family
-        if scope := family.word_transform:
+        landmarks = self._landmarks
+        if scope := landmarks.word_transform:
             x = self._norm(self._activation(self._dense(x, f"{scope}/dense")), f"{scope}/LayerNorm")
         logits = tf.matmul(x, self._table(WORDS), transpose_b=True)
-        return logits + self._get(family.word_bias) if family.word_bias else logits
+        return logits + self._get(landmarks.word_bias) if landmarks.word_bias else logits
 
     def _task(self, x: Any) -> Any:
         if len(layers := self._variables.task_layers()) != 1:
@@ -100,7 +102,7 @@ class Forward(ABC):
         return (x - mean) * tf.math.rsqrt(variance + self._config.epsilon())
 
     def _table(self, name: str) -> Any:
-        return self._get(self._family.tables[name])
+        return self._get(self._landmarks.tables[name])
 
     def _get(self, name: str) -> Any:
         is_head = name.startswith(("cls/", "generator_predictions/", "discriminator_predictions/"))
@@ -139,7 +141,7 @@ class Encoder(Forward):
 
     def _schedule(self) -> list[str]:
         """The scopes of the layers, in the order in which they run."""
-        return self._variables.scopes(self._family.layers)
+        return self._variables.scopes(self._landmarks.layers)
 
     def _layer(self, x: Any, penalty: Any, scope: str) -> Any:
         update = self._attention(x, penalty, f"{scope}/attention")
@@ -159,65 +161,7 @@ class Encoder(Forward):
         if not self._variables.has(f"{scope}/g_dense/kernel"):
             return self._dense(x, f"{scope}/dense")
         kernel, bias = self._get(f"{scope}/g_dense/kernel"), self._get(f"{scope}/g_dense/bias")
-        return _joined(tf.einsum("blgi,gio->blgo", _split(x, len(kernel)), kernel)) + bias
-
-
-class Albert(Encoder):
-    def _schedule(self) -> list[str]:
-        groups = self._variables.scopes(r"encoder/transformer/group_\d+")
-        count = self._config.depth()
-        turns = [groups[layer * len(groups) // count] for layer in range(count)]
-        return [s for group in turns for s in self._variables.scopes(rf"{group}/inner_group_\d+")]
-
-    def _layer(self, x: Any, penalty: Any, scope: str) -> Any:
-        x = self._norm(x + self._attention(x, penalty, f"{scope}/attention"), f"{scope}/LayerNorm")
-        inner = self._activation(self._dense(x, f"{scope}/ffn/intermediate/dense"))
-        update = self._dense(inner, f"{scope}/ffn/intermediate/output/dense")
-        return self._norm(x + update, f"{scope}/LayerNorm_1")
-
-
-class ConvBert(Encoder):
-    def _context(self, x: Any, projected: list[Any], penalty: Any, scope: str) -> Any:
-        count = convolving_heads(self._variables)  # as many heads attend as convolve
-        convolved = self._convolve(x, projected[0], count, scope)
-        return tf.concat([attend(projected, count, penalty), convolved], -1)
-
-    def _convolve(self, x: Any, query: Any, count: int, scope: str) -> Any:
-        """ConvBERT's other heads: each position weighs its neighbours with a kernel of its own."""
-        depthwise, pointwise, bias = (
-            self._get(f"{scope}/conv_attn_key/{name}")
-            for name in ("depthwise_kernel", "pointwise_kernel", "bias")
-        )
-        size = len(depthwise)
-        spans = tf.einsum("blkc,kc->blc", _windows(x, size), depthwise[..., 0]) @ pointwise[0]
-        kernels = self._dense((spans + tf.reshape(bias, [-1])) * query, f"{scope}/conv_attn_kernel")
-        values = _windows(self._dense(x, f"{scope}/conv_attn_point"), size)
-        weights = tf.nn.softmax(_split(kernels, count))
-        return _joined(tf.einsum("blhk,blkhd->blhd", weights, _split(values, count)))
-
-
-class Gpt2(Forward):
-    def _states(self, inputs: dict[str, Any]) -> list[Any]:
-        def norm(x: Any, scope: str) -> Any:
-            return self._normalised(x) * self._get(f"{scope}/g") + self._get(f"{scope}/b")
-
-        def conv1d(x: Any, scope: str) -> Any:
-            kernel = tf.reshape(self._get(f"{scope}/w"), [x.shape[-1], -1])
-            return x @ kernel + self._get(f"{scope}/b")
-
-        ids = inputs["input_ids"]
-        length, count = ids.shape[1], self._config.head_count()
-        penalty = -1e10 * (1 - tf.linalg.band_part(tf.ones([length, length]), -1, 0))
-        x = tf.gather(self._table(WORDS), ids) + self._table(POSITIONS)[:length]
-        states = []
-        for block in self._variables.scopes(self._family.layers):
-            states.append(x)
-            fused = conv1d(norm(x, f"{block}/ln_1"), f"{block}/attn/c_attn")
-            context = attend(tf.split(fused, 3, axis=-1), count, penalty)
-            x += conv1d(context, f"{block}/attn/c_proj")
-            inner = self._activation(conv1d(norm(x, f"{block}/ln_2"), f"{block}/mlp/c_fc"))
-            x += conv1d(inner, f"{block}/mlp/c_proj")
-        return [*states, norm(x, "ln_f")]
+        return join_heads(tf.einsum("blgi,gio->blgo", split_heads(x, len(kernel)), kernel)) + bias
 
 
 def convolving_heads(variables: Variables) -> int:
@@ -231,20 +175,14 @@ def convolving_heads(variables: Variables) -> int:
 
 def attend(projected: list[Any], count: int, penalty: Any) -> Any:
     """Attention with `count` heads on a query, a key and a value. The scores get the `penalty`."""
-    query, key, value = (_split(each, count) for each in projected)
+    query, key, value = (split_heads(each, count) for each in projected)
     scores = tf.einsum("bqhd,bkhd->bhqk", query, key) / math.sqrt(query.shape[-1])
-    return _joined(tf.einsum("bhqk,bkhd->bqhd", tf.nn.softmax(scores + penalty), value))
+    return join_heads(tf.einsum("bhqk,bkhd->bqhd", tf.nn.softmax(scores + penalty), value))
 
 
-def _windows(x: Any, size: int) -> Any:
-    """For each position, the `size` positions around it, as a new third axis."""
-    padded = tf.pad(x, [[0, 0], [(size - 1) // 2, size // 2], [0, 0]])
-    return tf.stack([padded[:, at : at + x.shape[1]] for at in range(size)], axis=2)
-
-
-def _split(x: Any, count: int) -> Any:
+def split_heads(x: Any, count: int) -> Any:
     return tf.reshape(x, [*x.shape[:-1], count, -1])
 
 
-def _joined(x: Any) -> Any:
+def join_heads(x: Any) -> Any:
     return tf.reshape(x, [*x.shape[:-2], -1])

@@ -1,4 +1,4 @@
-"""BERT, ALBERT, ELECTRA, ConvBERT and GPT-2 as their authors' TF1 code saved them.
+"""Runs a model as its authors' TF1 code saved it, given the landmarks of its family.
 
 The checkpoint's own graph runs where it can. A forward pass by variable names covers the rest,
 and the recording says which did what.
@@ -6,6 +6,7 @@ and the recording says which did what.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,11 @@ from ..text_batches import TokenBatch
 from ..wire import Tf1Request
 from . import heads
 from .config import LAYERS, Config, electra_config, read_files
-from .families import FAMILIES
 from .forward import Forward, convolving_heads
 from .generation import add_generation
 from .graph import Graph, UnusableGraphError
 from .graph_facts import layer_settings
+from .graph_search import GraphSearch
 from .landmarks import Landmarks
 from .own_graph import OwnGraph
 from .variables import Variables, tf
@@ -32,15 +33,15 @@ WORD_POSITIONS = 12
 """In each row."""
 
 
-class Research:
-    def __init__(self, request: Tf1Request) -> None:
+class Tf1Original:
+    def __init__(self, landmarks: Landmarks, request: Tf1Request) -> None:
         self._request = request
-        self._family = family = FAMILIES[request["family"]]
+        self._landmarks = landmarks
         self._variables = Variables(request["prefix"], request["tower"], request["head_scope"])
-        self._names = dict(family.outputs[request["head"]])
+        self._names = dict(landmarks.outputs[request["head"]])
         if not self._variables.has("pooler/dense/kernel"):
             self._names.pop(heads.POOLER, None)
-        self._tables = {name: self._variables.in_tower(t) for name, t in family.tables.items()}
+        self._tables = {name: self._variables.in_tower(t) for name, t in landmarks.tables.items()}
         rows = {name: self._variables.shapes[table][0] for name, table in self._tables.items()}
         self._config = self._read_config()
         self._text = TextInputs(self._config.tokenizer(request), request["texts"], rows)
@@ -53,7 +54,7 @@ class Research:
         recording = self._record_outputs()
         recording.embeddings = self._digests()
         recording.config = self._config.unseen_in_outputs(self._text.tokenizer)
-        if self._family.has_convolutions:  # transformers divides the heads by the ratio
+        if self._landmarks.has_convolutions:  # transformers divides the heads by the ratio
             attention_heads = 2 * convolving_heads(self._variables)
             recording.config.update(num_attention_heads=attention_heads, head_ratio=2)
         if self._text.tokenizer:
@@ -65,32 +66,34 @@ class Research:
         return recording
 
     def _read_config(self) -> Config:
-        variables, family = self._variables, self._family
+        variables, landmarks = self._variables, self._landmarks
         files = read_files(self._request["configs"])
-        norm = f"{variables.scopes(family.layers)[0]}/{family.layer_norm}"
+        norm = f"{variables.scopes(landmarks.layers)[0]}/{landmarks.layer_norm}"
         (width,) = variables.shapes[variables.in_tower(norm)]
-        if family.has_electra_hparams and "hparams.json" in files:
+        if landmarks.has_electra_hparams and "hparams.json" in files:
             is_generator = self._request["tower"].rpartition("/")[2] == "generator"
             hparams = files["hparams.json"]
             files["hparams.json"] = electra_config(hparams, width, is_generator=is_generator)
-        return family.config(list(files.values()), width)
+        return landmarks.config(list(files.values()), width)
 
     def _open_graph(self) -> OwnGraph | None:
         """A graph that cannot run may still show the settings, and the word table's row order."""
-        self._found: Landmarks | None = None
+        self._found: GraphSearch | None = None
         try:
             if self._request["meta"] is None:
                 raise UnusableGraphError("none was saved")
-            self._found = Landmarks(Graph(self._request["meta"]), self._variables, self._family)
+            self._found = GraphSearch(
+                Graph(self._request["meta"]), self._variables, self._landmarks
+            )
             self._config.shown = self._shown_by(self._found)
-            return OwnGraph(self._found, self._variables, self._family, list(self._names))
+            return OwnGraph(self._found, self._variables, self._landmarks, list(self._names))
         except UnusableGraphError as why:
             self._why_no_graph = str(why)
             return None
 
-    def _shown_by(self, found: Landmarks) -> dict[str, Any]:
+    def _shown_by(self, found: GraphSearch) -> dict[str, Any]:
         settings = layer_settings(found.states)
-        if group := self._family.layer_group:
+        if group := self._landmarks.layer_group:
             settings[LAYERS] = (len(found.states) - 1) // len(self._variables.scopes(group))
         return settings
 
@@ -133,7 +136,9 @@ class Research:
         return Recording(name, probes, runs)
 
     def _forward(self) -> Forward:
-        return self._family.forward(self._variables, self._family, self._config, self._word_rows())
+        return self._landmarks.forward(
+            self._variables, self._landmarks, self._config, self._word_rows()
+        )
 
     def _word_rows(self) -> Any:
         """For each id, the row of the stored table that it looks up."""
@@ -156,7 +161,9 @@ class Research:
         """A fixed graph computes its whole shape on every run. The converted model need not."""
         stack = text_batches.stacked(batches, self._text.pad)
         results = graph.run(self._inputs(stack))
-        if self._family.has_convolutions:  # they read the padding, so the converted model needs it
+        if (
+            self._landmarks.has_convolutions
+        ):  # they read the padding, so the converted model needs it
             return [self._batch(stack, results)]
         runs, first = [], 0
         for batch in batches:
@@ -204,5 +211,5 @@ def _at_positions(logits: Any, positions: Any, shape: tuple[int, int]) -> Output
     return Output((*shape, logits.shape[-1]), rows, logits.reshape(asked.size, -1)[first])
 
 
-if __name__ == "__main__":
-    serve(Research)
+def serve_graph(landmarks: Landmarks) -> None:
+    serve(partial(Tf1Original, landmarks))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from . import heads
-from .families import Family
 from .graph import Edge, UnusableGraphError
 from .graph_facts import use_of
+from .graph_search import GraphSearch
 from .landmarks import Landmarks
 from .pruned import Pruned
 from .variables import Variables
@@ -22,7 +22,7 @@ class OwnGraph:
     """Gives `hidden_states.N`, and those of the wanted `layers` that the graph has."""
 
     def __init__(
-        self, found: Landmarks, variables: Variables, family: Family, layers: list[str]
+        self, found: GraphSearch, variables: Variables, landmarks: Landmarks, layers: list[str]
     ) -> None:
         fixed: list[int | None] = found.feeds["input_ids"].edge.shape or [None, None]
         self._rows, self.length = fixed
@@ -34,7 +34,7 @@ class OwnGraph:
         self.missing = []
         for layer in layers:
             try:
-                self._outputs[layer] = _find(layer, found, variables, family)
+                self._outputs[layer] = _find(layer, found, variables, landmarks)
             except UnusableGraphError:
                 self.missing.append(layer)
         self.slots: int | None = None
@@ -77,7 +77,7 @@ class OwnGraph:
         return outputs
 
 
-def _find(layer: str, found: Landmarks, variables: Variables, family: Family) -> Edge:
+def _find(layer: str, found: GraphSearch, variables: Variables, landmarks: Landmarks) -> Edge:
     if layer == heads.POOLER:
         return found.pooler()
     if layer in (heads.LINEAR, heads.SQUAD):
@@ -85,7 +85,7 @@ def _find(layer: str, found: Landmarks, variables: Variables, family: Family) ->
     if layer in heads.SPAN_ENDS:
         return found.after_bias([variables.task_layers()[heads.SPAN_ENDS.index(layer)].bias])
     biases = {
-        heads.WORDS: family.word_bias,
+        heads.WORDS: landmarks.word_bias,
         heads.SENTENCES: "cls/seq_relationship/output_bias",
         heads.REPLACED: "discriminator_predictions/dense_1/bias",
     }

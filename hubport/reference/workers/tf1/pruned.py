@@ -7,7 +7,7 @@ from typing import Any, Iterable
 from .. import disclosures
 from ..tensorflow.pure_ops import ImpureGraphError, require_pure
 from .graph import VARIABLE_OPS, Edge, Graph, Node, UnusableGraphError, ancestors, tf
-from .landmarks import Feed
+from .graph_search import Feed
 from .variables import Variables
 
 _FLOAT32 = tf.float32.as_datatype_enum

@@ -1,0 +1,1 @@
+"""What a family works with: a `Draft`, which ends as a `Conversion`."""

@@ -1,0 +1,185 @@
+"""What a family makes of a checkpoint: all that is needed to write it and to verify it."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from hubport.conversion.companions import Companions
+from hubport.conversion.fine_tuning import alias_remedies, warnings_for
+from hubport.conversion.mirrors import mirrored
+from hubport.conversion.text_files import Text, TextFiles
+from hubport.errors import Refusals, SourceError, UsageError
+from hubport.formats.source_file import refuse_lfs_pointer
+from hubport.formats.tensor import Tensor
+from hubport.mapping.plan import Plan, make_plan, resolve_roles
+from hubport.mapping.rules import Move, Rules
+from hubport.mapping.settings import Settings, holds_nan
+from hubport.parity.target import Target
+from hubport.recipe import Recipe
+from hubport.reference.process import Reference
+from hubport.tokenization.files import Files
+
+
+@dataclass(frozen=True)
+class Hint:
+    """Something that the reference may take from the converter or the user, and so cannot prove."""
+
+    value: Any
+    doubt: str
+    """What is unproved once it is taken, in words that follow "The comparison cannot prove"."""
+    is_needed: bool = True
+    """False where the reference will probably find out for itself, as from a saved graph."""
+
+
+@dataclass(frozen=True)
+class PluginRecord:
+    """The code from outside hubport that planned a conversion, and that may run its reference."""
+
+    name: str
+    family: str
+    files: dict[str, str]
+    """The SHA-256 of each of its files."""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    checkpoint: Path
+    origin: str
+    """The framework and the family, as in `fairseq RoBERTa`."""
+    task: str | None
+    plan: Plan
+    settings: Settings
+    target: Target
+    reference: Reference | None
+    """None where nothing can stand for the original, so that the verdict is `unverified`."""
+    sources: Mapping[str, Path]
+    """Every file that the result depends on, under a name that is safe to publish."""
+    files: Mapping[str, bytes]
+    """What is written beside the weights and config.json."""
+    unproved: tuple[str, ...]
+    """What no reference has a say in, such as the names that the user gave to the labels."""
+    notes: tuple[str, ...]
+    left_out: tuple[str, ...]
+    """The names of metadata that stays behind."""
+    misread: tuple[Path, ...] = ()
+    """The sources that only a cleaned copy makes fit for the original's reader."""
+    hints: Mapping[str, Hint] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    """What will hurt a user who does the usual thing."""
+    plugin: PluginRecord | None = None
+
+    def doubts(self, taken: Collection[str] | None = None) -> list[str]:
+        """What stays unproved if the reference takes these hints, or those that it is sure to."""
+        if taken is None:
+            taken = [key for key, hint in self.hints.items() if hint.is_needed]
+        told = (_as_text(hint.doubt) for key, hint in self.hints.items() if key in taken)
+        return [*self.unproved, *told]
+
+
+@dataclass
+class Draft:
+    """A conversion while a family works it out. Faults gather in `refusals` until `finish`."""
+
+    recipe: Recipe
+    companions: Companions
+    refusals: Refusals = field(default_factory=Refusals)
+    sources: dict[str, Path] = field(default_factory=dict)
+    files: Files = field(default_factory=Files)
+    unproved: list[str] = field(default_factory=list)
+    hints: dict[str, Hint] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    fine_tuning: dict[str, Any] = field(default_factory=dict)
+    """The remedies that training needs, by the keys in `fine_tuning.py`."""
+    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    texts: TextFiles = field(default_factory=TextFiles)
+
+    def __post_init__(self) -> None:
+        self.settings = Settings(self.recipe.set, self.refusals)
+
+    def depend_on(self, path: Path, kind: Text | None = None) -> Path:
+        """Record a file as part of the source, by its name alone unless that is taken.
+
+        A text file needs its `kind`, unless it ends in .json, to reach the reference cleaned.
+        """
+        refuse_lfs_pointer(path)
+        name, folder = _as_text(path.name), _as_text(path.parent.name)
+        taken = self.sources.get(name, path) != path
+        self.sources[f"{folder}/{name}" if taken else name] = path
+        if kind := kind or (Text.JSON if path.suffix == ".json" else None):
+            self.notes.extend(self.texts.examine(path, kind))
+        return path
+
+    def hint(self, key: str, value: Any, doubt: str, *, is_needed: bool = True) -> None:
+        """Offer the reference a value that it may not find in the checkpoint.
+
+        A value that is written to a file goes by its key there, such as `hidden_act`.
+        """
+        self.hints[key] = Hint(value, doubt, is_needed)
+
+    def refuse_part(self) -> None:
+        if self.recipe.part:
+            raise UsageError("--part chooses among several models, and this checkpoint holds one")
+
+    def finish(
+        self,
+        *,
+        origin: str,
+        task: str | None,
+        tensors: Mapping[str, Tensor],
+        rules: Rules,
+        target: Target,
+        reference: Reference | None,
+        roles: Sequence[Move] | None = None,
+    ) -> Conversion:
+        """With an architecture's `roles`, the targets of `rules` are roles, and must cover them."""
+        if roles is not None:
+            rules = resolve_roles(rules, roles, self.refusals)
+        plan = make_plan(tensors, rules, self.settings, self.refusals)
+        self.refusals.raise_if_any()
+        self.settings.check_spelling()
+        if reference:
+            hints = {key: hint.value for key, hint in self.hints.items()}
+            reference = replace(reference, request={**reference.request, "hints": hints})
+        remedies = alias_remedies(target) | self.fine_tuning
+        self.warnings += warnings_for(remedies, target)
+        target = replace(
+            target,
+            dtype=self.recipe.dtype,
+            config_keys=tuple(self.settings),
+            overridden=tuple(self.recipe.set),
+            fine_tuning=remedies,
+        )
+        return Conversion(
+            self.companions.checkpoint,
+            origin,
+            task,
+            plan,
+            self.settings,
+            target,
+            reference and mirrored(reference, self.texts.copies),
+            self.sources,
+            self.files,
+            tuple(dict.fromkeys(map(_as_text, self.unproved))),
+            tuple(dict.fromkeys(map(_as_text, self.notes))),
+            tuple(self.left_out),
+            tuple(self.texts.misread),
+            self.hints,
+            tuple(dict.fromkeys(map(_as_text, self.warnings))),
+        )
+
+
+def _as_text(words: str) -> str:
+    """The bytes of a file's name that the locale could not decode, read as UTF-8."""
+    return words.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    if key := next((key for key, value in content.items() if holds_nan(value)), None):
+        raise SourceError(
+            f"{key} is NaN, which JSON cannot hold",
+            hint="give it a number, or remove it, in the source's JSON file",
+        )
+    return (json.dumps(dict(sorted(content.items())), indent=2, ensure_ascii=False) + "\n").encode()

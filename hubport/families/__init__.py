@@ -1,0 +1,1 @@
+"""The built-in families, as `<framework>/<name>/`. Only `hubport.registry` imports them."""

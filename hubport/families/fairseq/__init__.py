@@ -1,0 +1,1 @@
+"""Checkpoints that fairseq and its forks saved."""

@@ -1,0 +1,162 @@
+"""`transformer_lm` in the real fairseq: on padded batches, and through its generator."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Sequence
+
+import numpy as np
+
+from hubport.reference.workers import devices, disclosures, text_batches
+from hubport.reference.workers.digests import Digest
+from hubport.reference.workers.fairseq import setup, stacks
+from hubport.reference.workers.fairseq.searches import Generator
+from hubport.reference.workers.fairseq.symbols import Symbols, load_dictionary
+from hubport.reference.workers.recording import Batch, Probe, Recording
+from hubport.reference.workers.serve import RefusedError, serve
+from hubport.reference.workers.wire import FairseqRequest, FairseqVocabulary, File
+
+PROMPTS = 4
+MULTILINGUAL_TASK = "multilingual_language_modeling"
+
+
+class LanguageModelRequest(FairseqRequest):
+    text: FairseqVocabulary
+    texts: Sequence[str]
+    stores_positions: bool
+    """Whether the converted model stores its sinusoids, and so rounds them with its weights."""
+    heads_key: str
+    """The converted config's key for the number of heads, which is also the key of that hint."""
+
+
+class LanguageModel:
+    def __init__(self, request: LanguageModelRequest) -> None:
+        self.request = request
+        state = setup.load_state(request["checkpoint"])
+        options, text = setup.task_options(state), request["text"]
+        if options["task"] not in ("language_modeling", MULTILINGUAL_TASK):
+            options["task"] = disclosures.hint("task")
+        adds_bos = bool(options.get("add_bos_token"))
+        self.language: str | None = None
+        self.tags: list[str] = []
+        if adds_bos and options["task"] == MULTILINGUAL_TASK and text["dictionary"]:
+            langs = setup.names_in(options.get("langs") or disclosures.hint("langs"))
+            default = "en_XX" if "en_XX" in langs else min(langs)
+            self.language = setup.language(options, "source_lang", default)
+            self.tags = [f"<{language}>" for language in sorted(set(langs))]
+            task = _tagged_task(text["dictionary"], ",".join(langs))
+        else:
+            task = _plain_task(load_dictionary(text["dictionary"], text["rows"]), adds_bos)
+        self.symbols = Symbols(task.dictionary, text)
+        self.name = setup.name_with(self.symbols.subwords)
+        heads = {"decoder_attention_heads": request["heads_key"]}
+        config = setup.model_config(state, heads)
+        # A fork's fused loss, which holds the embedding once more and has no part in inference.
+        weights = {k: v for k, v in state["model"].items() if ".mevo_layer." not in k}
+        self.model = setup.loaded_model(task, config, weights)
+        if request["stores_positions"]:
+            setup.settle_sinusoids(self.model)
+        told = {"language": self.language} if self.language else {}
+        self.generator = Generator(task, self.model, None, **told)
+        self.start, _ = self.generator.opening([task.dictionary.unk()])
+
+    def round_weights(self, dtype: str) -> None:
+        setup.round_weights(self.model, dtype, self.request["stores_positions"])
+
+    def record(self) -> Recording:
+        length = setup.probed_length(self.model.decoder)
+        has_dictionary = self.request["text"]["dictionary"] is not None
+        return replace(
+            (self._record_texts if has_dictionary else self._record_ids)(length),
+            embeddings=self._tables(),
+            checksums=setup.layer_checksums(self.model),
+            config=self._config(),
+            generation_config={**self.generator.settings(), "bos_token_id": self.start},
+        )
+
+    def _record_texts(self, length: int) -> Recording:
+        symbols, texts = self.symbols, [[text] for text in self.request["texts"]]
+        probes = text_batches.probes_of(texts, symbols, self._encode, length)
+        batches = text_batches.batches_of(probes, length, symbols.dictionary.pad(), closed=False)
+        longest = min(length // 2, text_batches.SHORT_LENGTH)
+        prompts = [n for n, probe in enumerate(probes) if 1 < len(probe.ids) <= longest]
+        chosen = [prompts[at] for at in text_batches.spread(len(prompts), PROMPTS)]
+        return Recording(
+            self.name,
+            probes,
+            list(map(self._run, batches)),
+            vocabulary=symbols.vocabulary(stacks.max_length(self.model.decoder), self.tags),
+            searches=[self.generator.continuations([probes[n].ids for n in chosen], chosen)],
+        )
+
+    def _record_ids(self, length: int) -> Recording:
+        """Without a dictionary. The first batch is a prompt."""
+        words, pad = self.symbols.words, self.symbols.dictionary.pad()
+        ids = np.array([[self.start, words[0]]])
+        prompt = text_batches.TokenBatch(ids, np.ones_like(ids), [])
+        batches = [prompt, *text_batches.random_batches(words, length, pad)]
+        search = replace(self.generator.continuations(ids.tolist(), []), batch=0)
+        return Recording(self.name, [], list(map(self._run, batches)), searches=[search])
+
+    def _tables(self) -> dict[str, Digest]:
+        decoder, stores = self.model.decoder, self.request["stores_positions"]
+        words = {"words": decoder.embed_tokens, "output projection": decoder.output_projection}
+        return {
+            **stacks.word_tables(words, self.symbols.dictionary.unk()),
+            **stacks.position_tables({"decoder": decoder}, stores_sinusoids=stores),
+        }
+
+    def _config(self) -> dict[str, Any]:
+        decoder, words = self.model.decoder, self.symbols.dictionary
+        return {
+            "bos_token_id": self.start,
+            "pad_token_id": words.pad(),
+            "eos_token_id": words.eos(),
+            "max_position_embeddings": stacks.max_length(decoder),
+            "layerdrop": decoder.decoder_layerdrop,
+            **stacks.dropouts(decoder),
+            **stacks.untied(decoder),
+            **({"source_lang": self.language} if self.language else {}),
+        }
+
+    def _encode(self, text: str) -> Probe:
+        """As the task's `build_dataset_for_inference`, which needs fairseq's compiled parts."""
+        disclosures.patch("the symbol that the task puts before a prompt")
+        line = self.symbols.line(text)
+        ids = self.symbols.ids(line, append_eos=False).tolist()
+        return Probe([text], [self.start, *ids], line.split())
+
+    def _run(self, batch: text_batches.TokenBatch) -> Batch:
+        decoder = self.model.decoder
+        features, extra = decoder(devices.tensor(batch.ids, self.model), features_only=True)
+        outputs = stacks.hidden_states(extra["inner_states"], features, batch.mask)
+        outputs["logits"] = setup.sampled_logits(decoder, features, batch.mask)
+        return Batch(batch.inputs, outputs, batch.probes)
+
+
+def _plain_task(dictionary: Any, adds_bos: bool) -> Any:
+    from fairseq.tasks.language_modeling import LanguageModelingTask
+
+    return LanguageModelingTask(argparse.Namespace(add_bos_token=adds_bos), dictionary)
+
+
+def _tagged_task(dictionary: File, langs: str) -> Any:
+    """It adds a tag for each folder of its data."""
+    for language in set(langs.split(",")):
+        if language in ("", "..") or Path(language).name != language:
+            raise RefusedError(f"the language {language!r} is a path, where a name belongs")
+        Path("data", language).mkdir(parents=True)
+    shutil.copyfile(dictionary, "data/dict.txt")
+    from fairseq.tasks.multilingual_language_modeling import MultilingualLanguageModelingTask
+
+    args = argparse.Namespace(
+        data="data", langs=langs, add_bos_token=True, output_dictionary_size=-1
+    )
+    return MultilingualLanguageModelingTask.setup_task(args)
+
+
+if __name__ == "__main__":
+    serve(devices.on_device(LanguageModel))

@@ -1,0 +1,120 @@
+"""RoBERTa and XLM-R in the real fairseq, tokenized as its hub interface tokenizes."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from hubport.reference.workers import devices, disclosures, text_batches
+from hubport.reference.workers.digests import Digest
+from hubport.reference.workers.fairseq import setup, stacks
+from hubport.reference.workers.fairseq.symbols import MASK, Symbols, load_dictionary
+from hubport.reference.workers.recording import Batch, Output, Probe, Recording, as_array
+from hubport.reference.workers.serve import serve
+from hubport.reference.workers.wire import ClassifierRequest, FairseqVocabulary
+
+_SENTENCE_TASKS = ("sentence_prediction", "sentence_ranking")
+_MASKING_TASKS = ("masked_lm", "multilingual_masked_lm")
+_DROPOUTS = {"hidden_dropout_prob": "dropout", "attention_probs_dropout_prob": "attention_dropout"}
+
+
+class RobertaRequest(ClassifierRequest):
+    text: FairseqVocabulary
+    task: str | None
+
+
+class Roberta:
+    def __init__(self, request: RobertaRequest) -> None:
+        self.request = request
+        state = setup.load_state(request["checkpoint"])
+        from fairseq.models.roberta import RobertaHubInterface
+        from fairseq.tasks.masked_lm import MaskedLMTask
+
+        # Every RoBERTa task builds the same model; this one needs no data beside the dictionary,
+        # to which it adds the mask.
+        text = request["text"]
+        dictionary = load_dictionary(text["dictionary"], text["rows"] - 1)
+        task = MaskedLMTask(argparse.Namespace(seed=1), dictionary)
+        self.symbols = Symbols(dictionary, text)
+        self.name = setup.name_with(self.symbols.subwords)
+        _take_framing(setup.task_options(state))
+        config = setup.model_config(state, {"encoder_attention_heads": "num_attention_heads"})
+        optional = "" if request["task"] == "fill-mask" else ".lm_head."
+        self.model = setup.loaded_model(task, config, state["model"], optional)
+        setup.settle_sinusoids(self.model)
+        self.config = {
+            **setup.stated(config, _DROPOUTS),
+            "bos_token_id": dictionary.index("<s>"),
+            "eos_token_id": dictionary.index("</s>"),
+            "pad_token_id": dictionary.pad(),
+        }
+        if request["task"] == "fill-mask":
+            self.config["tie_word_embeddings"] = not config.untie_weights_roberta
+        if head := request["head"]:
+            self.config.update(setup.head_config(state, self.model, head, request["labels"]))
+        self.hub = RobertaHubInterface(argparse.Namespace(bpe=None), task, self.model)
+        self.hub.bpe = self.symbols.subwords
+
+    def round_weights(self, dtype: str) -> None:
+        setup.round_weights(self.model, dtype, stores_positions=True)
+
+    def record(self) -> Recording:
+        length, pad = self.model.max_positions(), self.symbols.dictionary.pad()
+        symbols, texts = self.symbols, self.request["texts"]
+        if self.request["text"]["dictionary"] is None:
+            probes, batches = [], text_batches.random_batches(symbols.words, length, pad)
+            vocabulary = None
+        else:
+            vocabulary = symbols.vocabulary(length)
+            probes = text_batches.probes_of(texts, symbols, self._encode, length)
+            batches = text_batches.batches_of(probes, length, pad)
+        return Recording(
+            self.name,
+            probes,
+            [self._run(batch) for batch in batches],
+            embeddings=self._embeddings(),
+            checksums=setup.layer_checksums(self.model),
+            vocabulary=vocabulary,
+            config=self.config,
+        )
+
+    def _embeddings(self) -> dict[str, Digest]:
+        encoder, unknown = self.model.encoder.sentence_encoder, self.symbols.dictionary.unk()
+        tables = {"word embeddings": Digest.of(as_array(encoder.embed_tokens.weight), unknown)}
+        if hasattr(encoder.embed_positions, "weight"):  # sinusoids have none
+            tables["position embeddings"] = Digest.of(as_array(encoder.embed_positions.weight))
+        return tables
+
+    def _encode(self, *texts: str) -> Probe:
+        if MASK not in texts[0]:
+            pieces = [piece for text in texts for piece in self.hub.bpe.encode(text).split()]
+            return Probe(list(texts), self.hub.encode(*texts).tolist(), pieces)
+        line = self.symbols.line(texts[0])  # `encode` would split the mask like any text
+        ids = self.symbols.ids(f"<s> {line} </s>", append_eos=False)
+        return Probe(list(texts), ids.tolist(), line.split())
+
+    def _run(self, batch: text_batches.TokenBatch) -> Batch:
+        features, extra = self.model(
+            devices.tensor(batch.ids, self.model), features_only=True, return_all_hiddens=True
+        )
+        outputs = stacks.hidden_states(extra["inner_states"], features, batch.mask)
+        if self.request["task"] == "fill-mask":
+            outputs["logits"] = setup.sampled_logits(self.model.encoder, features, batch.mask)
+        elif self.request["head"]:
+            head = self.model.classification_heads[self.request["head"]]
+            outputs["logits"] = Output.of(head(features))
+        return Batch(batch.inputs, outputs, batch.probes)
+
+
+def _take_framing(options: dict[str, Any]) -> None:
+    """The hub interface frames every text as `<s> A </s></s> B </s>`, whatever training did."""
+    if options["task"] in _SENTENCE_TASKS:
+        for option, symbol in (("init_token", 0), ("separator_token", 2)):
+            if options.get(option) != symbol:
+                disclosures.hint(option)
+    elif options["task"] not in _MASKING_TASKS:
+        disclosures.hint("task")
+
+
+if __name__ == "__main__":
+    serve(devices.on_device(Roberta))

@@ -1,0 +1,151 @@
+"""The two embeddings and the output projection of an encoder and decoder, tied or not."""
+
+from dataclasses import dataclass
+
+from hubport.families.fairseq.translation.bitext import Bitext
+from hubport.sdk import Draft, fine_tuning
+from hubport.sdk.architectures import bart
+from hubport.sdk.fairseq import FairseqCheckpoint, layers
+from hubport.sdk.fairseq.stack import shares_all, ties_output
+from hubport.sdk.fairseq.vocabulary import ALIAS_BIAS, Vocabulary
+from hubport.sdk.rules import (
+    Rule,
+    Rules,
+    append_constant,
+    constant,
+    drop,
+    duplicate,
+    fill,
+    move,
+    reshape,
+)
+
+SOURCE, TARGET = "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
+OUTPUT = "decoder.output_projection.weight"
+PAD_TARGET = "pad_target_vocabulary"
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    checkpoint: FairseqCheckpoint
+    layout: bart.Seq2SeqClass
+    text: Bitext
+    pads_target: bool = False
+    """Whether a Marian's decoder takes the encoder's size, as transformers 4 requires."""
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether one table serves all three, as in the checkpoint."""
+        # FSMT cannot bar aliases from its output, but it can keep them out of its decoder.
+        needs_two = self.layout is bart.FSMT and self.text.source.alias_count > 0
+        return shares_all(self.checkpoint) and not needs_two
+
+    @property
+    def inputs(self) -> int:
+        if self.layout is bart.FSMT:
+            return self.text.source.size
+        return max(self.text.source.size, self.text.target.rows)
+
+    @property
+    def outputs(self) -> int:
+        is_apart = self.layout is bart.MARIAN and not (self.text.is_joint or self.pads_target)
+        return self.text.target.rows if is_apart or self.layout is bart.FSMT else self.inputs
+
+    @property
+    def unbarred(self) -> range:
+        return (
+            range(0) if self.layout.has_output_bias else range(self.text.target.rows, self.outputs)
+        )
+
+    def plan(self, draft: Draft, *, with_output: bool) -> Rules:
+        self._record(draft)
+        repeats = [duplicate(TARGET, of=SOURCE)] if shares_all(self.checkpoint) else []
+        if ties_output(self.checkpoint):
+            repeats.append(duplicate(OUTPUT, of=TARGET))
+        if not with_output:
+            return [
+                self._tables(),
+                repeats,
+                drop(OUTPUT, because="output layer, unused by the head"),
+            ]
+        self._record_remedies(draft)
+        return [self._tables(), self._output(), repeats]
+
+    def _record_remedies(self, draft: Draft) -> None:
+        remedies, rows = draft.fine_tuning, self.text.target.rows
+        # From labels, FSMT makes no decoder input, and MBart one that starts with the last label.
+        if self.layout is bart.FSMT or (
+            self.layout is bart.MBART and not self.text.starts_with_last_label
+        ):
+            remedies[fine_tuning.DECODER_INPUTS] = True
+        if self.layout is bart.MARIAN:
+            remedies[fine_tuning.SAVE_POSITIONS] = True
+        if self.unbarred:
+            remedies[fine_tuning.BAR_OUTPUTS_FROM] = rows
+        elif self.outputs > rows:
+            draft.notes.append(
+                f"A bias of {ALIAS_BIAS:.0f} bars the outputs from {rows} up, which the original "
+                "lacks. Label smoothing would count them, so train without it or cut them off."
+            )
+
+    def _record(self, draft: Draft) -> None:
+        settings = draft.settings
+        settings.record("checkpoint", tie_word_embeddings=self.is_shared)
+        if self.layout is bart.FSMT:
+            settings.record("shape", src_vocab_size=self.inputs, tgt_vocab_size=self.outputs)
+        else:
+            settings.record("shape", vocab_size=self.inputs)
+        if self.layout is bart.MARIAN:
+            settings.record("shape", decoder_vocab_size=self.outputs)
+            settings.record("checkpoint", share_encoder_decoder_embeddings=self.is_shared)
+        if self.layout is bart.MARIAN and self.inputs != self.outputs:
+            draft.notes.append(
+                "transformers 4 refuses a Marian whose source vocabulary is the larger. "
+                f"--set {PAD_TARGET}=true converts it to one that 4.57 loads too."
+            )
+        if ties_output(self.checkpoint) and not self.is_shared:
+            draft.notes.append(
+                "Embeddings that fairseq ties are stored as copies, which fine-tuning lets part."
+            )
+
+    def _tables(self) -> list[Rule]:
+        source, target = self._source_table, self._target_table
+        if self.layout is bart.FSMT or not self.is_shared:
+            # A class with one vocabulary also builds a shared table, used or not.
+            shared = [] if self.layout in (bart.FSMT, bart.MARIAN) else [source("shared.weight")]
+            return [*shared, source(SOURCE), target(self._decoder, TARGET)]
+        return [source("shared.weight")]
+
+    def _output(self) -> list[Rule]:
+        projection = self._decoder if ties_output(self.checkpoint) else OUTPUT
+        rules = [] if self.is_shared else [self._target_table(projection, "untied.weight")]
+        if self.layout.has_output_bias:
+            rules.append(self._bias())
+        return rules
+
+    def _bias(self) -> Rule:
+        rows = self.text.target.rows
+        bias = append_constant(ALIAS_BIAS, self.outputs - rows)(constant((rows,), layers.FLOAT32))
+        because = (
+            "zeros, and a bar on ids that the original lacks" if self.outputs > rows else "zeros"
+        )
+        return fill(
+            "final_logits_bias",
+            reshape(1, -1)(bias),
+            because=f"{because}: fairseq has no such bias",
+        )
+
+    def _source_table(self, name: str) -> Rule:
+        return _grown(SOURCE, name, self.text.source, self.inputs)
+
+    def _target_table(self, source: str, name: str) -> Rule:
+        return _grown(source, name, self.text.target, self.outputs)
+
+    @property
+    def _decoder(self) -> str:
+        return SOURCE if shares_all(self.checkpoint) else TARGET
+
+
+def _grown(source: str, target: str, vocabulary: Vocabulary, size: int) -> Rule:
+    grow = Vocabulary(vocabulary.rows, size - vocabulary.rows).grow_embedding
+    return move(source, target, grow)

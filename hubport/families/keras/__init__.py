@@ -1,0 +1,1 @@
+"""H5 files, SavedModels and object checkpoints."""

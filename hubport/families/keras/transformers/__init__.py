@@ -1,0 +1,191 @@
+"""The variables of any of transformers' TensorFlow classes become its PyTorch twin's tensors."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
+from glob import escape
+from typing import Any
+
+import numpy as np
+
+from hubport.families.keras.transformers.names import find_key, layout, spellings
+from hubport.families.keras.transformers.quirks import Quirks, family_named
+from hubport.families.keras.transformers.tokenizer import keep_version_4_inputs
+from hubport.sdk import TENSORFLOW, Conversion, Draft, Family, Reference, Target, Tensor
+from hubport.sdk.keras import NOT_IN_TENSORFLOW, KerasCheckpoint, KerasRequest
+from hubport.sdk.rules import (
+    NAMES_SHOWN,
+    Drop,
+    Duplicate,
+    Rule,
+    drop,
+    duplicate,
+    fill,
+    flatten,
+    move,
+    patterns_of,
+)
+from hubport.sdk.transformers.classes import (
+    IGNORED,
+    OUTPUT_LAYER,
+    Skeleton,
+    absent_modules,
+    choose_class,
+    family_classes,
+    other_heads,
+    skeleton_of,
+)
+from hubport.sdk.transformers.files import adopt_companions, adopt_config
+from hubport.sdk.transformers.generation import keep_generation
+from hubport.sdk.transformers.request import reference_request
+
+_BATCH_COUNTER = "num_batches_tracked"
+
+
+def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
+    tensors = checkpoint.tensors
+    config = adopt_config(draft, draft.companions.checkpoint)
+    family = family_named(model_type := draft.settings["model_type"])
+    draft.settings.record("architecture", **family.settings)
+    rules = list(flatten(checkpoint.leftovers))
+    variables = [name for name in tensors if not _is_left_out(name, rules)]
+
+    def matched(names: Collection[str], skeleton: Skeleton) -> _Match:
+        return _Match(names, skeleton, family, draft)
+
+    hinted = _class_in_scope(variables, model_type)
+    chosen = choose_class(draft, lambda other: matched(variables, other).misfits, hinted=hinted)
+    match = matched(variables, skeleton := skeleton_of(draft, chosen.name))
+    rules += match.rules()
+    rules += other_heads(
+        draft,
+        chosen,
+        match.unexpected_keys,
+        lambda names, other: matched(names, other).unexpected_keys,
+    )
+    rules += [
+        drop(escape(variable), because=IGNORED)
+        for variable in match.unexpected_keys
+        if any(map(skeleton.ignores, spellings(variable, family)))
+    ]
+    absent = absent_modules(draft, chosen, skeleton, match.missing)
+    if missing := [key for key in match.missing if key.partition(".")[0] not in absent]:
+        draft.refusals.add(
+            f"{chosen.name} needs tensors that the checkpoint lacks: "
+            + ", ".join(patterns_of(missing)[:NAMES_SHOWN]),
+            hint="--task chooses another head, or none (feature-extraction)",
+        )
+
+    if tokenizer := adopt_companions(draft):
+        keep_version_4_inputs(draft, tokenizer, skeleton)
+    elif draft.recipe.wants_tokenizer and "vocab_size" in draft.settings:
+        draft.notes.append("No tokenizer came with the checkpoint; --tokenizer names one.")
+    if skeleton.generates:
+        _warn_of_ignored_settings(draft, keep_generation(draft, family.generation))
+    common = reference_request(draft, config, chosen, absent, tokenizer)
+    request: KerasRequest = {**common, "weights": checkpoint.files}
+    return draft.finish(
+        origin=f"TensorFlow TF{chosen.name}",
+        task=chosen.task,
+        tensors=tensors,
+        rules=rules,
+        target=Target(chosen.auto_class, absent_modules=absent),
+        reference=Reference(TENSORFLOW, "hubport.reference.workers.keras.pretrained", request),
+    )
+
+
+class _Match:
+    """The variables against the tensors of one class."""
+
+    def __init__(
+        self, variables: Collection[str], skeleton: Skeleton, family: Quirks, draft: Draft
+    ) -> None:
+        self._skeleton, self._family = skeleton, family
+        self._variable_of: dict[str, str] = {}
+        self._left_out: list[Rule] = []
+        self.unexpected_keys: list[str] = []
+        for variable in variables:
+            self._place(variable)
+        self._follow_ties()
+        optional = set(skeleton.tied)
+        if family.has_own_output_layer and draft.settings.get("tie_word_embeddings") is False:
+            optional.discard(OUTPUT_LAYER)  # transformers 5 would tie T5's all the same
+        self.missing = [
+            key
+            for key in skeleton.shapes
+            if not (key in self._variable_of or key in optional or key.endswith(_BATCH_COUNTER))
+        ]
+
+    @property
+    def misfits(self) -> int:
+        return len(self.missing) + len(self.unexpected_keys)
+
+    def rules(self) -> Iterator[Rule]:
+        yield from self._left_out
+        for key, shape in self._skeleton.shapes.items():
+            if variable := self._variable_of.get(key):
+                yield move(variable, key, layout(variable, shape, self._family), shape=shape)
+            elif key.endswith(_BATCH_COUNTER):
+                zero = Tensor.of(np.zeros(shape, np.int64))
+                yield fill(key, zero, because="zero: Keras counts no batches")
+
+    def _place(self, variable: str) -> None:
+        skeleton = self._skeleton
+        if key := find_key(variable, skeleton.shapes, skeleton.prefix, self._family):
+            if (first := self._variable_of.setdefault(key, variable)) != variable:
+                self._left_out.append(duplicate(variable, of=first))
+        elif find_key(variable, skeleton.computed, skeleton.prefix, self._family):
+            self._left_out.append(
+                drop(escape(variable), because="a constant that PyTorch computes")
+            )
+        elif unused := [glob for glob in self._family.unused if fnmatchcase(variable, glob)]:
+            self._left_out.append(drop(unused[0], because=self._family.unused[unused[0]]))
+        else:
+            self.unexpected_keys.append(variable)
+
+    def _follow_ties(self) -> None:
+        """Keras has one variable for tensors that PyTorch can tie, under any of their names."""
+        found, tied = self._variable_of, self._skeleton.tied
+        for copy, original in tied.items():
+            if copy in found and original not in found:
+                found[original] = found.pop(copy)
+        for copy, original in self._skeleton.tieable.items():
+            is_own = copy == OUTPUT_LAYER and self._family.has_own_output_layer
+            if original in found and not (is_own or copy in tied):
+                found.setdefault(copy, found[original])
+
+
+def _warn_of_ignored_settings(draft: Draft, generation: Mapping[str, Any]) -> None:
+    for key, off in NOT_IN_TENSORFLOW.items():
+        if generation.get(key) not in (None, off):
+            draft.warnings.append(
+                f"The source states {key}={generation[key]}, which TensorFlow's generate ignored "
+                f"and PyTorch's obeys. Pass {key}={off} to generate as TensorFlow did."
+            )
+
+
+def _is_left_out(name: str, rules: Collection[Rule]) -> bool:
+    return any(
+        (isinstance(rule, Drop) and rule.matches(name))
+        or (isinstance(rule, Duplicate) and rule.source == name)
+        for rule in rules
+    )
+
+
+def _class_in_scope(variables: Collection[str], model_type: str) -> str | None:
+    """Keras names a model after its class: `tf_bert_for_masked_lm_1`."""
+    scopes = {re.sub(r"_\d+$|_", "", variable.partition("/")[0]) for variable in variables}
+    names = (each.name for each in family_classes(model_type))
+    return next((name for name in names if f"tf{name.lower()}" in scopes), None)
+
+
+FAMILY = Family(
+    name="transformers",
+    reads=KerasCheckpoint,
+    matches=lambda checkpoint: True,
+    plan=_plan,
+    takes="transformers' TF classes, as tf_model.h5, SavedModel or object checkpoint",
+    becomes="the PyTorch twin",
+    reference="the TF class in transformers 4.57",
+    page="keras.md",
+)

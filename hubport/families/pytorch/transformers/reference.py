@@ -1,0 +1,96 @@
+"""The original of a transformers folder: transformers itself, on the folder's own files."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+import transformers
+
+from hubport.reference.workers import devices, private, torch_loading
+from hubport.reference.workers.recording import as_array
+from hubport.reference.workers.serve import RefusedError, serve
+from hubport.reference.workers.transformers.config import Settings
+from hubport.reference.workers.transformers.inputs import Inputs
+from hubport.reference.workers.transformers.pretrained import Pretrained
+from hubport.reference.workers.wire import PytorchRequest
+
+NAMES_SHOWN = 4
+
+
+class PytorchPretrained(Pretrained):
+    def __init__(self, request: PytorchRequest) -> None:
+        self._files = _weight_files(Path(request["weights"]))
+        super().__init__(transformers, request)
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name} of transformers {transformers.__version__} on the source's files"
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.model.forward).parameters)
+
+    def round_weights(self, dtype: str) -> None:
+        """Sinusoids that the files leave out are computed on loading, so nothing rounds them."""
+        state = self.model.state_dict()
+        unsaved = state.keys() & private.unsaved_tensors(self.model)
+        computed = {name: state[name].clone() for name in unsaved and unsaved - self._stored()}
+        torch_loading.round_weights(self.model, dtype)
+        self.model.load_state_dict(computed, strict=False)
+
+    def _stored(self) -> set[str]:
+        read = transformers.modeling_utils.load_state_dict
+        with torch_loading.restricting_torch_load():
+            files = (path for path in self._files if path.suffix != ".json")
+            return {name for path in files for name in read(str(path), map_location="meta")}
+
+    def _tables(self) -> Iterator[tuple[str, Any]]:
+        embeddings = (m for m in self.model.modules() if isinstance(m, torch.nn.Embedding))
+        tables = {id(module.weight) for module in embeddings}
+        for name, weight in self.model.named_parameters():
+            if weight.ndim == 2 and (id(weight) in tables or _is_named_as_table(name)):
+                yield name, as_array(weight)
+
+    def _tensors(self, inputs: Inputs) -> Inputs:
+        return {name: devices.tensor(array, self.model) for name, array in inputs.items()}
+
+    def _call(self, inputs: Inputs, options: Settings) -> Any:
+        return self.model(**self._tensors(inputs), **options)
+
+    def _load(self, model_class: Any, weights: Any) -> Any:
+        """From a folder of links, so that no other weights or adapter beside them can be chosen."""
+        with TemporaryDirectory() as folder, torch_loading.restricting_torch_load():
+            self.config.save_pretrained(folder)  # a generative class looks for it there
+            for path in self._files:
+                Path(folder, path.name).symlink_to(path)
+            model, loading = model_class.from_pretrained(
+                folder, config=self.config, dtype=torch.float32, output_loading_info=True
+            )
+        missing = sorted(n for n in loading["missing_keys"] if n.split(".")[0] not in self.absent)
+        if missing:
+            raise RefusedError(
+                f"{self.name} would fill these at random: {', '.join(missing[:NAMES_SHOWN])}"
+            )
+        return model.eval().requires_grad_(False)
+
+
+def _weight_files(weights: Path) -> set[Path]:
+    """`weights` is a file of them, or the index of several."""
+    shards = json.loads(weights.read_bytes())["weight_map"] if weights.suffix == ".json" else {}
+    return {weights, *map(weights.with_name, shards.values())}
+
+
+def _is_named_as_table(name: str) -> bool:
+    """Some classes index a plain parameter, or multiply a linear layer's by one-hot rows."""
+    return bool(re.search(r"(embeddings?|embed_tokens|rel_pos(_[xy])?_bias)(\.weight)?$", name))
+
+
+if __name__ == "__main__":
+    serve(devices.on_device(PytorchPretrained))

@@ -1,0 +1,1 @@
+"""TensorFlow checkpoints whose keys are the names of their variables."""

@@ -1,0 +1,89 @@
+"""ALBERT: narrow embeddings, and groups of layers that are each run several times."""
+
+from hubport.sdk import Conversion, Draft, Family
+from hubport.sdk.architectures import bert
+from hubport.sdk.rules import Rules, identity, repeat
+from hubport.sdk.tf1 import Tf1Checkpoint, layers, vocabulary, within
+from hubport.sdk.tf1.bert_heads import assemble_with_head
+from hubport.sdk.tf1.config import LAYERS, Config
+from hubport.sdk.tf1.layers import WORDS, dense, norm, scoped
+from hubport.sdk.tf1.model import OWN_GRAPH, Encoder, ModelClasses, require_one_part
+from hubport.sdk.tf1.vocabulary import CASING_SWITCH
+
+CLASSES = ModelClasses("ALBERT", bert.ALBERT, f"{__name__}.reference", vocabulary.albert_pieces)
+
+GROUP = "encoder/transformer/group_"
+QUERY_BIAS = "inner_group_0/attention_1/self/query/bias"
+LAYER: Rules = [
+    scoped("attention_1/self", "", layers.PROJECTIONS),
+    dense("attention_1/output/dense", "attention_output"),
+    norm("LayerNorm", "attention_norm"),
+    dense("ffn_1/intermediate/dense", "up"),
+    dense("ffn_1/intermediate/output/dense", "down"),
+    norm("LayerNorm_1", "feed_forward_norm"),
+]
+
+
+def _matches(checkpoint: Tf1Checkpoint) -> bool:
+    return checkpoint.has(within(checkpoint.tower, f"{GROUP}*"))
+
+
+def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
+    require_one_part(checkpoint)
+    config, tower = Config.read(draft), checkpoint.tower
+    words, group = within(tower, WORDS), within(tower, GROUP)
+    _record_sizes(checkpoint, config, words, group)
+    inner = repeat(config["inner_group_num"], "inner_group_{n}", "layer.{n}", LAYER, separator="/")
+    groups = config["num_hidden_groups"]
+    encoder: Rules = [
+        layers.embeddings(checkpoint, config, tower),
+        scoped(within(tower, "encoder"), "", _widening(checkpoint, config, words)),
+        repeat(groups, group + "{n}", "group.{n}", inner, separator="/"),
+    ]
+    return assemble_with_head(checkpoint, config, CLASSES, Encoder(tower, words, encoder))
+
+
+def _record_sizes(checkpoint: Tf1Checkpoint, config: Config, words: str, group: str) -> None:
+    first = f"{group}0/inner_group_0"
+    width, inner = checkpoint.shape(f"{first}/ffn_1/intermediate/dense/kernel", rank=2)
+    config.from_shapes(
+        embedding_size=checkpoint.shape(words, rank=2)[1],
+        hidden_size=width,
+        intermediate_size=inner,
+        num_hidden_groups=checkpoint.count(group),
+        inner_group_num=checkpoint.count(f"{group}0/inner_group_"),
+    )
+    shared = (f"{group}{n}/{QUERY_BIAS}" for n in range(config["num_hidden_groups"]))
+    config.count(LAYERS, checkpoint.graph.depth(shared), what="the number of layers")
+    layers.record_head_count(checkpoint, config, f"{group}0/{QUERY_BIAS}")
+    layers.record_functions(
+        checkpoint,
+        config,
+        inner_bias=f"{first}/ffn_1/intermediate/dense/bias",
+        gain=f"{first}/LayerNorm/gamma",
+        usual_gelu="gelu_new",
+    )
+
+
+def _widening(checkpoint: Tf1Checkpoint, config: Config, words: str) -> Rules:
+    """The original has this layer only where the widths differ, and transformers always."""
+    name, width = "embedding_hidden_mapping_in", config[bert.WIDTH]
+    if config[bert.EMBEDDED] != width or checkpoint.has(f"*{name}/*"):
+        return dense(name, "widening")
+    dtype = checkpoint.tensors[words].dtype
+    because = "the identity: the embeddings are as wide as the layers"
+    return identity("widening", width, dtype, because=because)
+
+
+FAMILY = Family(
+    name="albert",
+    reads=Tf1Checkpoint,
+    matches=_matches,
+    plan=_plan,
+    refines=("bert",),
+    switches=CASING_SWITCH,
+    takes="ALBERT",
+    becomes="Albert",
+    reference=OWN_GRAPH,
+    page="tensorflow-research.md",
+)

@@ -1,0 +1,54 @@
+"""BERT: pretraining, classifiers of texts and of tokens, SQuAD, or the bare encoder."""
+
+from hubport.sdk import Conversion, Draft, Family
+from hubport.sdk.architectures import bert
+from hubport.sdk.rules import Rules, repeat
+from hubport.sdk.tf1 import Tf1Checkpoint, layers, within
+from hubport.sdk.tf1.bert_heads import assemble_with_head
+from hubport.sdk.tf1.config import LAYERS, Config
+from hubport.sdk.tf1.layers import WORDS
+from hubport.sdk.tf1.model import OWN_GRAPH, Encoder, ModelClasses, require_one_part
+from hubport.sdk.tf1.vocabulary import CASING_SWITCH
+
+CLASSES = ModelClasses("BERT", bert.BERT, f"{__name__}.reference")
+
+
+def _matches(checkpoint: Tf1Checkpoint) -> bool:
+    return checkpoint.has(within(checkpoint.tower, "encoder/layer_*/attention/*"))
+
+
+def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
+    require_one_part(checkpoint)
+    config, tower = Config.read(draft), checkpoint.tower
+    words, layer = within(tower, WORDS), within(tower, "encoder/layer_")
+    config.from_shapes(
+        hidden_size=checkpoint.shape(words, rank=2)[1],
+        intermediate_size=checkpoint.shape(f"{layer}0/intermediate/dense/bias", rank=1)[0],
+        num_hidden_layers=checkpoint.count(layer),
+    )
+    layers.record_head_count(checkpoint, config, f"{layer}0/attention/self/query/bias")
+    layers.record_functions(
+        checkpoint,
+        config,
+        inner_bias=f"{layer}0/intermediate/dense/bias",
+        gain=f"{layer}0/output/LayerNorm/gamma",
+        usual_gelu="gelu_new",
+    )
+    encoder: Rules = [
+        layers.embeddings(checkpoint, config, tower),
+        repeat(config[LAYERS], layer + "{n}", "layer.{n}", layers.LAYER, separator="/"),
+    ]
+    return assemble_with_head(checkpoint, config, CLASSES, Encoder(tower, words, encoder))
+
+
+FAMILY = Family(
+    name="bert",
+    reads=Tf1Checkpoint,
+    matches=_matches,
+    plan=_plan,
+    switches=CASING_SWITCH,
+    takes="BERT",
+    becomes="Bert",
+    reference=OWN_GRAPH,
+    page="tensorflow-research.md",
+)

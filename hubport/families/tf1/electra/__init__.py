@@ -1,0 +1,53 @@
+"""ELECTRA: the discriminator, the generator, or a fine-tuned discriminator."""
+
+from hubport.families.tf1.electra.tasks import fine_tuned
+from hubport.families.tf1.electra.towers import DISCRIMINATOR_HEAD, GENERATOR_HEAD, TASKS, Tower
+from hubport.sdk import Conversion, Draft, Family
+from hubport.sdk.architectures import bert
+from hubport.sdk.tf1 import GENERATOR, Tf1Checkpoint, heads, layers, within
+from hubport.sdk.tf1.layers import dense, scoped
+from hubport.sdk.tf1.model import OWN_GRAPH, ModelClasses, assemble
+from hubport.sdk.tf1.vocabulary import CASING_SWITCH
+
+CLASSES = ModelClasses("ELECTRA", bert.ELECTRA, f"{__name__}.reference")
+
+HEAD_SIZE = 64
+REPLACED_TOKENS = scoped(
+    DISCRIMINATOR_HEAD, "detector", dense("dense", "dense"), dense("dense_1", "logits")
+)
+
+
+def _matches(checkpoint: Tf1Checkpoint) -> bool:
+    widening = within(checkpoint.tower, "embeddings_project")
+    marks = ("electra", GENERATOR, GENERATOR_HEAD, DISCRIMINATOR_HEAD, TASKS, widening)
+    has_layers = checkpoint.has("*encoder/layer_*/attention/*")
+    return has_layers and any(checkpoint.has(f"{scope}/*") for scope in marks)
+
+
+def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
+    tower = Tower.chosen(checkpoint)
+    config = tower.read_config(draft, head_size=HEAD_SIZE)
+    tower.record_sizes(config, feed_forward="dense")
+    layers.record_head_count(checkpoint, config, f"{tower.first_layer}/attention/self/query/bias")
+    encoder = tower.encoder(config, layers.LAYER)
+
+    offered, inexpressible = fine_tuned(tower, config)
+    if not tower.is_generator and checkpoint.has(f"{DISCRIMINATOR_HEAD}/*"):
+        offered.append(heads.Head(heads.DISCRIMINATOR, REPLACED_TOKENS))
+    head = heads.choose(draft, offered + tower.masked_lm(config))
+    leftovers = [inexpressible, tower.leftovers(head)]
+    return assemble(checkpoint, config, CLASSES, encoder, head, leftovers)
+
+
+FAMILY = Family(
+    name="electra",
+    reads=Tf1Checkpoint,
+    matches=_matches,
+    plan=_plan,
+    refines=("bert",),
+    switches=CASING_SWITCH,
+    takes="ELECTRA",
+    becomes="Electra",
+    reference=OWN_GRAPH,
+    page="tensorflow-research.md",
+)

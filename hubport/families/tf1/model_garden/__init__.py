@@ -1,0 +1,31 @@
+"""The Model Garden's BERT in a checkpoint with no object graph, whose keys are its Keras names."""
+
+from hubport.families.keras.model_garden import plan_encoder
+from hubport.families.keras.model_garden.weights import layer_count
+from hubport.sdk import Conversion, Draft, Family
+from hubport.sdk.keras import KerasCheckpoint
+from hubport.sdk.rules import drop
+from hubport.sdk.tf1 import TRAINING_STATE, Dataflow, Tf1Checkpoint
+from hubport.sdk.tf1.vocabulary import CASING_SWITCH
+
+_KERAS_OPTIMIZER = [drop(glob, because="optimizer state") for glob in ("*/[mv]", "Adam*/*")]
+
+
+def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
+    prefix, leftovers = checkpoint.path, [TRAINING_STATE, _KERAS_OPTIMIZER]
+    tensors = {name: checkpoint.tensors[usual] for usual, name in checkpoint.stored.items()}
+    dataflow = Dataflow(checkpoint.graph.graph, {name: name for name in tensors})
+    return plan_encoder(KerasCheckpoint(prefix, tensors, leftovers, prefix), draft, dataflow)
+
+
+FAMILY = Family(
+    name="model_garden",
+    reads=Tf1Checkpoint,
+    matches=lambda checkpoint: layer_count(checkpoint.stored.values()) > 0,
+    plan=_plan,
+    switches=CASING_SWITCH,
+    takes="the BERT of the Model Garden, saved by name",
+    becomes="Bert",
+    reference="a forward pass that the report names",
+    page="tensorflow-objects.md",
+)

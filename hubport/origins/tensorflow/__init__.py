@@ -1,1 +1,0 @@
-"""TensorFlow checkpoints, read without TensorFlow."""

@@ -1,1 +1,0 @@
-"""colbert-ai, and the text preparation of its forks."""

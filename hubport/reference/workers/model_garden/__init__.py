@@ -1,1 +1,0 @@
-"""The BERT of TF Hub and the Model Garden: its SavedModel, or else a forward pass in its place."""

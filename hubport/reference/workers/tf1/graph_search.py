@@ -1,0 +1,184 @@
+"""Finding a model's inputs, layers and heads in its graph.
+
+Every script names its nodes differently, so the search starts from the variables, and follows
+what the graph does with them. That holds for the inputs too: the ids are whatever indexes the word
+table, and no placeholder's name is read.
+"""
+
+from __future__ import annotations
+
+from typing import Container, NamedTuple
+
+from ..tensorflow.text_inputs import TYPES, WORDS
+from .graph import ADDS, PRODUCTS, Edge, Graph, Node, UnusableGraphError, ancestors, tf
+from .landmarks import Landmarks
+from .variables import Variables
+
+_GATHERS = ("Gather", "GatherV2", "ResourceGather")
+_REARRANGES = ("Reshape", "Transpose", "ExpandDims", "Cast", "ConcatV2")
+
+# The ways back from where an input is used to where it arrives: which operand to follow.
+_RESHAPED = {"Reshape": 0, "ExpandDims": 0, "Cast": 0}
+_TO_IDS = {**_RESHAPED, "OneHot": 0, "DynamicPartition": 0, "FloorDiv": 0}
+_TO_MASK = {**_RESHAPED, "StridedSlice": 0, "Mul": 1, **dict.fromkeys(PRODUCTS, 1)}
+_TO_POSITIONS = {**_RESHAPED, "Add": 0, "AddV2": 0}
+
+
+class Feed(NamedTuple):
+    """Where the graph is cut to take an input, and the type that it expects there."""
+
+    edge: Edge
+    dtype: int
+
+
+class GraphSearch:
+    """One tower's inputs and hidden states. Heads are looked for on request."""
+
+    def __init__(self, graph: Graph, variables: Variables, landmarks: Landmarks) -> None:
+        self.graph = graph
+        self._variables = variables
+        self._landmarks = landmarks
+        self.feeds: dict[str, Feed] = {}
+        self.dealt_among = 1
+        """The word table's partitions, if `embedding_lookup` finds an id's by its remainder."""
+        layers = variables.scopes(landmarks.layers)
+        norms = [f"{layer}/{landmarks.layer_norm}" for layer in layers]
+        if landmarks.final_norm:
+            self.states = self._decoder([*norms, landmarks.final_norm])
+        else:
+            self.states = self._encoder(layers[0], norms)
+
+    def pooler(self) -> Edge:
+        dense = self.after_bias([self._variables.in_tower("pooler/dense/bias")])
+        return Edge(_first(self.graph.consumers[dense.node], ("Tanh",), "pooler"))
+
+    def after_bias(self, biases: list[str]) -> Edge:
+        """The last of the layers with these `biases`, as applied to this tower's states."""
+        applied = [self._on_states(self._uses(bias, ADDS))[:1] for bias in biases]
+        return Edge(_last([node for nodes in applied for node in nodes], ADDS, "head"))
+
+    def tied_logits(self) -> Edge:
+        uses = self._uses(self._variables.in_tower(self._landmarks.tables[WORDS]), PRODUCTS)
+        return Edge(_first(self._on_states(uses), PRODUCTS, "head"))
+
+    def positions_for(self, logits: Edge) -> Feed | None:
+        """A head that predicts words mostly sees only the masked positions."""
+        head = ancestors([logits], [self.states[-1]])
+        gathers = [node for node in head if node.op in _GATHERS]
+        gathers = [node for node in gathers if self.states[-1].node in ancestors(node.inputs[:1])]
+        return _arrival(gathers[-1], 1, _TO_POSITIONS) if gathers else None
+
+    def _encoder(self, first_layer: str, norms: list[str]) -> list[Edge]:
+        """What enters the first layer, then what leaves each layer's closing norm."""
+        query = self._variables.in_tower(f"{first_layer}/attention/self/query/kernel")
+        embedded = _first(self._uses(query, PRODUCTS), PRODUCTS, "forward pass").inputs[0]
+        states = self._chain(embedded, norms)
+        self._find_lookup("input_ids", WORDS, embedded)
+        self._find_lookup("token_type_ids", TYPES, embedded)
+        # Attention adds a large negative multiple of 1 - mask to its scores.
+        inverted = [node for node in ancestors(states[1:2], [embedded]) if _is_one_minus(node)]
+        self.feeds["attention_mask"] = _arrival(_last(inverted, ("Sub",), "mask"), 1, _TO_MASK)
+        return states
+
+    def _decoder(self, norms: list[str]) -> list[Edge]:
+        """What enters each block's first norm, then what leaves the closing one."""
+        first = _first(self._norms(norms[0]), ADDS, "forward pass")
+        *blocks, last = self._chain(Edge(first), norms[1:])
+        states = [*map(_before_norm, blocks), last]
+        self._find_lookup("input_ids", WORDS, states[0])
+        return states
+
+    def _chain(self, start: Edge, norms: list[str]) -> list[Edge]:
+        """`start`, then each use of the `norms` that builds on the one before.
+
+        That follows shared layers as often as they run, and leaves out other replicas.
+        """
+        uses = [self._norms(norm) for norm in norms]
+        chain = [start]
+        for node in sorted((node for nodes in uses for node in nodes), key=lambda n: n.order):
+            if any(chain[-1] in each.inputs for each in ancestors([Edge(node)], chain[-1:])):
+                chain.append(Edge(node))
+        if not all(any(Edge(node) in chain for node in nodes) for nodes in uses):
+            raise UnusableGraphError("its graph does not run every layer")
+        return chain
+
+    def _norms(self, beta: str) -> list[Node]:
+        """A norm ends by adding beta, or by adding the difference of beta and the scaled mean."""
+        stored = self._variables.in_tower(beta)
+        after = [n for sub in self._uses(stored, ("Sub",)) for n in self.graph.consumers[sub]]
+        return [*self._uses(stored, ADDS), *(node for node in after if node.op in ADDS)]
+
+    def _find_lookup(self, name: str, table: str, embedded: Edge) -> None:
+        """The nearest one counts: ELECTRA's discriminator reads what its generator wrote."""
+        kinds = (*_GATHERS, *PRODUCTS)
+        uses = set(self._uses(self._variables.in_tower(self._landmarks.tables[table]), kinds))
+        lookup = _last([node for node in ancestors([embedded]) if node in uses], kinds, name)
+        self.feeds[name] = _arrival(lookup, int(lookup.op in _GATHERS), _TO_IDS)
+        router = lookup.inputs[1].node
+        if name == "input_ids" and router.op == "DynamicPartition":
+            routing = ancestors(router.inputs[1:], [self.feeds[name].edge])
+            if any(node.op in ("FloorMod", "Mod") for node in routing):
+                self.dealt_among = router.definition.attr["num_partitions"].i
+
+    def _uses(self, stored: str, ops: Container[str]) -> list[Node]:
+        """The nodes of these kinds that take the variable, however it is rearranged on the way."""
+        pending = [node for node, part in self.graph.parts.items() if part.variable == stored]
+        seen: set[Node] = set()
+        while pending:
+            consumers = set(self.graph.consumers[pending.pop()]) - seen
+            seen |= consumers
+            pending += [node for node in consumers if node.op in _REARRANGES]
+        return sorted((node for node in seen if node.op in ops), key=lambda node: node.order)
+
+    def _on_states(self, nodes: list[Node]) -> list[Node]:
+        return [node for node in nodes if self.states[0].node in ancestors([Edge(node)])]
+
+
+def _arrival(user: Node, operand: int, way_back: dict[str, int]) -> Feed:
+    """The earliest tensor with a row for each text, from which `user` gets this operand."""
+    feed = None
+    while True:
+        edge = user.inputs[operand]
+        if edge.node.op != "OneHot" and (edge.shape is None or len(edge.shape) == 2):
+            feed = Feed(edge, _operand_type(user))
+        if edge.node.op not in way_back:
+            break
+        user, operand = edge.node, way_back[edge.node.op]
+    if feed is None:
+        raise UnusableGraphError("its graph takes its inputs in an unknown form")
+    return feed
+
+
+def _operand_type(user: Node) -> int:
+    attributes = user.definition.attr
+    if user.op == "OneHot" and "TI" not in attributes:  # exports strip attributes at their defaults
+        return int(tf.int64.as_datatype_enum)
+    key = next(key for key in ("SrcT", "TI", "Tindices", "T") if key in attributes)
+    return int(attributes[key].type)
+
+
+def _before_norm(normed: Edge) -> Edge:
+    means = [node for node in ancestors([normed]) if node.op == "Mean"]
+    plain = [node for node in means if not node.inputs[0].node.op.startswith("Square")]
+    return _last(plain, ("Mean",), "layer norm").inputs[0]
+
+
+def _is_one_minus(node: Node) -> bool:
+    if node.op != "Sub" or (first := node.inputs[0].node).op != "Const":
+        return False
+    value = tf.make_ndarray(first.definition.attr["value"].tensor)
+    return bool(value.dtype.kind != "i" and value.shape == () and value == 1)
+
+
+def _first(nodes: list[Node], ops: Container[str], what: str) -> Node:
+    return _in_order(nodes, ops, what)[0]
+
+
+def _last(nodes: list[Node], ops: Container[str], what: str) -> Node:
+    return _in_order(nodes, ops, what)[-1]
+
+
+def _in_order(nodes: list[Node], ops: Container[str], what: str) -> list[Node]:
+    if found := sorted((node for node in nodes if node.op in ops), key=lambda node: node.order):
+        return found
+    raise UnusableGraphError(f"its graph holds no {what}")

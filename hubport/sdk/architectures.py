@@ -1,0 +1,18 @@
+"""transformers' side of each model: its classes, and the name and shape of each tensor by role.
+
+Each module holds the architectures that share its layers, such as `bert.ROBERTA`. One that only a
+single family becomes can be written in that family's folder, from the same parts.
+"""
+
+from hubport.architectures import bart, bert, deberta, gpt2, wav2vec2
+from hubport.architectures.architecture import (
+    BARE,
+    CAUSAL_LM,
+    CLASSIFIER,
+    MASKED_LM,
+    SEQ2SEQ,
+    Architecture,
+)
+
+__all__ = ["Architecture", "bart", "bert", "deberta", "gpt2", "wav2vec2"]
+__all__ += ["BARE", "CAUSAL_LM", "CLASSIFIER", "MASKED_LM", "SEQ2SEQ"]

@@ -1,0 +1,143 @@
+"""What the families built on fairseq's transformer layers have in common."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from hubport.conversion.draft import Draft
+from hubport.errors import SourceError
+from hubport.formats.tensor import Array, Tensor
+from hubport.mapping.rules import drop, module
+from hubport.mapping.settings import Origin
+from hubport.sources.fairseq import FairseqCheckpoint, Options
+
+LAYER_NORM_EPSILON = 1e-5
+LARGEST_OPTION = 1 << 24
+FLOAT32 = np.dtype(np.float32)
+
+ACTIVATIONS = {
+    "gelu": "gelu",
+    "gelu_accurate": "gelu_new",
+    "gelu_fast": "gelu_new",
+    "linear": "linear",
+    "relu": "relu",
+    "relu_squared": "relu2",
+    "tanh": "tanh",
+}
+
+BOOKKEEPING = [
+    drop("*.version", because="version marker"),
+    drop("*._float_tensor", because="placeholder that only tracks the device"),
+]
+
+ENCODER_LAYER = [
+    module("self_attn.q_proj", "query"),
+    module("self_attn.k_proj", "key"),
+    module("self_attn.v_proj", "value"),
+    module("self_attn.out_proj", "attention_output"),
+    module("self_attn_layer_norm", "attention_norm"),
+    module("fc1", "up"),
+    module("fc2", "down"),
+    module("final_layer_norm", "feed_forward_norm"),
+]
+
+FAST_PATH_COPIES = [
+    drop(f"{layer}_{parameter}", because="stale copy that fairseq 0.12 saves for its fast path")
+    for layer in ("in_proj", "out_proj", "fc1", "fc2")
+    for parameter in ("weight", "bias")
+]
+
+
+def record_options(draft: Draft, options: Options, table: Mapping[str, tuple[str, Any]]) -> None:
+    """Record each `config key: (fairseq option, its default)`. A default counts as assumed."""
+    for key, (option, default) in table.items():
+        value = options.get(option, default)
+        if isinstance(value, int | float) and 0 <= value < LARGEST_OPTION:
+            draft.settings.record(origin_of(options, option), **{key: type(default)(value)})
+        else:
+            draft.refusals.add(f"{option} is {value!r}, which cannot be right")
+            draft.settings.record("assumed", **{key: default})
+
+
+def count_option(options: Options, option: str, default: int) -> int:
+    value = options.get(option, default)
+    if not isinstance(value, int) or not 0 < value < LARGEST_OPTION:
+        raise SourceError(f"{option} is {value!r}, which cannot be right")
+    return value
+
+
+def record_heads(draft: Draft, options: Options, option: str, key: str, width_key: str) -> None:
+    """No shape shows the number of attention heads, so it is never guessed."""
+    count = options.get(option, draft.settings.get(key))
+    if option not in options:
+        draft.hint(key, count, "the number of attention heads, which the user gave")
+    draft.settings.record("checkpoint", **{key: count})
+    count, width = draft.settings[key], draft.settings[width_key]
+    if count is None:
+        draft.refusals.add(f"the checkpoint does not record {option}", hint=f"--set {key}=N")
+    elif not isinstance(count, int) or count < 1 or width % count:
+        draft.refusals.add(f"{count!r} attention heads do not divide a width of {width}")
+
+
+def record_activation(draft: Draft, options: Options, key: str, default: str) -> str:
+    """Record the activation under transformers' name for it, and return fairseq's."""
+    name = str(options.get("activation_fn", default))
+    if name not in ACTIVATIONS:
+        draft.refusals.add(f"the activation {name!r} has no counterpart in transformers")
+    draft.settings.record(origin_of(options, "activation_fn"), **{key: ACTIVATIONS.get(name, name)})
+    return name
+
+
+def refuse_options(draft: Draft, options: Options, inexpressible: Mapping[str, str]) -> None:
+    """Refuse each of the `option: what it does` that is switched on."""
+    for option, effect in inexpressible.items():
+        if options.get(option):
+            draft.refusals.add(f"{option} {effect}, which the transformers class cannot express")
+
+
+def check_layer_count(checkpoint: FairseqCheckpoint, draft: Draft, side: str, held: int) -> None:
+    if kept := checkpoint.model.get(f"{side}_layers_to_keep"):
+        if len(str(kept).split(",")) != held:
+            draft.refusals.add(f"{side}_layers_to_keep is {kept}, but {held} layers are stored")
+    elif (stated := checkpoint.model.get(f"{side}_layers", held)) != held:
+        draft.refusals.add(f"{side}_layers is {stated}, but the checkpoint holds {held}")
+
+
+def note_unknown_architecture(
+    checkpoint: FairseqCheckpoint,
+    draft: Draft,
+    known: Collection[str],
+    *,
+    read_as: str,
+    other_way: str = "",
+) -> None:
+    """A plug-in may have changed anything, and neither side of the comparison runs it."""
+    if checkpoint.architecture not in known and not draft.recipe.reference_python:
+        ways = ", or ".join(filter(None, ["--reference-python", other_way]))
+        draft.notes.append(
+            f"fairseq does not define this architecture; it is read as {read_as}, by its tensors. "
+            f"Verifying it takes {ways}."
+        )
+
+
+def sinusoids(count: int, width: int, padding_row: int) -> Tensor:
+    """fairseq's position table: sines then cosines, from angles rounded to float32 as it does."""
+
+    def table() -> Array:
+        half = width // 2
+        steps = np.arange(half, dtype=FLOAT32) * FLOAT32.type(-math.log(10000) / (half - 1))
+        frequencies = np.exp(steps.astype(np.float64)).astype(FLOAT32)
+        # In float64, because float32's sine differs in its last bit from one library to the next.
+        angles = (np.arange(count, dtype=FLOAT32)[:, None] * frequencies).astype(np.float64)
+        values = np.zeros((count, width), FLOAT32)
+        values[:, :half], values[:, half : 2 * half] = np.sin(angles), np.cos(angles)
+        values[padding_row] = 0
+        return values
+
+    return Tensor.computed((count, width), FLOAT32, table)
+
+
+def origin_of(options: Options, option: str) -> Origin:
+    return "checkpoint" if option in options else "assumed"

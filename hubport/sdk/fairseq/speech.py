@@ -1,0 +1,120 @@
+"""How a speech family becomes a conversion: its task, its feature extractor and its reference."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hubport.architectures.architecture import BARE, CTC, PRETRAINING, Architecture
+from hubport.conversion.draft import Conversion, Draft, json_bytes
+from hubport.errors import SourceError, UsageError
+from hubport.mapping.rules import Rules, drop, under
+from hubport.parity.target import Target
+from hubport.reference.process import Reference
+from hubport.reference.runtimes import FAIRSEQ
+from hubport.reference.workers.wire import SpeechRequest
+from hubport.sdk.fairseq import ctc, layers
+from hubport.sdk.fairseq.speech_checkpoint import SpeechCheckpoint
+from hubport.sdk.fairseq.speech_encoder import plan_encoder
+
+RECOGNITION, FEATURES = "automatic-speech-recognition", "feature-extraction"
+CLASS_SUFFIXES = {RECOGNITION: CTC, FEATURES: BARE, None: PRETRAINING}
+"""By task. Pretraining has no pipeline tag."""
+
+_AUDIO_DEFAULTS = {
+    "normalize": ("do_normalize", False, "is not normalised"),
+    "sample_rate": ("sampling_rate", 16000, "is at 16 kHz"),
+}
+"""For each option: its key in the processor's config, its default, and what that means."""
+
+PretrainingHead = Callable[[SpeechCheckpoint, Draft], Rules]
+
+
+@dataclass(frozen=True)
+class SpeechModel:
+    name: str
+    architecture: Architecture
+    """Its `model_type` is also the pretrained model's name in fairseq."""
+    pretraining_modules: tuple[str, ...]
+
+    def plan(
+        self, speech: SpeechCheckpoint, draft: Draft, head: PretrainingHead | None = None
+    ) -> Conversion:
+        """Without `--task`, a pretrained model keeps its `head`, if it is given one."""
+        checkpoint, task = speech.checkpoint, self._task(speech, draft, has_head=head is not None)
+        suffix = CLASS_SUFFIXES[task]
+        draft.settings.record("architecture", **self.architecture.class_settings(suffix))
+        rules = [plan_encoder(speech, draft), self._unused(speech)]
+        if task == RECOGNITION:
+            rules.append(ctc.plan_head(checkpoint, draft))
+            if draft.recipe.wants_tokenizer:
+                with draft.refusals.collecting():
+                    ctc.plan_tokenizer(checkpoint, draft)
+        elif task is None and head:
+            rules.append(head(speech, draft))
+        request: SpeechRequest = {
+            "checkpoint": checkpoint.path,
+            "task": task,
+            "transcribes": task == RECOGNITION and draft.recipe.wants_tokenizer,
+            "masks_padding": _plan_feature_extractor(speech, draft),
+        }
+        return draft.finish(
+            origin=f"fairseq {self.name}",
+            task=task,
+            tensors=checkpoint.tensors,
+            rules=rules,
+            roles=self.architecture.roles(draft.settings, suffix),
+            target=Target(f"AutoModel{suffix}"),
+            reference=Reference(FAIRSEQ, "hubport.reference.workers.fairseq.speech", request),
+        )
+
+    def _task(self, speech: SpeechCheckpoint, draft: Draft, *, has_head: bool) -> str | None:
+        if draft.recipe.part:
+            raise UsageError(f"--part does not apply to a {self.name} checkpoint")
+        tasks = (RECOGNITION, FEATURES) if speech.is_fine_tuned else (FEATURES,)
+        if (task := draft.recipe.task) is None:
+            return None if has_head else tasks[0]
+        if task not in tasks:
+            kind = "fine-tuned" if speech.is_fine_tuned else "pretrained"
+            raise SourceError(
+                f"a {kind} {self.name} checkpoint cannot become a model for {task}",
+                hint=f"--task is {' or '.join(tasks)}",
+            )
+        return task
+
+    def _unused(self, speech: SpeechCheckpoint) -> Rules:
+        pretraining = [drop(f"{m}*", because="pretraining head") for m in self.pretraining_modules]
+        return [
+            under(speech.scope, "", pretraining),
+            drop(f"{ctc.HEAD}.*", because=f"CTC head, unused in {FEATURES}"),
+        ]
+
+
+def _plan_feature_extractor(speech: SpeechCheckpoint, draft: Draft) -> bool:
+    """Add preprocessor_config.json to `draft`, and return whether it makes an attention mask."""
+    task = {**speech.checkpoint.model, **speech.checkpoint.task}
+    normalises = task.get("normalize", False)
+    if not isinstance(normalises, bool):
+        draft.refusals.add(f"normalize is {normalises!r}, which cannot be right")
+    for option, (key, default, meaning) in _AUDIO_DEFAULTS.items():
+        doubt = f"that the audio {meaning}: the checkpoint does not say"
+        draft.hint(key, default, doubt, is_needed=option not in task)
+    has_group_norm = draft.settings["feat_extract_norm"] == "group"
+    if has_group_norm:
+        draft.notes.append(
+            "The first convolution's group norm sees any padding, as it does in fairseq: "
+            "batch only recordings of like length."
+        )
+    # No mask can hide padding from a group norm, but without one it would be normalised too.
+    masks_padding = bool(normalises) or not has_group_norm
+    config = {
+        "feature_extractor_type": "Wav2Vec2FeatureExtractor",
+        "feature_size": 1,
+        "sampling_rate": layers.count_option(task, "sample_rate", 16000),
+        "do_normalize": normalises,
+        "return_attention_mask": masks_padding,
+        "padding_side": "right",
+        "padding_value": 0.0,
+    }
+    if "tokenizer_config.json" in draft.files:
+        config["processor_class"] = ctc.PROCESSOR
+    draft.files["preprocessor_config.json"] = json_bytes(config)
+    return masks_padding

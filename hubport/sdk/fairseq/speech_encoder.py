@@ -1,0 +1,118 @@
+"""The encoder that wav2vec 2.0 and HuBERT share: convolutions, then transformer layers."""
+
+from hubport.architectures.wav2vec2 import WIDTH
+from hubport.conversion.draft import Draft
+from hubport.mapping.rules import Rules, drop, identity, module, move, repeat, under
+from hubport.sdk.fairseq import layers
+from hubport.sdk.fairseq.speech_checkpoint import CONVOLUTIONS, SpeechCheckpoint
+
+NORMS = {"default": "group", "layer_norm": "layer"}
+
+PRETRAINING = {
+    "hidden_dropout": ("dropout", 0.1),
+    "attention_dropout": ("attention_dropout", 0.1),
+    "activation_dropout": ("activation_dropout", 0.0),
+    "feat_proj_dropout": ("dropout_input", 0.0),
+    "layerdrop": ("encoder_layerdrop", 0.0),
+    "mask_time_prob": ("mask_prob", 0.65),
+    "mask_time_length": ("mask_length", 10),
+    "mask_feature_prob": ("mask_channel_prob", 0.0),
+    "mask_feature_length": ("mask_channel_length", 10),
+}
+FINE_TUNING = PRETRAINING | {
+    "hidden_dropout": ("dropout", 0.0),
+    "attention_dropout": ("attention_dropout", 0.0),
+    "final_dropout": ("final_dropout", 0.0),
+    "layerdrop": ("layerdrop", 0.0),
+    "mask_time_prob": ("mask_prob", 0.5),
+    "apply_spec_augment": ("apply_mask", False),
+}
+
+
+def plan_encoder(speech: SpeechCheckpoint, draft: Draft) -> Rules:
+    """Record the encoder's settings, and return its rules."""
+    _record_convolutions(speech, draft)
+    _record_transformer(speech, draft)
+    training = FINE_TUNING if speech.is_fine_tuned else PRETRAINING
+    layers.record_options(draft, speech.checkpoint.model, training)
+    count = draft.settings["num_hidden_layers"]
+    rules = [
+        _convolutions(draft),
+        _projection(speech, draft),
+        _mask_embedding(draft),
+        [
+            move(f"encoder.pos_conv.0.{n}", f"positions.{n}")
+            for n in ("weight_g", "weight_v", "bias")
+        ],
+        module("encoder.layer_norm", "encoder_norm"),
+        repeat(count, "encoder.layers.{n}", "layer.{n}", layers.ENCODER_LAYER),
+    ]
+    return under(speech.scope, "", rules)
+
+
+def _record_convolutions(speech: SpeechCheckpoint, draft: Draft) -> None:
+    channels, kernels, strides = map(list, zip(*speech.convolutions(), strict=True))
+    if (mode := str(speech.encoder.get("extractor_mode", "default"))) not in NORMS:
+        draft.refusals.add(f"extractor_mode is {mode!r}, which fairseq does not define")
+    # The rules hold the tensors to these, so they cannot be overridden.
+    draft.settings.record(
+        "shape",
+        conv_dim=channels,
+        conv_kernel=kernels,
+        conv_bias=bool(speech.encoder.get("conv_bias")),
+        feat_extract_norm=NORMS.get(mode, "group"),
+    )
+    is_stated = "conv_feature_layers" in speech.encoder
+    draft.settings.record("checkpoint" if is_stated else "assumed", conv_stride=strides)
+    draft.settings.record("architecture", feat_extract_activation="gelu")
+
+
+def _record_transformer(speech: SpeechCheckpoint, draft: Draft) -> None:
+    options = speech.encoder
+    inner, width = speech.shape("encoder.layers.0.fc1.weight", rank=2)
+    _, group, taps = speech.shape("encoder.pos_conv.0.weight_v", rank=3)
+    held = len(speech.checkpoint.children(speech.name("encoder.layers")))
+    draft.settings.record(
+        "shape",
+        hidden_size=width,
+        intermediate_size=inner,
+        num_hidden_layers=held,
+        num_conv_pos_embeddings=taps,
+        num_conv_pos_embedding_groups=max(1, width // group),
+    )
+    if (stated := options.get("encoder_layers", held)) != held:
+        draft.refusals.add(f"encoder_layers is {stated}, but the checkpoint holds {held}")
+    draft.settings.record("architecture", layer_norm_eps=layers.LAYER_NORM_EPSILON)
+    layers.record_options(draft, options, {"do_stable_layer_norm": ("layer_norm_first", False)})
+    layers.record_heads(draft, options, "encoder_attention_heads", "num_attention_heads", WIDTH)
+    layers.record_activation(draft, options, "hidden_act", default="gelu")
+
+
+def _convolutions(draft: Draft) -> Rules:
+    settings = draft.settings
+    for n in range(len(settings["conv_dim"])):
+        block: list[Rules] = [[move("0.weight", "weight")]]
+        if settings["conv_bias"]:
+            block.append([move("0.bias", "bias")])
+        if settings["feat_extract_norm"] == "layer":
+            block.append(module("2.1", "norm"))
+        elif n == 0:
+            block.append(module("2", "norm"))
+        yield under(f"{CONVOLUTIONS}.{n}", f"convolution.{n}", block)
+
+
+def _projection(speech: SpeechCheckpoint, draft: Draft) -> Rules:
+    channels = draft.settings["conv_dim"][-1]
+    yield module("layer_norm", "feature_norm")
+    if channels != draft.settings[WIDTH]:
+        yield module("post_extract_proj", "widening")
+        return
+    dtype = speech.checkpoint.tensors[speech.name("encoder.layers.0.fc1.weight")].dtype
+    because = "the identity: fairseq does not project between equal widths"
+    yield identity("widening", channels, dtype, because=because)
+
+
+def _mask_embedding(draft: Draft) -> Rules:
+    if draft.settings["mask_time_prob"] or draft.settings["mask_feature_prob"]:
+        return [move("mask_emb", "mask")]
+    return [drop("mask_emb", because="the model masks nothing")]

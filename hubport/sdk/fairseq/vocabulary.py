@@ -1,0 +1,148 @@
+"""Which dictionary and subword model a checkpoint was trained with, and the tokenizer they make."""
+
+from dataclasses import dataclass, field
+from itertools import count, islice
+from pathlib import Path
+
+from hubport.conversion.companions import HOW_TO_SUPPLY, Companions
+from hubport.conversion.draft import Draft
+from hubport.conversion.text_files import Text
+from hubport.errors import SourceError
+from hubport.mapping.operations import Operation, append_constant, append_copies, unchanged
+from hubport.parity.target import Aliases
+from hubport.reference.workers import wire
+from hubport.sdk.fairseq.subwords import Subwords, find_subwords
+from hubport.sdk.fairseq.text_hints import TextHint
+from hubport.sources.fairseq import FairseqCheckpoint
+from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
+from hubport.tokenization.tokenizer import Tokenizer
+from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing
+
+ALIAS_BIAS = -1e4
+"""Keeps an alias of <unk> out of every prediction, and fits in float16."""
+PADDING_FACTOR = 8
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The rows of an embedding, and after them any aliases of <unk> that the tokenizer needs."""
+
+    rows: int
+    alias_count: int = 0
+    dictionary: Path | None = None
+    subwords: Subwords | None = None
+    symbols: Dictionary = field(default_factory=Dictionary, repr=False)
+    encoders: wire.Subwords | None = None
+    """Where the reference finds what it needs to build fairseq's own."""
+
+    @property
+    def bos(self) -> int:
+        """A dictionary that overwrites <s> and </s> moves them."""
+        return self.symbols.index(BOS)
+
+    @property
+    def eos(self) -> int:
+        return self.symbols.index(EOS)
+
+    @property
+    def request(self) -> wire.FairseqVocabulary:
+        """What the reference is told, to tokenize in its own way."""
+        return {"rows": self.rows, "dictionary": self.dictionary, "subwords": self.encoders}
+
+    @property
+    def size(self) -> int:
+        return self.rows + self.alias_count
+
+    @property
+    def aliases(self) -> Aliases | None:
+        return Aliases(self.rows, Dictionary.unk) if self.alias_count else None
+
+    @property
+    def grow_embedding(self) -> Operation:
+        return append_copies(Dictionary.unk, self.alias_count) if self.alias_count else unchanged
+
+    @property
+    def grow_bias(self) -> Operation:
+        return append_constant(ALIAS_BIAS, self.alias_count) if self.alias_count else unchanged
+
+
+def plan_vocabulary(
+    checkpoint: FairseqCheckpoint,
+    draft: Draft,
+    *,
+    rows: int,
+    added: tuple[str, ...],
+    max_length: int,
+    framing: Framing = AS_IN_ROBERTA,
+) -> Vocabulary:
+    """Add the tokenizer to `draft`. `added` are the symbols that the task appends to dict.txt."""
+    if not draft.recipe.wants_tokenizer:
+        return Vocabulary(rows)
+    with draft.refusals.collecting():
+        path = _find_dictionary(draft.companions)
+        vocabulary, tokenizer = read_vocabulary(
+            checkpoint, draft, path, rows=rows, added=added, max_length=max_length, framing=framing
+        )
+        draft.files.update(tokenizer.files)
+        draft.notes.extend(tokenizer.notes)
+        return vocabulary
+    return Vocabulary(rows)
+
+
+def read_vocabulary(
+    checkpoint: FairseqCheckpoint,
+    draft: Draft,
+    path: Path,
+    *,
+    rows: int,
+    added: tuple[str, ...],
+    max_length: int,
+    framing: Framing,
+    language: str | None = None,
+) -> tuple[Vocabulary, Tokenizer]:
+    stored = Dictionary.read(draft.depend_on(path, Text.TABLE))
+    dictionary, hints = stored.with_symbols(*added), []
+    if checkpoint.is_bart and len(dictionary) + 1 == rows and MASK not in dictionary:
+        dictionary = dictionary.with_symbols(MASK)
+        doubt = (
+            f"that the row after the dictionary's last is pretraining's {MASK}: fairseq takes it "
+            "for that and cuts it off, and both sides here keep it"
+        )
+        hints.append(TextHint("mask_token", {"added_symbol": MASK}, doubt))
+    # With added symbols, the padding could be before or after them.
+    elif len(dictionary) == len(stored) and 0 < rows - len(stored) == -len(stored) % PADDING_FACTOR:
+        dictionary = _padded(dictionary, draft, path, rows)
+        doubt = f"that {path.name} lacks nothing but its padding"
+        hints.append(TextHint("padding_factor", {"padding_factor": PADDING_FACTOR}, doubt))
+    if len(dictionary) != rows:
+        raise SourceError(
+            f"{path.name} makes {len(dictionary)} symbols with the special ones, "
+            f"but the embedding has {rows} rows",
+            hint=f"this is another model's dictionary; find its own and {HOW_TO_SUPPLY}",
+        )
+    subwords = find_subwords(checkpoint, draft, dictionary, language)
+    tokenizer = subwords.build(dictionary, max_length=max_length, framing=framing)
+    encoders: wire.Subwords = {
+        "checkpoint": checkpoint.path,
+        "language": language,
+        "files": subwords.files,
+        "hints": [hint.offer(draft) for hint in (*hints, *subwords.hints)],
+    }
+    return Vocabulary(rows, tokenizer.aliases, path, subwords, dictionary, encoders), tokenizer
+
+
+def _padded(dictionary: Dictionary, draft: Draft, path: Path, rows: int) -> Dictionary:
+    """Some releases leave out the symbols with which fairseq rounds up a dictionary's size."""
+    lacking = rows - len(dictionary)
+    draft.notes.append(
+        f"{path.name} is {lacking} short of the embedding's {rows:,} rows. It is padded with "
+        f"madeupword symbols, as fairseq pads a dictionary to a multiple of {PADDING_FACTOR}."
+    )
+    fillers = (f"madeupword{number:04d}" for number in count())
+    return dictionary.with_symbols(*islice((f for f in fillers if f not in dictionary), lacking))
+
+
+def _find_dictionary(companions: Companions) -> Path:
+    if path := companions.find("input0/dict.txt", "dict.txt", "dict.input0.txt", "*dict*.txt"):
+        return path
+    raise SourceError("dict.txt is not beside the checkpoint", hint=HOW_TO_SUPPLY)

@@ -1,0 +1,89 @@
+"""The last step of every family: an encoder and a head become a conversion."""
+
+from dataclasses import dataclass
+
+from hubport.architectures.architecture import Architecture
+from hubport.conversion.draft import Conversion
+from hubport.errors import SourceError
+from hubport.mapping.rules import Rules, drop
+from hubport.parity import probes
+from hubport.parity.target import Target
+from hubport.reference.process import Reference
+from hubport.reference.runtimes import TENSORFLOW
+from hubport.reference.workers.wire import Tf1Request
+from hubport.sdk.tf1 import heads, layers, vocabulary
+from hubport.sdk.tf1.config import Config
+from hubport.sources.tf1 import TRAINING_STATE, Tf1Checkpoint
+
+OWN_GRAPH = "the checkpoint's own graph, or else a forward pass that the report names"
+_PREDICT_TOKENS = (heads.PRETRAINING, heads.MASKED_LM, heads.CAUSAL_LM)
+
+
+@dataclass(frozen=True)
+class ModelClasses:
+    """What a family becomes in transformers."""
+
+    name: str
+    architecture: Architecture
+    worker: str
+    """The module with the landmarks by which the reference runs the original."""
+    tokenizer: vocabulary.Kind = vocabulary.wordpiece
+    length_key: str = "max_position_embeddings"
+
+
+@dataclass(frozen=True)
+class Encoder:
+    tower: str
+    words: str
+    """The variable that holds its word embeddings."""
+    rules: Rules
+    absent_modules: tuple[str, ...] = ()
+
+
+def require_one_part(checkpoint: Tf1Checkpoint) -> None:
+    if checkpoint.part is not None:
+        raise SourceError(
+            f"the checkpoint has no part named {checkpoint.part!r}",
+            hint="it holds one model: leave --part out",
+        )
+
+
+def assemble(
+    checkpoint: Tf1Checkpoint,
+    config: Config,
+    classes: ModelClasses,
+    encoder: Encoder,
+    head: heads.Head,
+    leftovers: Rules,
+) -> Conversion:
+    draft, suffix = config.draft, head.kind.suffix
+    draft.notes[:0] = checkpoint.notes
+    draft.settings.record("architecture", **classes.architecture.class_settings(suffix))
+    if head.kind in _PREDICT_TOKENS:
+        is_tied = not layers.is_interleaved(checkpoint, encoder.words)
+        draft.settings.record("architecture" if is_tied else "graph", tie_word_embeddings=is_tied)
+    if draft.recipe.labels and "id2label" not in draft.settings:
+        draft.refusals.add(f"a {head.kind.task} model has no labels", hint="leave --labels out")
+    max_length = config[classes.length_key]
+    request: Tf1Request = {
+        "prefix": checkpoint.path,
+        "meta": checkpoint.meta,
+        "tower": (checkpoint.top + encoder.tower).rstrip("/"),
+        "head": head.kind.name,
+        "head_scope": checkpoint.top + head.scope if head.scope else None,
+        "tokenizer": vocabulary.plan_tokenizer(config, classes.tokenizer, max_length=max_length),
+        "configs": config.own_files,
+        "texts": [*([text] for text in probes.TEXTS), *probes.PAIRS],
+    }
+    other_models = [drop(name, because="another model") for name in checkpoint.other_models]
+    return draft.finish(
+        origin=f"TensorFlow {classes.name}",
+        task=head.kind.task,
+        tensors=checkpoint.tensors,
+        rules=[encoder.rules, head.rules, TRAINING_STATE, other_models, leftovers],
+        roles=classes.architecture.roles(
+            draft.settings, suffix, labels=head.outputs, lacks_pooler=bool(encoder.absent_modules)
+        ),
+        target=Target(f"AutoModel{suffix}", absent_modules=encoder.absent_modules),
+        reference=Reference(TENSORFLOW, classes.worker, request),
+    )

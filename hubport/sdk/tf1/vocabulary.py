@@ -1,0 +1,148 @@
+"""Which vocabulary a checkpoint was trained with, in which casing, and the tokenizer it makes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from hubport.conversion.companions import HOW_TO_SUPPLY
+from hubport.conversion.text_files import Text
+from hubport.errors import SourceError, UsageError
+from hubport.reference.workers.wire import TokenizerFiles
+from hubport.sdk.tf1.config import Config
+from hubport.sources.tf_files import is_own
+from hubport.tokenization.casing import is_lower_cased
+from hubport.tokenization.gpt2 import plain_gpt2_tokenizer, read_encoder
+from hubport.tokenization.text import read_json
+from hubport.tokenization.tokenizer import Tokenizer
+from hubport.tokenization.wordpiece import read_vocabulary, wordpiece_tokenizer
+
+Described = TokenizerFiles
+"""What the reference is told, to build a tokenizer of its own."""
+Kind = Callable[[Config, int], tuple[Tokenizer, Described]]
+"""Finds a kind of vocabulary, and builds its tokenizer for texts up to some length."""
+
+CASING = "do_lower_case"
+CASING_SWITCH = {CASING: "the tokenizer lower-cases its text"}
+CASING_VARIABLE = "the model's own variable"
+"""Stands among the config files for the casing that TF Hub's older exports store."""
+_VOCAB_TXT = ("vocab.txt", "*vocab*.txt")
+_RELEASED_NAMES = ("vocab.txt", "30k-clean.model", "encoder.json", "vocab.bpe")
+
+
+def plan_tokenizer(config: Config, kind: Kind, *, max_length: int) -> Described | None:
+    """Add the tokenizer to the draft. Files that may be another model's become a hint instead."""
+    draft = config.draft
+    draft.settings.switch(CASING)
+    if not draft.recipe.wants_tokenizer:
+        return None
+    with draft.refusals.collecting():
+        tokenizer, described = kind(config, max_length)
+        if spare := config["vocab_size"] - tokenizer.size:
+            draft.notes.append(f"The last {spare:,} rows of the embedding have no token.")
+        draft.files.update(tokenizer.files)
+        draft.notes.extend(tokenizer.notes)
+        draft.settings.record("checkpoint", **tokenizer.special_ids)
+        paths = [path for path in described.values() if isinstance(path, Path)]
+        if not (cause := _cause_for_doubt(config, paths, spare)):
+            return described
+        names = " with ".join(path.name for path in paths)
+        doubt = f"that {names} is the vocabulary that the model was trained with: {cause}"
+        draft.hint("tokenizer", described, doubt)
+    return None
+
+
+def _cause_for_doubt(config: Config, paths: Sequence[Path], spare: int) -> str | None:
+    """No checkpoint names its vocabulary, and both sides would take a wrong one alike."""
+    if spare:
+        return f"it has no token for the last {spare:,} rows of the embedding"
+    if not all(is_own(path, config.draft) for path in paths):
+        return "it did not come with the checkpoint"
+    if not all(path.name in _RELEASED_NAMES or path.parent.name == "assets" for path in paths):
+        return "it was picked by a pattern of names"
+    return None
+
+
+def wordpiece(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    path = _find(config, *_VOCAB_TXT, kind=Text.TOKENS)
+    tokens = read_vocabulary(path)
+    _require_rows(config, path, len(tokens))
+    lower_case = _casing(config, tokens)
+    tokenizer = wordpiece_tokenizer(path, lower_case=lower_case, max_length=max_length)
+    return tokenizer, {"kind": "wordpiece", "vocab": path}
+
+
+def albert_pieces(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    """SentencePiece, or WordPiece as in the Chinese models."""
+    # Imported late: no other family needs SentencePiece.
+    from hubport.tokenization.albert import albert_tokenizer
+    from hubport.tokenization.pieces import Pieces
+
+    patterns = ("30k-clean.model", "*.model", "*.spm")
+    find = config.draft.companions.find
+    if not find(*patterns) and find(*_VOCAB_TXT):
+        return wordpiece(config, max_length)
+    path = _find(config, *patterns)
+    pieces = Pieces.read(path)
+    _require_rows(config, path, len(pieces.tokens))
+    lower_case = _casing(config, pieces.scores)
+    tokenizer = albert_tokenizer(path, lower_case=lower_case, max_length=max_length)
+    return tokenizer, {"kind": "albert", "model": path}
+
+
+def byte_pairs(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    if CASING in config.draft.recipe.set:
+        raise UsageError(f"--set {CASING}: GPT-2's tokenizer never changes case")
+    encoder = _find(config, "encoder.json", "*vocab.json")
+    _require_rows(config, encoder, max(read_encoder(encoder).values(), default=-1) + 1)
+    merges = _find(config, "vocab.bpe", "*merges.txt", kind=Text.MERGES)
+    tokenizer = plain_gpt2_tokenizer(encoder, merges, max_length=max_length)
+    return tokenizer, {"kind": "gpt2", "encoder": encoder, "merges": merges}
+
+
+def _find(config: Config, *patterns: str, kind: Text | None = None) -> Path:
+    if path := config.draft.companions.find(*patterns):
+        return config.draft.depend_on(path, kind)
+    raise SourceError(
+        f"the vocabulary ({patterns[0]}) is not beside the checkpoint", hint=HOW_TO_SUPPLY
+    )
+
+
+def _require_rows(config: Config, path: Path, needed: int) -> None:
+    if needed > config["vocab_size"]:
+        raise SourceError(
+            f"the vocabulary {path.name} needs {needed} ids, "
+            f"but the embedding has {config['vocab_size']} rows",
+            hint=f"this is another model's vocabulary; find its own and {HOW_TO_SUPPLY}",
+        )
+
+
+def _casing(config: Config, tokens: Iterable[str]) -> bool:
+    """The reference reads a record of the checkpoint's own itself. Any other answer is a hint."""
+    draft = config.draft
+    claims = [("--set", draft.settings.switch(CASING)), *config.stated(CASING)]
+    if path := draft.companions.find("tokenizer_config.json"):
+        claims.append((path.name, read_json(draft.depend_on(path)).get(CASING)))
+        if is_own(path, draft):
+            config.own_files.append(path)
+    stated = {name: flag for name, flag in claims if isinstance(flag, bool)}
+    inferred = is_lower_cased(tokens)
+    witness, lower_case = next(iter(stated.items()), (None, inferred))
+    if witness and lower_case != inferred and witness != "--set":
+        looks = "uncased" if inferred else "cased"
+        draft.warnings.append(
+            f"The vocabulary looks {looks}, but {witness} says {CASING}={_spelt(lower_case)}, and "
+            f"the tokenizer follows that. If it is wrong, pass --set {CASING}={_spelt(inferred)}."
+        )
+    if witness and (witness == CASING_VARIABLE or config.is_own(witness)):
+        return lower_case
+    reason = f"as {witness} says" if witness else "inferred from the vocabulary"
+    if against := [name for name, flag in stated.items() if flag != lower_case]:
+        reason += f", against {against[0]}"
+    elif lower_case != inferred:
+        reason += f", though the vocabulary looks {'uncased' if inferred else 'cased'}"
+    claim = "is lower-cased" if lower_case else "keeps its case"
+    draft.hint(CASING, lower_case, f"that text {claim} ({CASING}={_spelt(lower_case)}, {reason})")
+    return lower_case
+
+
+def _spelt(flag: bool) -> str:
+    return str(flag).lower()

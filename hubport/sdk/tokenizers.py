@@ -1,0 +1,15 @@
+"""The parts of a tokenizer.json, for a family whose framework's usual tokenizers do not fit."""
+
+from hubport.tokenization import albert
+from hubport.tokenization.casing import is_lower_cased
+from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
+from hubport.tokenization.pieces import Pieces
+from hubport.tokenization.sentencepiece import normalizers_for, pipeline_for
+from hubport.tokenization.steps import Step, replace
+from hubport.tokenization.tokenizer import AS_WRITTEN, Template, tokenizer_files
+from hubport.tokenization.two_dictionaries import decoding_as
+from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing, Vocabulary
+
+__all__ = ["AS_IN_ROBERTA", "BOS", "EOS", "MASK", "Dictionary", "Framing", "Vocabulary"]
+__all__ += ["Pieces", "albert", "is_lower_cased", "normalizers_for", "pipeline_for"]
+__all__ += ["AS_WRITTEN", "Step", "Template", "decoding_as", "replace", "tokenizer_files"]

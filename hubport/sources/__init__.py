@@ -1,0 +1,1 @@
+"""A file becomes a `Checkpoint`: names, shapes, options and graph. Nothing here maps a model."""

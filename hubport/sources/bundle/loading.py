@@ -1,0 +1,83 @@
+"""Building a bundle's class. This needs torch, which converting does not."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from hubport.errors import Refusals, SourceError, UsageError
+from hubport.formats.safetensors_file import WEIGHTS_NAME
+from hubport.formats.tensor import Tensor
+from hubport.formats.torch_file import read_torch_file
+from hubport.mapping.plan import NAMES_SHOWN
+from hubport.recipe import Recipe
+from hubport.reference.workers import user_code
+from hubport.sources.bundle.contents import KWARGS, WEIGHTS, Bundle, is_bundle
+from hubport.sources.bundle.values import Encoder, restore_tuples
+from hubport.sources.finding import find_checkpoint
+
+if TYPE_CHECKING:
+    import torch
+
+Model = TypeVar("Model", bound="torch.nn.Module")
+
+
+def open_bundle(path: Path) -> Bundle:
+    if (path / WEIGHTS_NAME).is_file():
+        return Bundle.in_folder(path)
+    saved = read_torch_file(find_checkpoint(path))
+    if not is_bundle(saved):
+        raise SourceError(f"{path} is no bundle", hint=f"a bundle holds {KWARGS} and {WEIGHTS}")
+    return Bundle.of(saved)
+
+
+def user_model(recipe: Recipe) -> tuple[Any, list[Any]]:
+    """The class that `--class` names, and the calls that `--inputs` makes."""
+    flag, name = "--class", str(recipe.model_class)
+    try:
+        model_class = user_code.import_named(user_code.locate(name), Path.cwd())
+        flag, name = "--inputs", str(recipe.inputs)
+        return model_class, user_code.make_calls(user_code.locate(name), Path.cwd())
+    except Exception as error:  # it is the user's code, and may fail in any way
+        raise UsageError(f"{flag} {name}: {type(error).__name__}: {error}") from error
+
+
+def build(
+    model_class: type[Model],
+    bundle: Bundle,
+    *,
+    allow_missing: bool = False,
+    allow_unexpected: bool = False,
+) -> Model:
+    model, name = model_class(**_arguments(bundle)), model_class.__name__
+    state = {key: _as_torch(tensor) for key, tensor in bundle.tensors.items()}
+    try:
+        missing, unexpected = model.load_state_dict(state, strict=False)
+    except RuntimeError as misfit:
+        raise SourceError(" ".join(str(misfit).split())) from None
+    if missing and not allow_missing:
+        listed = ", ".join(missing[:NAMES_SHOWN])
+        raise SourceError(f"{name} needs tensors that the bundle lacks: {listed}")
+    if unexpected and not allow_unexpected:
+        raise SourceError(f"{name} has no place for {', '.join(unexpected[:NAMES_SHOWN])}")
+    return model.eval()
+
+
+def _arguments(bundle: Bundle) -> Any:
+    """The init kwargs as a converted folder would give them, so that no stand-in is passed on."""
+    encoder = Encoder(refusals := Refusals())
+    parts = {KWARGS: encoder.encode(bundle.init_kwargs, (KWARGS,))}
+    refusals.raise_if_any()
+    restore_tuples(parts, encoder.tuples)
+    return parts[KWARGS]
+
+
+def _as_torch(tensor: Tensor) -> "torch.Tensor":
+    """By way of its bytes, because torch does not know numpy's bfloat16."""
+    import torch
+
+    dtype = getattr(torch, tensor.dtype.name)
+    if not tensor.size:
+        return torch.empty(tensor.shape, dtype=dtype)
+    raw = np.array(tensor.read(), order="C").reshape(-1).view(np.uint8)
+    return torch.from_numpy(raw).view(dtype).reshape(tensor.shape)

@@ -1,0 +1,59 @@
+"""What every checkpoint has, whichever framework saved it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from hubport.errors import SourceError
+from hubport.formats.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Named tensors, of which no value is read yet. A subclass adds what its framework saves."""
+
+    framework: ClassVar[str]
+    """The folder under `hubport/families` whose families read this kind of checkpoint."""
+
+    path: Path
+    tensors: Mapping[str, Tensor]
+
+    @cached_property
+    def weights(self) -> list[str]:
+        """The names of the tensors that belong to the model."""
+        return list(self.tensors)
+
+    def has(self, pattern: str) -> bool:
+        """Whether the name of a weight matches this glob."""
+        return bool(self.matching(pattern))
+
+    def matching(self, pattern: str) -> list[str]:
+        return [name for name in self.weights if fnmatchcase(name, pattern)]
+
+    def shape(self, name: str, rank: int) -> tuple[int, ...]:
+        """The shape of a tensor without which nothing more can be worked out."""
+        if name not in self.tensors:
+            nearest = get_close_matches(name, self.weights, n=1)
+            near = f" (nearest: {nearest[0]})" if nearest else ""
+            raise SourceError(f"missing from the checkpoint: {name}{near}")
+        if len(shape := self.tensors[name].shape) != rank or 0 in shape:
+            raise SourceError(f"{name} has shape {shape}, where {rank} axes with values belong")
+        return shape
+
+    def children(self, scope: str) -> list[str]:
+        """The distinct names one level below a torch module, such as layer numbers."""
+        below = (
+            name.removeprefix(f"{scope}.") for name in self.weights if name.startswith(f"{scope}.")
+        )
+        return list(dict.fromkeys(name.partition(".")[0] for name in below))
+
+    def unknown(self, names: Sequence[str]) -> SourceError:
+        """The refusal for when none of the families with these `names` matches."""
+        return SourceError(
+            f"{self.path.name} is no checkpoint that hubport knows",
+            hint=f"it converts {', '.join(names)}; see `hubport families`",
+        )

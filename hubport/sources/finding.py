@@ -1,0 +1,59 @@
+"""Finds the checkpoint in SOURCE, by names alone. Quick to import, so that hashing starts early."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hubport.conversion.companions import files_at
+from hubport.errors import SourceError
+from hubport.formats.tf_paths import SAVED_MODEL, bundle_prefix
+
+ORIGINALS = ("*.pt", "*.pth", "*.dnn", "*.index", SAVED_MODEL, "*.h5", "*.h5.index.json")
+TRANSFORMERS_WEIGHTS = (
+    *("model.safetensors", "model.safetensors.index.json"),
+    *("pytorch_model.bin", "pytorch_model.bin.index.json"),
+)
+"""In the order in which transformers prefers them."""
+CHECKPOINTS = (*ORIGINALS, *TRANSFORMERS_WEIGHTS)
+
+_CHECKPOINT_DEPTH = 8
+_PICK_ONE = "give one as the source, or pick it from an archive with ARCHIVE#path=folder/file"
+_NOT_MODELS = ("optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state*.pth", "*-of-*.h5")
+
+
+def find_checkpoint(source: Path) -> Path:
+    """The one file that stands for the checkpoint in or at `source`."""
+    if not source.is_dir():
+        return _named_file(source)
+    for depth in range(_CHECKPOINT_DEPTH):
+        # Weights in transformers' own format count only where no original lies beside them.
+        for patterns in (ORIGINALS, TRANSFORMERS_WEIGHTS):
+            found = [path for glob in patterns for path in files_at(source, depth, glob)]
+            found = [path for path in found if not any(map(path.match, _NOT_MODELS))]
+            if found:
+                is_one_model = len({path.parent for path in found}) == 1
+                return (
+                    found[0] if patterns is TRANSFORMERS_WEIGHTS and is_one_model else _only(found)
+                )
+    raise SourceError(
+        f"{source} holds no checkpoint",
+        hint=f"hubport looks for {', '.join(CHECKPOINTS)}; give any other file by its path",
+    )
+
+
+def _named_file(source: Path) -> Path:
+    if prefix := bundle_prefix(source):
+        return Path(f"{prefix}.index")
+    if not source.is_file():
+        raise SourceError(f"{source} does not exist")
+    return source
+
+
+def _only(found: Sequence[Path]) -> Path:
+    if len(found) == 1:
+        return found[0]
+    # Of the checkpoints of one TensorFlow run, the `checkpoint` file names the one in use.
+    is_one_run = {(path.parent, path.suffix) for path in found} == {(found[0].parent, ".index")}
+    if is_one_run and (state := found[0].with_name("checkpoint")).is_file():
+        return _named_file(state)
+    listed = "".join(f"\n  - {path}" for path in found)
+    raise SourceError(f"there are several checkpoints:{listed}", hint=_PICK_ONE)
