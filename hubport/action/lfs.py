@@ -14,7 +14,6 @@ from tempfile import TemporaryDirectory
 
 from hubport.action.inputs import Inputs
 from hubport.errors import HubportError, NetworkError, UsageError
-from hubport.location import local_path
 from hubport.project import FILE_NAME, Project
 from hubport.pull import lfs_pointers
 
@@ -27,7 +26,7 @@ def fetch_lfs_files(inputs: Inputs, environment: Mapping[str, str]) -> None:
         return
     pointers: set[Path] = set()
     with suppress(HubportError):  # the command says what is wrong with the project or a source
-        for location in filter(local_path, _locations(inputs)):
+        for location in _locations(inputs):
             pointers.update(lfs_pointers(location))
     for pointer in sorted(pointers):
         print(f"Fetching {pointer} from Git LFS", flush=True)

@@ -41,6 +41,17 @@ def test_only_the_models_own_files_are_fetched_and_kept_once(checkout, example):
     assert not any(GITHUB_TOKEN.encode() in content for content in contents.values())
 
 
+def test_a_tensorflow_checkpoint_that_is_named_by_its_prefix_is_fetched(checkout, runner, tmp_path):
+    for name in ("model.ckpt.index", "model.ckpt.data-00000-of-00001"):
+        (checkout / name).write_text(name)
+        move_to_lfs(checkout / name, tmp_path / "lfs")
+    Path("hubport.yaml").write_text("version: 1\nmodels:\n  acme/a:\n    from: model.ckpt")
+
+    main()
+
+    assert [path.read_text() == path.name for path in checkout.glob("model.ckpt.*")] == [True] * 2
+
+
 def test_an_object_that_was_never_pushed_is_named(checkout, runner, tmp_path):
     pointer = (checkout / "a [1], b/model.pt").read_bytes()
     shutil.rmtree(tmp_path / "lfs")
