@@ -9,6 +9,7 @@ from typing import Literal
 
 from hubport.errors import SourceError
 from hubport.tokenization.text import read_text
+from hubport.tokenization.tokenizer import no_fast_tokenizer
 
 Merge = tuple[str, str]
 
@@ -58,11 +59,8 @@ class Codes:
         for merge in live:
             # The originals apply a merge all through a word before the next; tokenizers does not.
             if any(made_at.get(part, 0) > self.ranks[merge] for part in merge):
-                raise SourceError(
-                    f"no fast tokenizer gives the ids of {self.path.name}: "
-                    f"the merge on line {self.ranks[merge]} is ahead of its parts",
-                    hint="--tokenizer none converts the model without one",
-                )
+                cause = f"the merge on line {self.ranks[merge]} is ahead of its parts"
+                raise no_fast_tokenizer(self.path, cause)
         return live
 
     def _last_merge(self, piece: str) -> Merge | None:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import ClassVar
 
@@ -31,7 +30,7 @@ class Dictionary:
     @classmethod
     def read(cls, path: Path) -> "Dictionary":
         text = read_text(path)
-        # A quarter of a million plain lines take a tenth of the time this way.
+        # A fast path for the usual file, since XLM-R's has a quarter of a million lines.
         if _PLAIN_LINES.fullmatch(text):
             plain = cls((*_BUILT_IN, *text.replace("\n", " ").split(" ")[:-1:2]))
             if len(plain.ids) == len(plain):
@@ -71,12 +70,7 @@ class Dictionary:
     def with_symbols(self, *symbols: str) -> "Dictionary":
         """A dictionary that ends with those of `symbols` that this one lacks."""
         new = tuple(symbol for symbol in dict.fromkeys(symbols) if symbol not in self)
-        if not new:
-            return self
-        longer = Dictionary(self.symbols + new)
-        # Fills the cached property: a copy takes a fifth of the time of numbering anew.
-        vars(longer)["ids"] = {**self.ids, **dict(zip(new, count(len(self)), strict=False))}
-        return longer
+        return Dictionary(self.symbols + new) if new else self
 
 
 def _parse(line: str) -> tuple[str, bool]:

@@ -10,9 +10,8 @@ The class is never XLMRobertaTokenizer, which rebuilds the pipeline without `cha
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cache
-from itertools import filterfalse, repeat
+from itertools import filterfalse
 from pathlib import Path
 
 from hubport.errors import SourceError
@@ -31,7 +30,7 @@ from hubport.tokenization.steps import (
     replace,
     split,
 )
-from hubport.tokenization.tokenizer import Pipeline, Tokenizer
+from hubport.tokenization.tokenizer import Pipeline, Tokenizer, no_fast_tokenizer
 from hubport.tokenization.vocabulary import AS_IN_ROBERTA, UNUSED, Framing, Vocabulary, examples
 
 SPACE = "▁"
@@ -43,8 +42,7 @@ def sentencepiece_tokenizer(
 ) -> Tokenizer:
     pieces = Pieces.read(model)
     runs = _listed_runs(pieces, dictionary)
-    with _as_obstacle(model):
-        _refuse_obstacles(pieces, runs)
+    _refuse_obstacles(model, pieces, runs)
     merges = pieces.merges()
     made = _made(pieces, merges)
     vocabulary = Vocabulary.by_name(dictionary, [*runs, *WHITESPACE], needed=made, framing=framing)
@@ -58,25 +56,16 @@ def sentencepiece_tokenizer(
 
 def normalizers_for(model: Path, pieces: Pieces, runs: Collection[str] = ()) -> list[Step]:
     """What precedes segmentation. Refuses a model that no fast tokenizer can follow."""
-    with _as_obstacle(model):
-        _refuse_obstacles(pieces, runs)
-        return _normalizers(pieces) + _unlisted_runs_as_one(pieces, runs)
-
-
-def _refuse_obstacles(pieces: Pieces, runs: Collection[str]) -> None:
-    if obstacles := list(_obstacles(pieces, runs)):
-        raise SourceError("; ".join(obstacles))
-
-
-@contextmanager
-def _as_obstacle(model: Path) -> Iterator[None]:
+    _refuse_obstacles(model, pieces, runs)
     try:
-        yield
+        return _normalizers(pieces) + _unlisted_runs_as_one(pieces, runs)
     except SourceError as cause:
-        raise SourceError(
-            f"no fast tokenizer gives the ids of {model.name}: {cause.message}",
-            hint="--tokenizer none converts the model without one",
-        ) from cause
+        raise no_fast_tokenizer(model, cause.message) from cause
+
+
+def _refuse_obstacles(model: Path, pieces: Pieces, runs: Collection[str]) -> None:
+    if obstacles := list(_obstacles(pieces, runs)):
+        raise no_fast_tokenizer(model, "; ".join(obstacles))
 
 
 def pipeline_for(
@@ -132,7 +121,7 @@ def _made(pieces: Pieces, merges: Sequence[tuple[str, str]]) -> list[str]:
         buildable = pieces.alphabet | {left + right for left, right in merges}
         trained = [piece for piece in trained if piece in buildable]
     made = (*pieces.user_defined, *pieces.fallback_bytes, *trained)
-    return list(filterfalse(WHITESPACE.__contains__, made))
+    return [piece for piece in made if piece not in WHITESPACE]
 
 
 def _unigram(pieces: Pieces, vocabulary: Vocabulary) -> Step:
@@ -142,12 +131,12 @@ def _unigram(pieces: Pieces, vocabulary: Vocabulary) -> Step:
     floor = min(min(pieces.scores.values()), -1.0)
     if not pieces.incomplete:  # otherwise unknown characters compete, and they score by the floor
         floor *= 16
-    tokens, scores = vocabulary.tokens, {**pieces.scores, **bonuses}
+    scores = {**pieces.scores, **bonuses}
     return {
         "type": "Unigram",
         "unk_id": vocabulary.template.ids[vocabulary.template.roles["unk_token"]],
         "byte_fallback": bool(pieces.fallback_bytes),
-        "vocab": list(zip(tokens, map(scores.get, tokens, repeat(floor)), strict=True)),
+        "vocab": [(token, scores.get(token, floor)) for token in vocabulary.tokens],
     }
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
+from hubport.errors import SourceError
 from hubport.tokenization.steps import Step
 
 AS_WRITTEN = "PreTrainedTokenizerFast"
@@ -67,6 +69,13 @@ class Template:
         return {f"{role}_id": self.ids[self.roles[role]] for role in roles}
 
 
+def no_fast_tokenizer(model: Path, cause: str) -> SourceError:
+    return SourceError(
+        f"no fast tokenizer gives the ids of {model.name}: {cause}",
+        hint="--tokenizer none converts the model without one",
+    )
+
+
 def tokenizer_files(
     pipeline: Pipeline,
     template: Template,
@@ -84,10 +93,10 @@ def tokenizer_files(
         "truncation": None,
         "padding": None,
         "added_tokens": [{"id": index, **token} for index, token in added.items()],
-        "normalizer": _in_turn("normalizers", pipeline.normalizers),
-        "pre_tokenizer": _in_turn("pretokenizers", pipeline.pre_tokenizers),
+        "normalizer": _sequence("normalizers", pipeline.normalizers),
+        "pre_tokenizer": _sequence("pretokenizers", pipeline.pre_tokenizers),
         "post_processor": _post_processor(template),
-        "decoder": _in_turn("decoders", pipeline.decoders),
+        "decoder": _sequence("decoders", pipeline.decoders),
         "model": pipeline.model,
     }
     config = {
@@ -101,7 +110,7 @@ def tokenizer_files(
         **options,
     }
     return {
-        "tokenizer.json": to_json(tokenizer) + b"\n",  # json would hold it several times over
+        "tokenizer.json": to_json(tokenizer) + b"\n",  # takes far less memory than json.dumps
         "tokenizer_config.json": to_json(config, indent=2) + b"\n",
     }
 
@@ -136,7 +145,7 @@ def _post_processor(template: Template) -> Step:
     }
 
 
-def _in_turn(key: str, steps: Sequence[Step]) -> Step | None:
+def _sequence(key: str, steps: Sequence[Step]) -> Step | None:
     if len(steps) > 1:
         return {"type": "Sequence", key: list(steps)}
     return steps[0] if steps else None

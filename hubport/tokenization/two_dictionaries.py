@@ -21,7 +21,7 @@ _OPEN, _CLOSE = "\U000e0efb", "\U000e0efc"  # unassigned, so that no vocabulary 
 
 
 def decoding_as(target: Tokenizer, source: Tokenizer) -> Tokenizer:
-    """`source`, but that it decodes the ids of `target`."""
+    """A tokenizer that encodes as `source` does, and decodes as `target` does."""
     ours, theirs = (json.loads(each.files[_FILE]) for each in (source, target))
     written = _tokens(theirs["model"])
     read = _tokens(ours["model"])

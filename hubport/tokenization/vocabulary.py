@@ -77,7 +77,7 @@ class Vocabulary:
         needed: Collection[str],
         framing: Framing,
     ) -> "Vocabulary":
-        """`arrange` for pieces that are their own symbols, in one pass over a large dictionary."""
+        """A faster `arrange` for pieces that are their own symbols: `needed` and `optional`."""
         ids, tokens = dictionary.ids, list(dictionary.symbols)
         unmatched = set(needed)
         unmatched.symmetric_difference_update(ids)  # the few that are needed or listed, not both
