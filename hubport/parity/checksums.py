@@ -7,15 +7,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from hubport.parity.embeddings import parameters_of
+from hubport.parity.faults import first_fault
 from hubport.parity.findings import Findings
 from hubport.reference.workers.digests import checksum
 
 
 def compare_checksums(model: Any, originals: Mapping[str, int]) -> Findings:
-    """Each must be that of some parameter. That it is the right one shows in the outputs."""
+    """Some parameter must have each checksum. The outputs show whether it is the right one."""
     if not originals:
         return Findings()
     ours = {checksum(values) for name, values in parameters_of(model) if ".layer" in f".{name}"}
-    lacking = next((name for name, theirs in originals.items() if theirs not in ours), None)
-    detail = f"no tensor equals the original's {lacking}" if lacking else f"{len(originals)} equal"
-    return Findings.of("layer tensors", not lacking, detail)
+    lacking = (name for name, theirs in originals.items() if theirs not in ours)
+    faults = map("no tensor equals the original's {}".format, lacking)
+    return first_fault("layer tensors", faults, f"{len(originals)} equal")

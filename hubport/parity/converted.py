@@ -15,23 +15,23 @@ import transformers
 from hubport.formats.safetensors_file import read_safetensors
 from hubport.formats.tensor import Array
 from hubport.parity import memory
-from hubport.parity.inputs import tokenized_inputs
+from hubport.parity.findings import Findings
 from hubport.parity.no_code import AS_DATA
 from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.processors import with_processed_inputs
-from hubport.parity.report import Check
 from hubport.parity.rounding import nudged, widened
 from hubport.parity.target import TARGET_FOLDER, Aliases, Target
-from hubport.parity.token_ids import TokenComparison
+from hubport.parity.token_ids import ids_of
 from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device, Result
 from hubport.reference.workers.precision import full_precision
-from hubport.reference.workers.recording import Batch, Output, Recording, as_array
+from hubport.reference.workers.recording import Batch, Output, Probe, Recording, as_array
 from hubport.scratch import scratch_folder
 
 NAMES_SHOWN = 4
 BARRED_BELOW = 40
 """So far below the best logit, a million aliases together take no share that float32 can show."""
+_FROM_TOKENIZER = ("input_ids", "attention_mask", "token_type_ids")
 _OVER_VOCABULARY = ("logits", "prediction_logits")
 
 
@@ -43,7 +43,7 @@ class ConvertedModel:
         self.is_offloaded = bool(self._placement)
         self._load()
         self.own_dtype: torch.dtype = self.module.dtype
-        """The one that it loads in when none is named. `module` is in float32 all the same."""
+        """The dtype that a user gets who names none. `module` is always in float32."""
         if self.own_dtype != torch.float32:
             del self.module
             self._load(dtype=torch.float32)
@@ -97,20 +97,38 @@ class ConvertedModel:
     def tokenizer(self) -> Any:
         return transformers.AutoTokenizer.from_pretrained(self.folder, **AS_DATA)
 
+    def tokenizes_alike(self, probe: Probe) -> bool:
+        return ids_of(self.tokenizer, probe, self.target.aliases) == probe.ids
+
     def inputs_of(self, batch: Batch, recording: Recording) -> dict[str, Array]:
-        """What a user would feed the model for this batch: its texts go through the tokenizer."""
-        batch = with_processed_inputs(batch, recording, self.folder)
+        """What a user would feed the model for this batch: its texts go through the tokenizer.
+
+        That does its own padding and truncation, and an input that it leaves out stays out.
+        """
+        inputs = with_processed_inputs(batch, recording, self.folder).inputs
         if not (recording.probes and batch.probes):
-            return batch.inputs
-        tokens = TokenComparison(self.tokenizer, recording.probes, self.target.aliases)
-        return tokenized_inputs(batch, tokens, fills_gaps=recording.format_version == 1)
+            return inputs
+        width, rows = inputs["input_ids"].shape[1], []
+        for row, probe in enumerate(recording.probes[number] for number in batch.probes):
+            # GPT-2 has no padding token, and is not asked for one where a row needs none.
+            pads = "max_length" if len(probe.ids) < width else False
+            encoded = self.tokenizer(*probe.text, padding=pads, truncation=True, max_length=width)
+            if not self.tokenizes_alike(probe):
+                # That is reported already. With the original's row, the model is still judged.
+                theirs = {name: array[row] for name, array in inputs.items()}
+                encoded = {name: theirs.get(name, np.zeros(width, np.int64)) for name in encoded}
+            rows.append(encoded)
+        made = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        if recording.format_version == 1:  # which took the original's for an input left out
+            return {name: made.get(name, array) for name, array in inputs.items()}
+        return {name: array for name, array in inputs.items() if name not in _FROM_TOKENIZER} | made
 
     def load_target_tokenizer(self) -> tuple[Any, Aliases | None]:
         folder = self.folder / TARGET_FOLDER
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **AS_DATA)
         return tokenizer, self.target.target_aliases
 
-    def check_loading(self) -> Check:
+    def check_loading(self) -> Findings:
         """transformers fills a missing tensor at random and carries on. Here that fails."""
         faults = {kind: sorted(map(str, names)) for kind, names in self._loading.items()}
         faults["missing_keys"] = self._not_absent(faults["missing_keys"])
@@ -120,9 +138,7 @@ class ConvertedModel:
             for kind, names in faults.items()
             if names
         )
-        return Check(
-            name="weights", passed=not detail, detail=detail or "none missing, none left over"
-        )
+        return Findings.of("weights", not detail, detail or "none missing, none left over")
 
     def _unfit_class(self) -> Iterator[str]:
         """A pipeline builds the class that the config names first, whichever is compared here."""

@@ -42,7 +42,7 @@ def compare_decoding(
         faults += _wrong_spellings(tokenizer, tokens, original.spellings)
     total = len(original.decodings)
     agreement = f"{total - len(spaced_otherwise)} of {total} texts equal"
-    findings = Findings([first_fault("decoded text", faults, agreement)])
+    findings = first_fault("decoded text", faults, agreement)
     if spaced_otherwise:
         findings.exceptions.append(
             f"spaces that transformers 5 decodes otherwise than 4: {len(spaced_otherwise)} of "

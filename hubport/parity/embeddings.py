@@ -4,7 +4,6 @@ The forward pass shows that each table plays the right part, by the few rows tha
 table needs no name here: it is recognised by its rows, and must then agree in all of them.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +12,11 @@ import numpy as np
 from accelerate.utils import align_module_device
 
 from hubport.formats.tensor import Array
+from hubport.parity.faults import first_fault
 from hubport.parity.findings import Findings
-from hubport.parity.report import Check
 from hubport.reference.workers.digests import Digest, block_sums, row_sums
 from hubport.reference.workers.recording import as_array
 
-NAME = "embedding tables"
 DIGEST_TOLERANCE = 1e-6
 """Of a typical block's sum. Copies are exact; this is for a table that is stored times a scale."""
 FIRST_ROWS = (0, 1, 2)
@@ -44,14 +42,16 @@ def compare_embeddings(model: Any, originals: Mapping[str, Digest]) -> Findings:
     if not originals:
         return Findings()
     faults, found = [], set()
-    for name, table in _tables(model):
+    for name, values in parameters_of(model):
+        if values.ndim not in (1, 2):
+            continue
+        table = np.atleast_2d(values)  # a vector could be a table of a single row
         match = max(_matches(table, originals), key=lambda each: each.likeness, default=None)
         if match and match.likeness:
-            found.add(match.original)
-            faults += [f"{name}: {fault}" for fault in _faults(table, match, originals)]
+            digest = originals[match.original]
+            faults += [f"{name}: {fault}" for fault in _faults(table, match, digest)]
             # Tables that the original ties or repeats have one digest under several names.
-            sums = originals[match.original].sums
-            found |= {key for key, each in originals.items() if np.array_equal(each.sums, sums)}
+            found |= {k for k, each in originals.items() if np.array_equal(each.sums, digest.sums)}
         elif name.endswith(_VOCABULARIES):
             faults.append(f"{name} is none of the original's tables")
     faults += [
@@ -60,9 +60,9 @@ def compare_embeddings(model: Any, originals: Mapping[str, Digest]) -> Findings:
         if name not in found and digest.sums.any()
     ]
     rows = sum(digest.rows for digest in originals.values())
-    detail = faults[0] if faults else f"all {rows:,} rows equal"
-    check = Check(name=NAME, passed=not faults, detail=detail)
-    return Findings([check], coverage=Counter({"embedding rows": rows}))
+    findings = first_fault("embedding tables", faults, f"all {rows:,} rows equal")
+    findings.coverage["embedding rows"] = rows
+    return findings
 
 
 def parameters_of(model: Any) -> Iterator[tuple[str, Array]]:
@@ -71,13 +71,6 @@ def parameters_of(model: Any) -> Iterator[tuple[str, Array]]:
         owner, _, attribute = name.rpartition(".")
         with align_module_device(module := model.get_submodule(owner)):
             yield name, as_array(getattr(module, attribute))
-
-
-def _tables(model: Any) -> Iterator[tuple[str, Array]]:
-    """Every parameter that could be a table. A vector is one of a single row."""
-    for name, values in parameters_of(model):
-        if values.ndim in (1, 2):
-            yield name, np.atleast_2d(values)
 
 
 def _matches(table: Array, originals: Mapping[str, Digest]) -> Iterator[_Match]:
@@ -113,8 +106,7 @@ def _agreeing(ours: Array, theirs: Array) -> Array:
     return plain
 
 
-def _faults(table: Array, match: _Match, originals: Mapping[str, Digest]) -> Iterator[str]:
-    digest = originals[match.original]
+def _faults(table: Array, match: _Match, digest: Digest) -> Iterator[str]:
     for block in np.flatnonzero(~match.agrees)[:1]:
         first = match.first_row + block * digest.block_size
         last = min(first + digest.block_size, match.first_row + digest.rows) - 1

@@ -3,22 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from hubport.parity.report import Check
+from hubport.parity.findings import Findings
 from hubport.reference.workers.listing import Listing
 
 ITEM_SHOWN = 60
 
 
-def first_fault(name: str, faults: Iterable[str], agreement: str) -> Check:
+def first_fault(name: str, faults: Iterable[str], agreement: str) -> Findings:
     """`agreement` is the detail of a check that found none."""
     fault = next(iter(faults), None)
-    return Check(name=name, passed=fault is None, detail=fault or agreement)
+    return Findings.of(name, fault is None, fault or agreement)
 
 
 def differences(
     ours: Sequence[Any], original: Listing, place: Callable[[int], str]
 ) -> Iterator[str]:
-    """The first, if there is any. `place` names an index of the list."""
+    """The first difference between two lists, if any. `place` puts an index into words."""
     where = original.first_difference(ours)
     if where is None:
         return

@@ -44,11 +44,12 @@ class Findings:
         return all(check.passed for check in self.checks)
 
     def report(self, original: Recording, device: str) -> Report:
-        return Report.of(original, device, self.checks).model_copy(
-            update={
-                "exceptions": self.exceptions,
-                "warnings": self.warnings,
-                "unproved": self.unproved,
-                "coverage": dict(self.coverage),
-            }
+        if device != original.device:
+            device += f" (the original on {original.device})"
+        return Report(
+            reference=original.reference,
+            device=device,
+            patches=original.disclosures.patches,
+            rounding_drift=original.rounding_drift,
+            **vars(self),
         )

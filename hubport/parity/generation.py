@@ -6,30 +6,58 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from transformers import LogitsProcessorList, StoppingCriteriaList
+from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
+from hubport import private
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.findings import Findings
-from hubport.parity.generation_settings import compare_unstated
 from hubport.parity.generation_v1 import compare_generations
 from hubport.parity.report import Check
 from hubport.parity.scoring import Scoring
-from hubport.parity.token_ids import TEXT_SHOWN, TokenComparison, describe_difference
+from hubport.parity.settings import KEYS_SHOWN, VALUE_SHOWN
+from hubport.parity.token_ids import TEXT_SHOWN, describe_difference
 from hubport.reference.workers import devices
-from hubport.reference.workers.recording import Recording
+from hubport.reference.workers.recording import Probe, Recording
 from hubport.reference.workers.searches import Search
 
 Outputs = dict[int, list[int]]
 """The new tokens for some inputs of a search, by their rows in it."""
+_WITHOUT_EFFECT_ON_TOKENS = ("use_cache", "transformers_version", "_from_model_config")
 
 
 def compare_generation(model: ConvertedModel, recording: Recording) -> Findings:
     findings = compare_generations(model, recording)
-    findings += compare_unstated(model, recording)
+    findings += _compare_settings(model, recording)
     for search in recording.searches:
         if findings.passed:
             findings += Replay(model, recording, search).compare()
     return findings
+
+
+def _compare_settings(model: ConvertedModel, recording: Recording) -> Findings:
+    """Fail on settings that the generation config has and the original has not.
+
+    A few searches may never meet the token that such a setting bars, or the length where it acts.
+    """
+    search = next((each for each in recording.searches if each.barred is not None), None)
+    if search is None:
+        return Findings()
+    settings: dict[str, Any] = model.module.generation_config.to_diff_dict()
+    suppressed = settings.pop("suppress_tokens", None) or []
+    defaults = private.generation_defaults(GenerationConfig)
+    known = {*recording.generation_config, *_WITHOUT_EFFECT_ON_TOKENS}
+    faults = [
+        f"{key} is {value!r:.{VALUE_SHOWN}}, and the original has no such setting"
+        for key, value in settings.items()
+        if key not in known and value != defaults.get(key)
+    ]
+    # Ids past the original's must be barred too, which the searches see in their scores.
+    barred = sorted({each for each in suppressed if not search.outputs or each < search.outputs})
+    if barred != search.barred:
+        faults.append(
+            f"suppress_tokens has {barred!r:.{VALUE_SHOWN}}, and the original bars {search.barred}"
+        )
+    return Findings.of(search.name, False, "; ".join(faults[:KEYS_SHOWN])) if faults else Findings()
 
 
 @dataclass(frozen=True)
@@ -61,13 +89,14 @@ class Replay:
         return findings
 
     def _rows(self) -> list[int]:
-        """A text that the tokenizer may cut otherwise, for a known cause, is another input."""
-        search, model = self.search, self.model
-        rows = list(range(len(search.ids)))
-        if search.batch is not None:
-            return rows
-        tokens = TokenComparison(model.tokenizer, self.recording.probes, model.target.aliases)
-        return [row for row in rows if tokens.agrees_on(tokens.probes[search.probes[row]])]
+        """Without the texts that the tokenizer cuts otherwise, for a tie: they are other inputs."""
+        if self.search.batch is not None:
+            return list(range(len(self.search.ids)))
+        rows = range(len(self.search.ids))
+        return [row for row in rows if self.model.tokenizes_alike(self._probe(row))]
+
+    def _probe(self, row: int) -> Probe:
+        return self.recording.probes[self.search.probes[row]]
 
     def _differing(self, rows: list[int], **scoring: Any) -> Outputs:
         # A decoder alone would need its padding on the left, and may have no padding token at all.
@@ -103,7 +132,7 @@ class Replay:
     def _inputs(self, rows: list[int]) -> dict[str, Any]:
         search, module = self.search, self.model.module
         if search.batch is None:
-            texts = [self.recording.probes[search.probes[row]].text[0] for row in rows]
+            texts = [self._probe(row).text[0] for row in rows]
             encoded = self.model.tokenizer(texts, padding=len(rows) > 1, return_tensors="pt")
             return dict(devices.beside(encoded, module))
         arrays = self.model.inputs_of(self.recording.batches[search.batch], self.recording)
@@ -131,7 +160,7 @@ class Replay:
     def _difference(self, row: int, ours: list[int]) -> str:
         search, source = self.search, f"input {row}"
         if search.batch is None:
-            source = repr(self.recording.probes[search.probes[row]].text[0][:TEXT_SHOWN])
+            source = repr(self._probe(row).text[0][:TEXT_SHOWN])
         return describe_difference(source, ours, search.ids[row])
 
     def _warning(self, count: int, total: int) -> str:

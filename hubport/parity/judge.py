@@ -6,54 +6,57 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import transformers
 
 from hubport.location import is_utf8
 from hubport.parity.findings import Findings
 from hubport.parity.no_code import refuse_code
-from hubport.parity.report import Check, Report, failing_as
+from hubport.parity.report import Report, failing_as
 from hubport.parity.target import Target
 from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Recording
 from hubport.scratch import scratch_folder
 
-Stages = Iterator[tuple[str, Callable[[Recording], Findings]]]
+
+class Loaded(Protocol):
+    """A folder that is loaded in its library."""
+
+    def check_loading(self) -> Findings: ...
+
+    def on(self, device: Device, compute: Callable[[], Findings]) -> Findings: ...
 
 
-class Comparison(Protocol):
-    """A folder that is loaded in its library, and the stages that it must pass."""
-
-    def check_loading(self) -> list[Check]:
-        """Is called while the original is still running."""
-
-    def stages(self, recording: Recording, so_far: Findings) -> Stages:
-        """Each runs before the next is asked for, so `so_far` has the findings of all before."""
-
-    def on(self, device: Device, stage: Callable[[], Findings]) -> Findings: ...
+Model = TypeVar("Model", bound=Loaded)
+Stages = Iterator[tuple[str, Callable[[Model, Recording], Findings]]]
+"""Each by the name of the check that fails if it raises."""
 
 
 def judge(
-    load: Callable[[Path, Target, Path], Comparison],
+    load: Callable[[Path, Target], Model],
+    stages: Callable[[Recording, Findings], Stages[Model]],
     folder: Path,
     target: Target,
     original: Callable[[], Recording],
     device: Device | None = None,
 ) -> Report:
-    """`load` also gets a scratch folder. It runs before `original`, so that both work at once."""
-    device, findings, comparison = device or Device(), Findings(), None
-    with _in_utf8(folder) as folder, _quiet_libraries(), scratch_folder("hubport-saved-") as saved:
+    """The folder is loaded before `original` is waited for, so that both work at once.
+
+    Each stage runs before the next is asked for, so `stages` sees the findings of all before it.
+    """
+    device, findings, model = device or Device(), Findings(), None
+    with _in_utf8(folder) as folder, _quiet_libraries():
         with failing_as("no code", findings.checks, folder):
             refuse_code(folder)
         if findings.passed:
             with failing_as("weights", findings.checks, folder):
-                comparison = load(folder, target, saved)
-                findings.checks += comparison.check_loading()
+                model = load(folder, target)
+                findings += model.check_loading()
         recording = original()
-        if comparison:
-            for name, stage in comparison.stages(recording, findings):
-                run = partial(comparison.on, device, partial(stage, recording))
+        if model:
+            for name, stage in stages(recording, findings):
+                run = partial(model.on, device, partial(stage, model, recording))
                 findings.add_stage(name, run, folder)
     return findings.report(recording, device.name)
 

@@ -16,8 +16,8 @@ from hubport.formats.tensor import Array
 from hubport.parity.findings import Findings
 from hubport.parity.objectives import BY_AUTO_CLASS, Objectives
 from hubport.parity.outputs import RELATIVE_TOLERANCE, UNSTABLE_REACH
-from hubport.parity.report import Check
-from hubport.parity.rounding import nudged, widened
+from hubport.parity.report import Check, cause_of
+from hubport.parity.rounding import NUDGED_RUNS, nudged, widened
 from hubport.parity.target import Target
 from hubport.reference.workers import devices
 from hubport.reference.workers.losses import IGNORED, Loss, cross_entropy
@@ -26,7 +26,6 @@ from hubport.reference.workers.recording import Recording, as_array
 if TYPE_CHECKING:  # a bundle's recording comes through here too, and needs no transformers
     from hubport.parity.converted import ConvertedModel
 
-NUDGED_RUNS = 3
 CAUSE_SHOWN = 120
 OBJECTIVE_KEYS = frozenset({"problem_type", "ctc_loss_reduction"})
 """A user who sets one of these asks for another loss than the original's."""
@@ -51,10 +50,6 @@ def compare_loss(model: "ConvertedModel", recording: Recording) -> Findings:
     return findings
 
 
-def cause_of(error: Exception) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())[:CAUSE_SHOWN]
-
-
 def as_tensors(arrays: Mapping[str, Array], module: Any) -> dict[str, torch.Tensor]:
     """Copies, because FSMT writes to its inputs."""
     return {
@@ -76,7 +71,7 @@ class LossComparison:
     def __init__(self, model: "ConvertedModel", recording: Recording, loss: Loss) -> None:
         self._model, self._module, self._loss = model, model.module, loss
         self._name = type(model.module).__name__
-        self._is_class_given = recording.is_same_class
+        self._is_source_class = recording.is_same_class
         self._is_teacher_forced = model.target.auto_class not in BY_AUTO_CLASS
         self._batch = recording.batches[loss.batch]
         self._inputs = {
@@ -89,7 +84,7 @@ class LossComparison:
 
     def findings(self) -> Findings:
         accepted = inspect.signature(self._module.forward).parameters
-        if self._is_class_given and self._loss.labels.keys() - accepted:
+        if self._is_source_class and self._loss.labels.keys() - accepted:
             return Findings()  # such as a distilled DeiT, which is only for inference
         value, outcome = self._attempt(self._as_it_is)
         if self._agrees(value):
@@ -102,7 +97,7 @@ class LossComparison:
                 return findings
         if self._agrees(value, self._as_it_is):
             return self._found(value)
-        if self._is_class_given and (math.isnan(value) or not self._is_teacher_forced):
+        if self._is_source_class and (math.isnan(value) or not self._is_teacher_forced):
             # The logits are proved, and the config is the source's: only the class is left.
             warning = (
                 f"{measured}. The class has its own definition of the loss, or of the labels: "
@@ -119,7 +114,7 @@ class LossComparison:
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
-            return math.nan, f"raises an error ({cause_of(error)}) {expected}"
+            return math.nan, f"raises an error ({cause_of(error)[:CAUSE_SHOWN]}) {expected}"
         return value, f"gives {value:.6g} {expected}"
 
     def _agrees(self, value: float, again: Callable[[], float] | None = None) -> bool:
@@ -155,7 +150,7 @@ class LossComparison:
         return Findings([check], coverage=Counter(labels=labels))
 
     def _remedies(self) -> Iterator[Remedy]:
-        """Each mends only what no folder could, so that none can hide a fault of the folder."""
+        """Each corrects only what no file of the folder could, so none hides a fault there."""
         if self._has_unbarred_outputs():
             yield Remedy(
                 "has no bias to bar the outputs that the original lacks",
@@ -168,7 +163,7 @@ class LossComparison:
                 "Pass decoder_input_ids: the decoder_start_token_id, then all labels but the last.",
                 self._with_decoder_inputs,
             )
-        if self._is_teacher_forced and self._is_class_given:
+        if self._is_teacher_forced and self._is_source_class:
             yield Remedy(
                 "has another loss than the cross-entropy of its logits",
                 "Compute that yourself, as with the Trainer's compute_loss_func.",
@@ -198,12 +193,12 @@ class LossComparison:
     def _forward(self, **more: Array) -> Any:
         arrays = {**self._inputs, **self._loss.labels, **more}
         tensors = as_tensors(arrays, self._module)
-        with (
-            torch.no_grad(),
-            _keeping_problem_type(self._module.config),
-            _checking_ids(self._module),
-        ):
-            return self._module(**tensors, return_dict=True)
+        problem_type = self._module.config.problem_type
+        try:
+            with torch.no_grad(), _checking_ids(self._module):
+                return self._module(**tensors, return_dict=True)
+        finally:  # a classifier that has none infers one from the labels, and keeps it
+            self._module.config.problem_type = problem_type
 
     def _has_unbarred_outputs(self) -> bool:
         projection = self._module.get_output_embeddings()
@@ -222,16 +217,6 @@ class LossComparison:
     @property
     def _start(self) -> int | None:
         return getattr(self._module.config, "decoder_start_token_id", None)
-
-
-@contextmanager
-def _keeping_problem_type(config: Any) -> Iterator[None]:
-    """A classifier without one infers it from the first labels, and writes it to its config."""
-    before = config.problem_type
-    try:
-        yield
-    finally:
-        config.problem_type = before
 
 
 @contextmanager

@@ -8,13 +8,15 @@ import transformers
 
 from hubport.parity.no_code import AS_DATA
 from hubport.reference.workers.images import RAW_ROWS, Images, Media, model_input
-from hubport.reference.workers.recording import Batch, Recording
+from hubport.reference.workers.recording import Batch, Recording, Speech
 
 
-def load_processor(folder: Path, media: Media) -> Any:
+def load_processor(folder: Path, media: Media | Speech) -> Any:
     if isinstance(media, Images):
         # With Pillow, so that the verdict does not depend on whether torchvision is installed.
         return transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **AS_DATA)
+    if isinstance(media, Speech) and media.spellings:  # it transcribes, and so has a tokenizer
+        return transformers.AutoProcessor.from_pretrained(folder, **AS_DATA)
     return transformers.AutoFeatureExtractor.from_pretrained(folder, **AS_DATA)
 
 

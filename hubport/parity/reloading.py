@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.report import cause_of
 from hubport.parity.saved_processors import changed_settings, processor_changes
 from hubport.reference.workers.recording import Recording
+from hubport.scratch import scratch_folder
 
 NAME = "save and reload"
 CHANGES_SHOWN = 3
@@ -31,36 +31,16 @@ FEWEST_TOKENS = 12
 SPARE_DISK = 10**8
 
 
-@dataclass
-class Reloaded:
-    changes: list[str]
-    drift: float
-    """How far the outputs moved, relative to their scale."""
-
-
-@dataclass
-class Copy:
-    """The folder that a model is saved to."""
-
-    folder: Path
-    has_weights: bool = False
-
-    def save_ahead(self, model: ConvertedModel) -> None:
-        """Writing takes a tenth of a run, and can be done while the original is still at work."""
-        if not _lack_of_room(model, self.folder):
-            model.module.save_pretrained(self.folder)
-            self.has_weights = True
-
-
-def compare_reloaded(copy: Copy, model: ConvertedModel, recording: Recording) -> Findings:
-    try:
-        findings = _compare(model, recording, copy)
-    except torch.OutOfMemoryError:
-        raise
-    except Exception as error:
-        if os.strerror(errno.ENOSPC) in str(error):  # safetensors has an error of its own
-            return _unchecked("the disk for temporary files became full")
-        findings = Findings.of(NAME, False, cause_of(error, copy.folder, model.folder))
+def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
+    with scratch_folder("hubport-saved-") as folder:
+        try:
+            findings = _compare(model, recording, folder)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            if os.strerror(errno.ENOSPC) in str(error):  # safetensors has an error of its own
+                return _unchecked("the disk for temporary files became full")
+            findings = Findings.of(NAME, False, cause_of(error, folder, model.folder))
     if findings.passed or not recording.is_same_class or model.target.overridden:
         return findings
     # The class is the source's own, and earlier stages have shown that its config is too.
@@ -71,16 +51,29 @@ def compare_reloaded(copy: Copy, model: ConvertedModel, recording: Recording) ->
     return Findings(warnings=[warning])
 
 
-def _compare(model: ConvertedModel, recording: Recording, copy: Copy) -> Findings:
-    folder = copy.folder
-    model.module.config.save_pretrained(folder)  # AutoTokenizer reads it
+def _compare(model: ConvertedModel, recording: Recording, folder: Path) -> Findings:
+    module = model.module
+    module.config.save_pretrained(folder)  # AutoTokenizer reads it
     if changes := list(processor_changes(model, recording, folder)):
         return _found(changes)
-    if not copy.has_weights:
-        if lack := _lack_of_room(model, folder):
-            return _unchecked(lack)
-        model.module.save_pretrained(folder)
-    return _compare_weights(model, recording, folder)
+    if lack := _lack_of_room(model, folder):
+        return _unchecked(lack)
+    module.save_pretrained(folder)
+    inputs = _one_short_row(model.inputs_of(recording.batches[0], recording))
+    changes, drift = _reload(model, inputs, folder)
+    unsaved = sorted(private.unsaved_tensors(module))
+    if not (changes and unsaved):
+        return _found(changes)
+    with private.saving_every_tensor(module):
+        module.save_pretrained(folder)
+    changes, _ = _reload(model, inputs, folder)
+    findings = _found(changes, "with a remedy, as the class leaves out tensors")
+    findings.warnings.append(
+        f"After save_pretrained and a reload, the outputs of {type(module).__name__} are off by "
+        f"{drift:.2g} of their scale, because it does not save {' and '.join(unsaved)}. "
+        "Set model._keys_to_ignore_on_save = set() after loading."
+    )
+    return findings
 
 
 def _unchecked(cause: str) -> Findings:
@@ -107,26 +100,10 @@ def _lack_of_room(model: ConvertedModel, folder: Path) -> str | None:
     return None
 
 
-def _compare_weights(model: ConvertedModel, recording: Recording, folder: Path) -> Findings:
-    module = model.module
-    inputs = _one_short_row(model.inputs_of(recording.batches[0], recording))
-    as_it_is = _reload(model, inputs, folder)
-    unsaved = sorted(private.unsaved_tensors(module))
-    if not (as_it_is.changes and unsaved):
-        return _found(as_it_is.changes)
-    with private.saving_every_tensor(module):
-        module.save_pretrained(folder)
-    remedied = _reload(model, inputs, folder)
-    findings = _found(remedied.changes, "with a remedy, as the class leaves out tensors")
-    findings.warnings.append(
-        f"After save_pretrained and a reload, the outputs of {type(module).__name__} are off by "
-        f"{as_it_is.drift:.2g} of their scale, because it does not save {' and '.join(unsaved)}. "
-        "Set model._keys_to_ignore_on_save = set() after loading."
-    )
-    return findings
-
-
-def _reload(model: ConvertedModel, inputs: Mapping[str, Array], folder: Path) -> Reloaded:
+def _reload(
+    model: ConvertedModel, inputs: Mapping[str, Array], folder: Path
+) -> tuple[list[str], float]:
+    """What changed, and how far the outputs moved relative to their scale."""
     before = model.module
     after = getattr(transformers, model.target.auto_class).from_pretrained(
         folder, use_safetensors=True, **AS_DATA
@@ -142,24 +119,19 @@ def _reload(model: ConvertedModel, inputs: Mapping[str, Array], folder: Path) ->
         changes += changed_settings("generation config", *configs)
     if not drift <= RELATIVE_TOLERANCE:
         changes.append(f"the outputs, by {drift:.1e} of their scale")
-    return Reloaded(changes, drift)
+    return changes, drift
 
 
 def _changed_tensors(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
     """A table that the class computes anew may differ in its last digits."""
     yield from sorted(before.keys() ^ after.keys())
-    compared = set()
-    for name in (name for name in before if name in after):
-        ours, theirs = before[name], after[name]
-        if (storages := (ours.data_ptr(), theirs.data_ptr())) in compared:  # tied on both sides
-            continue
-        compared.add(storages)
-        if not _distance(ours, theirs) <= RELATIVE_TOLERANCE:
+    for name, tensor in before.items():
+        if name in after and not _distance(tensor, after[name]) <= RELATIVE_TOLERANCE:
             yield name
 
 
 def _distance(before: torch.Tensor, after: torch.Tensor) -> float:
-    """Relative to the size of each value, or to that of most: a barred logit sets no scale."""
+    """Relative to each value, or to the median: a barred logit is huge, and must set no scale."""
     if torch.equal(before, after):
         return 0.0
     if before.shape != after.shape:

@@ -7,8 +7,6 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from hubport.reference.workers.recording import Recording
-
 LONGEST_DETAIL = 300
 Verdict = Literal["passed", "failed", "unverified"]
 
@@ -61,18 +59,6 @@ class Report(BaseModel):
     @classmethod
     def of_hashes(cls, checks: list[Check], why: str) -> Self:
         return cls(reference="the recorded hashes", device="cpu", checks=checks, hashes_only=why)
-
-    @classmethod
-    def of(cls, original: Recording, device: str, checks: list[Check]) -> Self:
-        if device != original.device:
-            device += f" (the original on {original.device})"
-        return cls(
-            reference=original.reference,
-            device=device,
-            checks=checks,
-            patches=original.disclosures.patches,
-            rounding_drift=original.rounding_drift,
-        )
 
     def with_checks(self, more: list[Check]) -> "Report":
         return self.model_copy(update={"checks": self.checks + more})

@@ -9,6 +9,8 @@ from unittest import mock
 import torch
 from torch import nn
 
+NUDGED_RUNS = 3
+
 
 @contextmanager
 def nudged(model: nn.Module, seed: int) -> Iterator[None]:
@@ -42,9 +44,9 @@ def widened(model: Any) -> Iterator[None]:
         if isinstance(module, nn.Embedding | nn.Linear) and module.weight is table
     ]
     layers = list(_layers(model))
-    apart = {id(tensor) for module in (*users, *layers) for tensor in _floats(module)}
+    left_narrow = {id(tensor) for module in (*users, *layers) for tensor in _floats(module)}
     with _float32_limits(), ExitStack() as stack:
-        stack.enter_context(_wide(t for t in _floats(model) if id(t) not in apart))
+        stack.enter_context(_wide(t for t in _floats(model) if id(t) not in left_narrow))
         for module in users:
             if isinstance(module, nn.Linear):
                 stack.enter_context(module.register_forward_pre_hook(lambda _, x: x[0].float()))

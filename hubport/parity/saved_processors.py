@@ -1,7 +1,6 @@
 """What `save_pretrained` and a reload change in a folder's tokenizers and processors."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from hubport.parity.converted import ConvertedModel
 from hubport.parity.no_code import AS_DATA
 from hubport.parity.processors import load_processor
 from hubport.parity.target import TARGET_FOLDER
-from hubport.reference.workers.recording import Probe, Recording
+from hubport.reference.workers.recording import Probe, Recording, Speech
 
 LONGEST_PROBE = 200
 LARGE_VOCABULARY = 100_000
@@ -33,19 +32,15 @@ def processor_changes(model: ConvertedModel, recording: Recording, folder: Path)
     if recording.target_probes:
         tokenizer, probes = model.load_target_tokenizer()[0], recording.target_probes
         yield from _tokenizer_changes("target tokenizer", tokenizer, probes, folder / TARGET_FOLDER)
-    if media := recording.images or recording.sounds:
-        pair = _before_and_after(partial(load_processor, media=media), model.folder, folder)
-        yield from changed_settings("processor", *pair)
-    if recording.speech and recording.speech.spellings:
-        load = partial(transformers.AutoProcessor.from_pretrained, **AS_DATA)
-        pair = _before_and_after(load, model.folder, folder)
-        yield from changed_settings("processor", *(each.feature_extractor for each in pair))
-        paths = [spelling.path for spelling in recording.speech.spellings]
-        if pair[0].batch_decode(paths) != pair[1].batch_decode(paths):
+    if media := recording.images or recording.sounds or recording.speech:
+        before = load_processor(model.folder, media)
+        before.save_pretrained(folder)
+        after = load_processor(folder, media)
+        parts = [getattr(each, "feature_extractor", each) for each in (before, after)]
+        yield from changed_settings("processor", *parts)
+        paths = [each.path for each in media.spellings] if isinstance(media, Speech) else []
+        if paths and before.batch_decode(paths) != after.batch_decode(paths):
             yield "the tokenizer's decoding"
-    elif recording.speech:
-        load = partial(transformers.AutoFeatureExtractor.from_pretrained, **AS_DATA)
-        yield from changed_settings("processor", *_before_and_after(load, model.folder, folder))
 
 
 def changed_settings(name: str, before: Any, after: Any) -> list[str]:
@@ -64,12 +59,6 @@ def _changed_keys(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> Iterat
 def _listed(value: Any) -> Any:
     """JSON has no tuples."""
     return [*map(_listed, value)] if isinstance(value, list | tuple) else value
-
-
-def _before_and_after(load: Callable[[Path], Any], source: Path, folder: Path) -> tuple[Any, Any]:
-    before = load(source)
-    before.save_pretrained(folder)
-    return before, load(folder)
 
 
 def _tokenizer_changes(name: str, before: Any, probes: Sequence[Probe], folder: Path) -> list[str]:

@@ -28,7 +28,7 @@ def compare_special_tokens(
             yield from _words_taken_whole(tokenizer, original)
 
     count = len({*original.special.values(), *(token.id for token in original.added)})
-    findings.checks.append(first_fault("special tokens", faults(), f"{count} as in the original"))
+    findings += first_fault("special tokens", faults(), f"{count} as in the original")
     return findings
 
 
@@ -45,21 +45,16 @@ def _wrong_in_text(
     tokenizer: Any, token: AddedToken, aliases: Aliases | None, findings: Findings
 ) -> Iterator[str]:
     name = tokenizer.convert_ids_to_tokens(token.id)
+    loaded = tokenizer.added_tokens_decoder.get(token.id)
     if token.id not in bare_ids(tokenizer, f"a {name} b", None):
         yield f"{name!r} is not recognised in text"
     elif (example := token.in_text) is None:
-        loaded = tokenizer.added_tokens_decoder.get(token.id)
         if loaded and loaded.single_word and token.flags == {"single_word": False}:
             findings.unproved.append(f"that {name!r} is recognised inside a word, as it was")
-    else:
-        ids = bare_ids(tokenizer, example.text, aliases)
-        if ids == example.ids:
-            return
+    elif (ids := bare_ids(tokenizer, example.text, aliases)) != example.ids:
         difference = f"{example.text!r} gives {ids} for the original's {example.ids}"
-        loaded = tokenizer.added_tokens_decoder.get(token.id)
-        has_flags = token.flags and all(
-            getattr(loaded, k, None) == v for k, v in token.flags.items()
-        )
+        flags = token.flags or {}
+        has_flags = flags and all(getattr(loaded, flag, None) == flags[flag] for flag in flags)
         if not (has_flags and is_rebuilt(tokenizer)):
             yield difference
         elif not findings.warnings:

@@ -1,16 +1,15 @@
 """From raw waveforms through the folder's processor, and from a CTC head's logits to words."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
-import transformers
 
 from hubport.formats.tensor import Array
 from hubport.parity.converted import ConvertedModel
-from hubport.parity.no_code import AS_DATA
+from hubport.parity.findings import Findings
 from hubport.parity.outputs import compare_output, label_of
+from hubport.parity.processors import load_processor
 from hubport.parity.report import Check
 from hubport.parity.settings import compare_settings
 from hubport.parity.token_ids import compare_texts
@@ -24,7 +23,7 @@ from hubport.reference.workers.recording import (
 )
 
 PRECISION = "float64"
-"""On both sides: a trained wav2vec 2.0 is beyond the tolerance of itself in float32."""
+"""On both sides: float32's rounding alone takes a trained wav2vec 2.0 beyond the tolerance."""
 FLOAT32_TOLERANCE = 1e-2
 """Of the output's largest magnitude, in the precision that users run. It finds gross faults."""
 TRANSFORMERS_EPSILON = 1e-7
@@ -32,61 +31,45 @@ TRANSFORMERS_EPSILON = 1e-7
 UNTRAINED_SYMBOLS = {"</s>": "", "<s>": "<pad>"}
 """No CTC target holds ids 1 and 2. This is how transformers prints them, and how fairseq does."""
 
-Inputs = dict[str, Array]
-
 
 class SpeechComparison:
-    def __init__(self, folder: Path, model: ConvertedModel, recording: Recording) -> None:
-        speech = cast(Speech, recording.speech)
-        loader = (
-            transformers.AutoProcessor if speech.spellings else transformers.AutoFeatureExtractor
-        )
-        self._processor = loader.from_pretrained(folder, **AS_DATA)
+    def __init__(self, model: ConvertedModel, recording: Recording) -> None:
+        self._speech = cast(Speech, recording.speech)
+        self._processor = load_processor(model.folder, self._speech)
         self._model = model
         self._batches = recording.batches
         self._last_output = list(recording.batches[0].outputs)[-1]
-        self._speech = speech
-        self.exceptions: list[str] = []
+        self._is_float32_checked = recording.format_version > 1
 
-    def check_waveforms(self) -> Check:
+    def compare_waveforms(self) -> Findings:
         """The processor must make the inputs that the original had, which the model then gets."""
-        processed = [self._processed(batch) for batch in self._batches]
-        for ours, batch in zip(processed, self._batches, strict=True):
-            mask = batch.inputs.get("attention_mask", ())
+        values = []
+        for batch in self._batches:
+            ours, mask = self._processed(batch), batch.inputs.get("attention_mask", ())
             if not np.array_equal(ours.get("attention_mask", ()), mask):
                 detail = "the processor does not mask the padding as the original does"
-                return Check(name="waveforms", passed=False, detail=detail)
-        return compare_output(
-            "waveforms",
-            [
-                ours["input_values"] * self._gains(batch)
-                for ours, batch in zip(processed, self._batches, strict=True)
-            ],
-            [batch.inputs["input_values"] for batch in self._batches],
-        )
+                return Findings.of("waveforms", False, detail)
+            values.append(ours["input_values"] * self._gains(batch))
+        theirs = [batch.inputs["input_values"] for batch in self._batches]
+        return Findings([compare_output("waveforms", values, theirs)])
 
-    def check_results(self, *, in_float32: bool) -> list[Check]:
-        checks, speech = [self._check_float32()] if in_float32 else [], self._speech
-        self.exceptions = [self._describe_precision()]
+    def compare_results(self) -> Findings:
+        checks = [self._check_float32()] if self._is_float32_checked else []
+        findings, speech = Findings(checks, [self._describe_precision()]), self._speech
         if not speech.spellings:
-            return checks
-        return [
-            *checks,
-            *compare_settings("tokenizer", self._processor.tokenizer, speech.tokenizer).checks,
-            *self._check_added_tokens(),
-            self._check_words("transcripts", list(self._greedy_paths()), speech.transcripts),
-            self._check_words("vocabulary", [s.path for s in speech.spellings], speech.spellings),
-        ]
-
-    def _check_added_tokens(self) -> Iterator[Check]:
-        """A special token that the vocabulary lacks gets an id past the head's last output."""
+            return findings
         tokenizer = self._processor.tokenizer
+        findings += compare_settings("tokenizer", tokenizer, speech.tokenizer)
         for index, token in tokenizer.added_tokens_decoder.items():
-            if index >= tokenizer.vocab_size:
+            if index >= tokenizer.vocab_size:  # and so past the head's last output
                 detail = f"{token.content!r} is a special token, and not in the vocabulary"
-                yield Check(name="tokenizer", passed=False, detail=detail)
+                findings += Findings.of("tokenizer", False, detail)
+        findings += self._compare_words("transcripts", [*self._greedy_paths()], speech.transcripts)
+        paths = [spelling.path for spelling in speech.spellings]
+        findings += self._compare_words("vocabulary", paths, speech.spellings)
+        return findings
 
-    def _processed(self, batch: Batch) -> Inputs:
+    def _processed(self, batch: Batch) -> dict[str, Array]:
         sounds = [self._sound(probe) for probe in batch.probes]
         made = self._processor(
             sounds, sampling_rate=self._speech.sampling_rate, padding=True, return_tensors="np"
@@ -146,9 +129,9 @@ class SpeechComparison:
                 frames = len(self._speech.transcripts[probe].path)
                 yield logits[:frames].argmax(axis=-1).tolist()
 
-    def _check_words(
-        self, name: str, paths: Sequence[list[int]], originals: Sequence[Transcript]
-    ) -> Check:
+    def _compare_words(
+        self, name: str, paths: list[list[int]], originals: list[Transcript]
+    ) -> Findings:
         texts = map(_as_the_original_prints, self._processor.batch_decode(paths))
         return compare_texts(name, texts, [each.text for each in originals], "decoded alike")
 

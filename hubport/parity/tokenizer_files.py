@@ -5,6 +5,7 @@ transformers 4 and the tokenizers library obey all of tokenizer.json, and some t
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ import tokenizers
 import transformers
 
 from hubport.parity.faults import differences, first_fault
+from hubport.parity.findings import Findings
 from hubport.parity.probes import PAIRS
-from hubport.parity.report import Check
 from hubport.parity.special_tokens import is_rebuilt
 from hubport.reference.workers.file_digests import digests_of
 from hubport.reference.workers.listing import Listing
@@ -24,37 +25,40 @@ _OTHER_READERS = "that readers other than transformers 5 get the original's toke
 _REWRITTEN = (" in tokenizer.json", "tokenizer_class in tokenizer_config.json")
 
 
-def check_files(tokenizer: Any, tokens: Sequence[str | None], original: Vocabulary) -> Check:
+def compare_files(tokenizer: Any, tokens: Sequence[str | None], original: Vocabulary) -> Findings:
     """They must agree with the loaded tokenizer, whose `tokens` are given by id."""
     folder = Path(tokenizer.name_or_path)
-
-    def faults() -> Iterator[str]:
-        config = _read_json(folder / "tokenizer_config.json")
-        name = config.get("tokenizer_class")
-        if name not in (None, original.stated_class) and not _is_class(name):
-            yield f"tokenizer_config.json names the class {name}, which transformers lacks"
-        if original.decoded_by:  # transformers wrote these files, and they are carried over
-            return
-        if (written := folder / "tokenizer.json").is_file():
-            yield from _added_otherwise(written, config, tokenizer)
-            if is_rebuilt(tokenizer):
-                yield from _encoded_otherwise(written, tokenizer, original)
-        if (listed := folder / "vocab.txt").is_file():
-            lines = listed.read_bytes().decode().removesuffix("\n").split("\n")
-            yield from differences(lines, Listing.of(tokens), "id {} in vocab.txt".format)
-
-    return first_fault("tokenizer files", faults(), "no contradiction among them")
+    findings = Findings(unproved=list(_doubts(folder, tokenizer, original)))
+    if original.entries is not None:
+        faults = _contradictions(folder, tokenizer, tokens, original)
+        findings += first_fault("tokenizer files", faults, "no contradiction among them")
+    return findings
 
 
-def changed_copies(tokenizer: Any, original: Vocabulary) -> Iterator[str]:
-    """A doubt where a file that was carried over differs from the source's, or from the others.
+def _contradictions(
+    folder: Path, tokenizer: Any, tokens: Sequence[str | None], original: Vocabulary
+) -> Iterator[str]:
+    name = _read_config(folder).get("tokenizer_class")
+    if name not in (None, original.stated_class) and not _is_class(name):
+        yield f"tokenizer_config.json names the class {name}, which transformers lacks"
+    if original.decoded_by:  # transformers wrote these files, and they are carried over
+        return
+    if (written := folder / "tokenizer.json").is_file():
+        yield from _added_otherwise(written, tokenizer)
+        if is_rebuilt(tokenizer):
+            yield from _encoded_otherwise(written, tokenizer, original)
+    if (listed := folder / "vocab.txt").is_file():
+        lines = listed.read_bytes().decode().removesuffix("\n").split("\n")
+        yield from differences(lines, Listing.of(tokens), "id {} in vocab.txt".format)
+
+
+def _doubts(folder: Path, tokenizer: Any, original: Vocabulary) -> Iterator[str]:
+    """Where a file that was carried over differs from the source's, or from the others.
 
     The loaded tokenizer is proved, so this is no fault. But it reads only a part of these files.
     """
-    folder = Path(tokenizer.name_or_path)
     if original.decoded_by and (written := folder / "tokenizer.json").is_file():
-        config = _read_json(folder / "tokenizer_config.json")
-        if difference := next(_added_otherwise(written, config, tokenizer), None):
+        for difference in islice(_added_otherwise(written, tokenizer), 1):
             yield f"{_OTHER_READERS}, because {difference}"
     ours = digests_of(folder) if original.files else {}
     changed = [part for part, theirs in original.files.items() if ours.get(part, theirs) != theirs]
@@ -70,19 +74,18 @@ def _is_class(name: str) -> bool:
     return hasattr(transformers, name) or hasattr(transformers, name.removesuffix("Fast"))
 
 
-def _read_json(path: Path) -> Any:
+def _read_config(folder: Path) -> Any:
+    path = folder / "tokenizer_config.json"
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
-def _added_otherwise(path: Path, config: dict[str, Any], tokenizer: Any) -> Iterator[str]:
-    # The list comes before the vocabulary, which would take most of a second to parse.
-    _, _, rest = path.read_text(encoding="utf-8").partition('"added_tokens"')
-    listed, _ = json.JSONDecoder().raw_decode(rest.lstrip(": \n") or "[]")
+def _added_otherwise(path: Path, tokenizer: Any) -> Iterator[str]:
+    listed = json.loads(path.read_bytes()).get("added_tokens", [])
     written = {str(token.pop("id")): token for token in listed}
     if len(written) < len(listed):
         yield "two added tokens of tokenizer.json have the same id"
     # Without a list of its own, tokenizer_config.json still resets the tokens that it names.
-    stated = config.get("added_tokens_decoder") or {
+    stated = _read_config(path.parent).get("added_tokens_decoder") or {
         str(index): token.__getstate__()
         for index, token in tokenizer.added_tokens_decoder.items()
         if str(index) in written

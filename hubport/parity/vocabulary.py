@@ -15,7 +15,7 @@ from hubport.parity.findings import Findings
 from hubport.parity.special_tokens import compare_special_tokens
 from hubport.parity.target import Aliases
 from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, bare_ids
-from hubport.parity.tokenizer_files import changed_copies, check_files
+from hubport.parity.tokenizer_files import compare_files
 from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.subword_models import live_merges
 from hubport.reference.workers.transformers.vocabulary import UNLIMITED, Contents, contents_of
@@ -30,7 +30,7 @@ def compare_vocabulary(tokenizer: Any, original: Vocabulary, aliases: Aliases | 
         merges = original.merges.count if original.merges else 0
         extent = f"{entries:,} entries" + (f" and {merges:,} merges" if merges else "")
         faults = _differences(tokenizer, contents, original, original.entries, aliases)
-        findings.checks.append(first_fault("vocabulary", faults, f"{extent} equal"))
+        findings += first_fault("vocabulary", faults, f"{extent} equal")
         findings.coverage += Counter({"vocabulary entries": entries, "merges": merges})
     findings += compare_special_tokens(tokenizer, original, aliases)
     findings += compare_decoding(tokenizer, contents.tokens, original)
@@ -41,10 +41,8 @@ def compare_vocabulary(tokenizer: Any, original: Vocabulary, aliases: Aliases | 
             if ours != theirs
         )
         agreement = f"{len(settings)} values as in the original"
-        findings.checks.append(first_fault("tokenizer config", faults, agreement))
-    if original.entries is not None:
-        findings.checks.append(check_files(tokenizer, contents.tokens, original))
-    findings.unproved += changed_copies(tokenizer, original)
+        findings += first_fault("tokenizer config", faults, agreement)
+    findings += compare_files(tokenizer, contents.tokens, original)
     return findings
 
 

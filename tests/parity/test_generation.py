@@ -5,10 +5,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from transformers import GPT2Config, GPT2LMHeadModel
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import (
+    BartConfig,
+    BartForConditionalGeneration,
+    GPT2Config,
+    GPT2LMHeadModel,
+    PreTrainedTokenizerFast,
+)
 
 from hubport.parity.generation import compare_generation
-from hubport.reference.workers.recording import Batch, Recording
+from hubport.reference.workers.recording import Batch, Generation, Probe, Recording
 from hubport.reference.workers.searches import Search
 
 BEST, SECOND = 4, 5
@@ -60,3 +67,61 @@ def test_an_id_that_the_original_lacks_must_be_barred_though_it_never_wins():
         judged(decoder(0.5), [BEST], outputs=SECOND)
 
     assert judged(decoder(0.5, suppress_tokens=[SECOND]), [BEST], outputs=SECOND).passed
+
+
+def translator(gap):
+    """As `decoder`, with an encoder before it."""
+    sizes = {"vocab_size": 6, "d_model": 16, "encoder_layers": 1, "decoder_layers": 1}
+    config = BartConfig(**sizes, encoder_ffn_dim=2, decoder_ffn_dim=2)
+    module = BartForConditionalGeneration(config).eval().requires_grad_(False)
+    module.lm_head.weight.zero_()
+    module.final_logits_bias[0] = torch.tensor([0, 0, 0, 0, 1, 1 - gap])
+    return SimpleNamespace(module=module)
+
+
+def judged_in_format_1(model, *outputs, text="e f"):
+    """The original gave each of `outputs` for a text of its own, and decoded two ids as `text`."""
+    backend = Tokenizer(models.WordLevel({word: n for n, word in enumerate("abcdef")}, "a"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    model.tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="b")
+    probes = [Probe(["d " * (n + 1)], [3] * (n + 1)) for n in range(len(outputs))]
+    generations = [Generation(n, 2, ids, [BEST, SECOND], text) for n, ids in enumerate(outputs)]
+    recording = Recording("", probes, [], generations=generations, format_version=1)
+    findings = compare_generation(model, recording)
+    return {check.name: check for check in findings.checks}, findings.exceptions
+
+
+@pytest.mark.parametrize("build", [decoder, translator])
+class TestFormat1:
+    def test_equal_tokens_pass(self, build):
+        checks, exceptions = judged_in_format_1(build(0.5), [BEST, BEST], [BEST, BEST])
+
+        assert [check.passed for check in checks.values()] == [True, True]
+        assert checks["generation"].detail == "2 of 2 texts equal, of 4 tokens in all"
+        assert exceptions == []
+
+    @pytest.mark.parametrize("wrong", [[BEST, SECOND], [BEST]])
+    def test_another_token_or_length_fails(self, build, wrong):
+        checks, _ = judged_in_format_1(build(1e-4), [BEST, BEST], [BEST, BEST], wrong)
+
+        assert not checks["generation"].passed
+        assert "the first to differ is 'd d d ', from token 1" in checks["generation"].detail
+
+    @pytest.mark.parametrize(("equal", "passes"), [(2, True), (1, False)])
+    def test_ties_are_excused_while_more_texts_are_equal(self, build, equal, passes):
+        outputs = [[BEST, BEST]] * equal + [[BEST, SECOND]]
+        checks, exceptions = judged_in_format_1(build(1e-6), *outputs)
+
+        assert checks["generation"].passed == passes
+        assert exceptions == ["a tie between the two likeliest next tokens: 1 texts"]
+
+    def test_an_output_ends_at_its_closing_token(self, build):
+        model = build(0.5)
+        model.module.generation_config.eos_token_id = BEST
+
+        assert judged_in_format_1(model, [BEST])[0]["generation"].passed
+
+    def test_other_words_fail_the_decoding(self, build):
+        checks, _ = judged_in_format_1(build(0.5), [BEST, BEST], text="e e")
+
+        assert (checks["generation"].passed, checks["decoding"].passed) == (True, False)

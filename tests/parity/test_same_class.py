@@ -29,3 +29,14 @@ def test_an_added_setting_fails_and_is_not_blamed_on_the_class(source, out):
         "generation config",
     ]
     assert report.warnings == []
+
+
+def test_a_config_that_names_another_class_fails(source, out):
+    """That class loads without a missing tensor, and a pipeline would build it."""
+    convert(source, out, Recipe(tokenizer=["none"], verify=False))
+    with editing_json(out / "config.json") as config:
+        config["architectures"] = ["GPT2Model"]
+
+    failure = verify(out, source).report.first_failure
+
+    assert (failure.name, failure.detail.split()[0]) == ("config", "architectures")

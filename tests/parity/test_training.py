@@ -5,7 +5,6 @@ from contextlib import chdir
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -20,6 +19,7 @@ from hubport.parity.converted import ConvertedModel
 from hubport.parity.evidence import Evidence
 from hubport.parity.loss import compare_loss
 from hubport.parity.memory import LIMIT_VARIABLE
+from hubport.parity.reloading import compare_reloaded
 from tests.tampering import editing_json, editing_weights, snippets
 
 pytestmark = pytest.mark.xdist_group("training")
@@ -31,11 +31,6 @@ REMEDIES = {
     "xglm": {"aliases", "bar_outputs_from"},
     "untied": {"aliases"},
 }
-
-
-def compare_reloaded(model, recording):
-    with TemporaryDirectory() as folder:
-        return reloading.compare_reloaded(reloading.Copy(Path(folder)), model, recording)
 
 
 @pytest.fixture(scope="module")

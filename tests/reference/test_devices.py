@@ -7,7 +7,7 @@ import torch
 
 from hubport import Recipe, convert, verify
 from hubport.families.pytorch.transformers.reference import PytorchPretrained
-from hubport.parity.report import Report
+from hubport.parity.findings import Findings
 from hubport.progress import Progress
 from hubport.reference.runtimes import COLBERT, FAIRSEQ
 from hubport.reference.workers import devices
@@ -164,7 +164,7 @@ def test_a_gpu_that_was_asked_for_is_left_only_for_memory(stand_in):
 
 
 def test_the_report_names_both_devices_where_they_differ():
-    assert Report.of(Recording("", [], []), GPU, []).device == "cuda:0 (the original on cpu)"
+    assert Findings().report(Recording("", [], []), GPU).device == "cuda:0 (the original on cpu)"
 
 
 def test_the_stand_in_notices_a_tensor_left_behind(stand_in):

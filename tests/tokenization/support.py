@@ -11,8 +11,8 @@ import sentencepiece
 from huggingface_hub import hf_hub_download
 from transformers import AutoConfig, AutoTokenizer
 
-from hubport.parity.excuses import excuse
 from hubport.parity.probes import PAIRS, TEXTS, masked
+from hubport.parity.ties import is_tie
 from hubport.tokenization.dictionary import Dictionary
 from hubport.tokenization.sentencepiece import sentencepiece_tokenizer
 
@@ -103,7 +103,7 @@ class Original:
             ids = without_aliases(loaded(*texts, verbose=False).input_ids, self.dictionary)
             if ids != self.ids(texts):
                 pieces = [piece for text in texts for piece in self.pieces(text)]
-                if ties or not excuse(loaded, probe, pieces):
+                if ties or not is_tie(loaded, texts, pieces):
                     found.append(probe)
         return found
 

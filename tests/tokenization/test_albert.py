@@ -1,8 +1,8 @@
 import pytest
 
 from hubport.errors import SourceError
-from hubport.parity.excuses import excuse
 from hubport.parity.probes import PAIRS, TEXTS
+from hubport.parity.ties import is_tie
 from hubport.reference.workers.tensorflow.google_tokenizers import AlbertPieces
 from hubport.tokenization.albert import albert_tokenizer
 from tests.tokenization.support import hub_file, load, train
@@ -17,7 +17,7 @@ def differences(model, folder, *, lower_case):
     for text in (*TEXTS, *DATES, *PAIRS):
         texts = [text] if isinstance(text, str) else text
         probe = original.encode(*texts)
-        if loaded(*texts).input_ids != probe.ids and not excuse(loaded, text, probe.pieces):
+        if loaded(*texts).input_ids != probe.ids and not is_tie(loaded, texts, probe.pieces):
             found.append(text)
     return found
 

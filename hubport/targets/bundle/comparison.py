@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hubport.parity.findings import Findings
 from hubport.parity.outputs import Tables, compare_output
 from hubport.parity.report import Check, Report, failing_as
 from hubport.recipe import Recipe
@@ -24,25 +25,24 @@ def comparison_for(recipe: Recipe) -> Compare:
 def _judge(
     model_class: Any, calls: list[Any], folder: Path, recording: Recording, device: Device
 ) -> Report:
-    checks: list[Check] = []
-    model = None
-    with failing_as("weights", checks, folder), user_code.seeded():
+    findings, model = Findings(), None
+    with failing_as("weights", findings.checks, folder), user_code.seeded():
         model = build(model_class, Bundle.in_folder(folder))
-        checks.append(Check(name="weights", passed=True, detail="none missing, none left over"))
+        findings += Findings.of("weights", True, "none missing, none left over")
     if model is not None:
-        with failing_as("outputs", checks, folder):
-            batches = device.run(model, lambda: _run(model, calls))
-            ours, theirs = Recording("", [], batches).tables(), recording.tables()
+        with failing_as("outputs", findings.checks, folder):
+            ours, theirs = device.run(model, lambda: _tables(model, calls)), recording.tables()
             if ours.keys() != theirs.keys():
                 raise ValueError(f"only one side returns {min(ours.keys() ^ theirs.keys())}")
             if theirs.keys() <= {user_code.CHECKSUMS}:
                 raise ValueError("the model returns no numbers to compare")
-            checks += [_compare(name, ours[name], tables) for name, tables in theirs.items()]
-    return Report.of(recording, device.name, checks)
+            findings.checks += [_compare(name, ours[name], theirs[name]) for name in theirs]
+    return findings.report(recording, device.name)
 
 
-def _run(model: Any, calls: list[Any]) -> list[Batch]:
-    return [Batch({}, user_code.run(model, call)) for call in beside(calls, model)]
+def _tables(model: Any, calls: list[Any]) -> dict[str, list[Any]]:
+    batches = [Batch({}, user_code.run(model, call)) for call in beside(calls, model)]
+    return Recording("", [], batches).tables()
 
 
 def _compare(name: str, ours: Tables, theirs: Tables) -> Check:

@@ -5,16 +5,19 @@ Markers, mask expansion, truncation and skipped punctuation all show here.
 
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sentence_transformers.multi_vector_encoder.modules import MultiVectorMask
+from transformers import AutoTokenizer
 
 from hubport.formats.tensor import Array
-from hubport.parity.excuses import TIE, excuse
 from hubport.parity.findings import Findings
+from hubport.parity.no_code import AS_DATA
 from hubport.parity.report import Check
-from hubport.parity.token_ids import EXCUSED_SHARE, TokenComparison, bare_ids
+from hubport.parity.ties import TIE, is_tie
+from hubport.parity.token_ids import EXCUSED_SHARE, bare_ids, compare_ids
 from hubport.parity.vocabulary import compare_vocabulary
 from hubport.reference.workers.recording import Batch, Recording
 from hubport.reference.workers.vocabulary import AddedToken
@@ -46,13 +49,15 @@ def compare_tokens(model: Any, side: str, recording: Recording) -> Findings:
     return Findings([check], exceptions, coverage=Counter(texts=total))
 
 
-def compare_tokenizer(tokenizer: Any, recording: Recording) -> Findings:
+def compare_tokenizer(folder: Path, recording: Recording) -> Findings:
     """The whole vocabulary, and the special tokens.
 
     sentence-transformers spells the marker out, so the folder's is matched as it is written and
     leaves the text after it alone. Training only used its id, and may have had other flags for it.
     """
     assert recording.vocabulary
+    # As colbert-ai loads it: sentence-transformers alters its own.
+    tokenizer = AutoTokenizer.from_pretrained(folder, **AS_DATA)
     markers = {marker_id(side, recording) for side in SIDES}
     added, exceptions = [], []
     for token in recording.vocabulary.added:
@@ -68,7 +73,7 @@ def compare_tokenizer(tokenizer: Any, recording: Recording) -> Findings:
     findings.exceptions += exceptions
     # ColBERT joins no texts, but whoever loads the backbone alone may.
     pairs = [probe for probe in recording.probes if len(probe.text) == 2]
-    findings.checks.append(TokenComparison(tokenizer, pairs, None).check_ids("pair ids")[0])
+    findings.checks += compare_ids("pair ids", tokenizer, pairs, None).checks
     return findings
 
 
@@ -107,7 +112,7 @@ def _tied_rows(model: Any, side: str, batch: Batch, recording: Recording) -> lis
     return [
         row
         for row, probe in enumerate(probes)
-        if excuse(model.tokenizer, prompt + probe.text[0], probe.pieces)
+        if is_tie(model.tokenizer, [prompt + probe.text[0]], probe.pieces)
     ]
 
 

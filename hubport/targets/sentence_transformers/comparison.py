@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from sentence_transformers import MultiVectorEncoder
-from transformers import AutoTokenizer
 
 from hubport.formats.tensor import Array
 from hubport.parity import dtypes
@@ -24,9 +23,15 @@ from hubport.parity.target import Target
 from hubport.recipe import Recipe
 from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device
-from hubport.reference.workers.recording import Batch, Recording, as_array
+from hubport.reference.workers.recording import Batch, Output, Recording, as_array
+from hubport.scratch import scratch_folder
 from hubport.targets.library import Compare
-from hubport.targets.sentence_transformers import colbert_files
+from hubport.targets.sentence_transformers.colbert_files import (
+    COLBERT_FILES,
+    PYLATE_FILES,
+    compare_colbert_files,
+    compare_pylate_files,
+)
 from hubport.targets.sentence_transformers.colbert_tokens import (
     SIDES,
     compare_tokenizer,
@@ -39,9 +44,9 @@ TEXTS_PER_BATCH = 7
 TEXTS_AFTER_RELOAD = 2
 
 
-class _Comparison:
-    def __init__(self, folder: Path, target: Target, scratch: Path) -> None:
-        self.folder, self.target, self.scratch = folder, target, scratch
+class _Colbert:
+    def __init__(self, folder: Path, target: Target) -> None:
+        self.folder, self.target = folder, target
         self.as_loaded = _load(folder)
         """In the dtype that its config names, as a user gets it."""
         is_exact = self.as_loaded.dtype == torch.float32
@@ -49,31 +54,13 @@ class _Comparison:
         self.vectors: dict[str, list[Any]] = {}
         """By side, those of each text that the original embedded."""
 
-    def check_loading(self) -> list[Check]:
-        return []
+    def check_loading(self) -> Findings:
+        return Findings()
 
-    def on(self, device: Device, stage: Callable[[], Findings]) -> Findings:
-        return device.run(self.model, stage)
+    def on(self, device: Device, compute: Callable[[], Findings]) -> Findings:
+        return device.run(self.model, compute)
 
-    def stages(self, recording: Recording, so_far: Findings) -> Stages:
-        files = (self.model, self.folder)
-        for side in SIDES:
-            yield f"{side} ids", partial(compare_tokens, self.model, side)
-        yield "outputs", self._compare_outputs
-        yield colbert_files.COLBERT_FILES, partial(colbert_files.compare_colbert_files, *files)
-        if recording.format_version == 1:
-            return
-        yield colbert_files.PYLATE_FILES, partial(colbert_files.compare_pylate_files, *files)
-        yield "vocabulary", self._compare_vocabulary
-        yield "backbone", self._compare_backbone
-        # A model that is wrong already would only fail these for the same cause.
-        if so_far.passed:
-            yield dtypes.NAME, self._compare_own_dtype
-        if so_far.passed:
-            yield "save and reload", self._compare_reloaded
-
-    def _compare_outputs(self, recording: Recording) -> Findings:
-        """A recording may hold only some rows of an output, so each is computed whole, then cut."""
+    def compare_outputs(self, recording: Recording) -> Findings:
         findings = Findings()
         for side in SIDES:
             batch, name = _embedded_batch(side, recording), f"{side}_embeddings"
@@ -81,7 +68,7 @@ class _Comparison:
             output, scored = batch.outputs[name], batch.inputs[f"{side}_scored"].ravel()
             table = np.zeros((len(scored), output.shape[-1]), np.float32)
             table[scored] = _joined(self.vectors[side])
-            findings.checks.append(compare_output(name, [output.cut(table[output.rows])], [output]))
+            findings.checks.append(_check(name, table, output))
             findings.coverage |= Counter(positions=output.shape[1])
         findings.checks += self._check_scores(recording)
         return findings
@@ -90,18 +77,14 @@ class _Comparison:
         queries, documents = self.vectors["query"], self.vectors["document"]
         maxsim = as_array(self.model.similarity(queries, documents))
         [output] = recording.outputs("MaxSim")
-        yield compare_output("MaxSim", [ours := output.cut(maxsim[output.rows])], [output])
-        yield _check_ranking(ours, output.values)
+        yield _check("MaxSim", maxsim, output)
+        yield _check_ranking(output.cut(maxsim[output.rows]), output.values)
         for output in recording.outputs("L2 score"):
             # Between vectors of length 1, the squared distance is 2 less twice their product.
             l2 = 2 * (maxsim - np.array([[len(query)] for query in queries], np.float32))
-            yield compare_output("L2 score", [output.cut(l2[output.rows])], [output])
+            yield _check("L2 score", l2, output)
 
-    def _compare_vocabulary(self, recording: Recording) -> Findings:
-        """Of the tokenizer as colbert-ai loads it: sentence-transformers alters its own."""
-        return compare_tokenizer(AutoTokenizer.from_pretrained(self.folder, **AS_DATA), recording)
-
-    def _compare_backbone(self, recording: Recording) -> Findings:
+    def compare_backbone(self, recording: Recording) -> Findings:
         backbone = self.model[0].auto_model
         findings = compare_embeddings(backbone, recording.embeddings)
         overridden = self.target.overridden
@@ -110,12 +93,10 @@ class _Comparison:
             inputs = {name: devices.tensor(each, backbone) for name, each in batch.inputs.items()}
             with torch.no_grad():
                 pooled = as_array(backbone(**inputs).pooler_output)
-            output = batch.outputs["pooler_output"]
-            ours = output.cut(pooled[output.rows])
-            findings.checks.append(compare_output("pooler_output", [ours], [output]))
+            findings.checks.append(_check("pooler_output", pooled, batch.outputs["pooler_output"]))
         return findings
 
-    def _compare_own_dtype(self, recording: Recording) -> Findings:
+    def compare_own_dtype(self, recording: Recording) -> Findings:
         def outputs() -> Iterator[tuple[str, Array, Array]]:
             as_loaded = self.as_loaded.to(self.model.device)
             for side in SIDES:
@@ -126,11 +107,12 @@ class _Comparison:
         remedy = 'model_kwargs={"dtype": torch.float32}'
         return dtypes.compare_own_dtype(self.as_loaded.dtype, self.target, outputs(), moved, remedy)
 
-    def _compare_reloaded(self, recording: Recording) -> Findings:
+    def compare_reloaded(self, recording: Recording) -> Findings:
         """sentence-transformers saves in a layout of its own, as after fine-tuning."""
         name, checks = "save and reload", []
-        self.model.save_pretrained(str(self.scratch), create_model_card=False)
-        reloaded = _load(self.scratch)
+        with scratch_folder("hubport-saved-") as saved:
+            self.model.save_pretrained(str(saved), create_model_card=False)
+            reloaded = _load(saved)
         for side in SIDES:
             checks += compare_tokens(reloaded, side, recording).checks
             texts = texts_of(_embedded_batch(side, recording), recording)[:TEXTS_AFTER_RELOAD]
@@ -141,7 +123,24 @@ class _Comparison:
         return Findings.of(name, True, "the same ids and embeddings")
 
 
-compare = partial(judge, _Comparison)
+def _stages(recording: Recording, so_far: Findings) -> Stages[_Colbert]:
+    yield "query ids", lambda c, r: compare_tokens(c.model, "query", r)
+    yield "document ids", lambda c, r: compare_tokens(c.model, "document", r)
+    yield "outputs", _Colbert.compare_outputs
+    yield COLBERT_FILES, lambda c, r: compare_colbert_files(c.model, c.folder, r)
+    if recording.format_version == 1:
+        return
+    yield PYLATE_FILES, lambda c, r: compare_pylate_files(c.model, c.folder, r)
+    yield "vocabulary", lambda c, r: compare_tokenizer(c.folder, r)
+    yield "backbone", _Colbert.compare_backbone
+    # A model that is wrong already would only fail these for the same cause.
+    if so_far.passed:
+        yield dtypes.NAME, _Colbert.compare_own_dtype
+    if so_far.passed:
+        yield "save and reload", _Colbert.compare_reloaded
+
+
+compare = partial(judge, _Colbert, _stages)
 
 
 def comparison_for(_: Recipe) -> Compare:
@@ -171,6 +170,11 @@ def _embed(model: Any, side: str, texts: list[str]) -> list[Any]:
 
 def _joined(vectors: list[Any]) -> Array:
     return np.concatenate([as_array(each.float()) for each in vectors])
+
+
+def _check(name: str, whole: Array, output: Output) -> Check:
+    """A recording may hold only some rows and columns of an output."""
+    return compare_output(name, [output.cut(whole[output.rows])], [output])
 
 
 def _check_ranking(ours: Array, theirs: Array) -> Check:

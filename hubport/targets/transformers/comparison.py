@@ -2,10 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
-from pathlib import Path
 
 from hubport.formats.tensor import Array
 from hubport.parity import dtypes
@@ -18,50 +16,19 @@ from hubport.parity.images import compare_processor
 from hubport.parity.judge import Stages, judge
 from hubport.parity.loss import compare_loss
 from hubport.parity.outputs import Tables, compare_output, in_doubt, label_of
-from hubport.parity.reloading import Copy, compare_reloaded
+from hubport.parity.reloading import compare_reloaded
 from hubport.parity.report import Check
+from hubport.parity.rounding import NUDGED_RUNS
 from hubport.parity.settings import LABELS, compare_added_keys, compare_settings, compare_tying
 from hubport.parity.speech import PRECISION, SpeechComparison
-from hubport.parity.target import Target
-from hubport.parity.token_ids import TokenComparison
+from hubport.parity.token_ids import compare_ids
 from hubport.parity.vocabulary import compare_vocabulary
 from hubport.recipe import Recipe
-from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Recording
 from hubport.targets.library import Compare
 
-NUDGED_RUNS = 3
 
-Stage = Callable[[ConvertedModel, Recording], Findings]
-
-
-class _Comparison:
-    def __init__(self, folder: Path, target: Target, scratch: Path) -> None:
-        self.model, self.copy = ConvertedModel(folder, target), Copy(scratch)
-
-    def check_loading(self) -> list[Check]:
-        check = self.model.check_loading()
-        with suppress(Exception):  # this only saves time later, where a stage reports any failure
-            _ = (self.model.folder / "tokenizer.json").exists() and self.model.tokenizer
-            self.copy.save_ahead(self.model)
-        return [check]
-
-    def on(self, device: Device, stage: Callable[[], Findings]) -> Findings:
-        return self.model.on(device, stage)
-
-    def stages(self, recording: Recording, so_far: Findings) -> Stages:
-        for name, stage in _stages(recording, so_far, self.copy):
-            yield name, partial(stage, self.model)
-
-
-compare = partial(judge, _Comparison)
-
-
-def comparison_for(_: Recipe) -> Compare:
-    return compare
-
-
-def _stages(recording: Recording, so_far: Findings, copy: Copy) -> Iterator[tuple[str, Stage]]:
+def _stages(recording: Recording, so_far: Findings) -> Stages[ConvertedModel]:
     if recording.probes:
         yield "token ids", _compare_tokenizer
     if recording.target_probes:
@@ -69,28 +36,35 @@ def _stages(recording: Recording, so_far: Findings, copy: Copy) -> Iterator[tupl
     if recording.images or recording.sounds:
         yield "processor", compare_processor
     if recording.speech:
-        yield "waveforms", _compare_waveforms
+        yield "waveforms", lambda m, r: SpeechComparison(m, r).compare_waveforms()
     yield "outputs", _compare_speech if recording.speech else _compare_outputs
-    yield "embedding tables", _compare_embeddings
-    yield "layer tensors", _compare_checksums
+    yield "embedding tables", lambda m, r: compare_embeddings(m.module, r.embeddings)
+    yield "layer tensors", lambda m, r: compare_checksums(m.module, r.checksums)
     yield "config", _compare_config
     # These are slow, and a model that is wrong already would only fail them for the same cause.
-    uses: dict[str, Stage] = {"generation": compare_generation}
-    if recording.format_version > 1:
-        uses |= {
-            dtypes.NAME: _compare_own_dtype,
-            "loss": compare_loss,
-            "save and reload": partial(compare_reloaded, copy),
-        }
-    for name, stage in uses.items():
-        if so_far.passed:
-            yield name, stage
+    if so_far.passed:
+        yield "generation", compare_generation
+    if recording.format_version == 1:
+        return
+    if so_far.passed:
+        yield dtypes.NAME, _compare_own_dtype
+    if so_far.passed:
+        yield "loss", compare_loss
+    if so_far.passed:
+        yield "save and reload", compare_reloaded
+
+
+compare = partial(judge, ConvertedModel, _stages)
+
+
+def comparison_for(_: Recipe) -> Compare:
+    return compare
 
 
 def _compare_tokenizer(model: ConvertedModel, recording: Recording) -> Findings:
     tokenizer, aliases = model.tokenizer, model.target.aliases
-    check, exceptions = TokenComparison(tokenizer, recording.probes, aliases).check_ids()
-    findings = Findings([check], exceptions, coverage=Counter(texts=len(recording.probes)))
+    findings = compare_ids("token ids", tokenizer, recording.probes, aliases)
+    findings.coverage["texts"] = len(recording.probes)
     if recording.vocabulary:
         findings += compare_vocabulary(tokenizer, recording.vocabulary, aliases)
     return findings
@@ -98,9 +72,7 @@ def _compare_tokenizer(model: ConvertedModel, recording: Recording) -> Findings:
 
 def _compare_target_tokenizer(model: ConvertedModel, recording: Recording) -> Findings:
     tokenizer, aliases = model.load_target_tokenizer()
-    tokens = TokenComparison(tokenizer, recording.target_probes, aliases)
-    check, exceptions = tokens.check_ids("target ids")
-    findings = Findings([check], exceptions)
+    findings = compare_ids("target ids", tokenizer, recording.target_probes, aliases)
     if recording.target_vocabulary:
         whole = compare_vocabulary(tokenizer, recording.target_vocabulary, aliases)
         whole.checks = [c.model_copy(update={"name": f"target {c.name}"}) for c in whole.checks]
@@ -110,19 +82,14 @@ def _compare_target_tokenizer(model: ConvertedModel, recording: Recording) -> Fi
 
 def _compare_outputs(model: ConvertedModel, recording: Recording) -> Findings:
     inputs = [model.inputs_of(batch, recording) for batch in recording.batches]
-    return Findings(_check_outputs(model, inputs, recording), coverage=_positions(recording))
-
-
-def _compare_waveforms(model: ConvertedModel, recording: Recording) -> Findings:
-    return Findings([SpeechComparison(model.folder, model, recording).check_waveforms()])
+    return _compare_on(inputs, model, recording, "float32")
 
 
 def _compare_speech(model: ConvertedModel, recording: Recording) -> Findings:
-    speech = SpeechComparison(model.folder, model, recording)
     inputs = [batch.inputs for batch in recording.batches]
-    checks = _check_outputs(model, inputs, recording, PRECISION)
-    checks += speech.check_results(in_float32=recording.format_version > 1)
-    return Findings(checks, speech.exceptions, coverage=_positions(recording))
+    findings = _compare_on(inputs, model, recording, PRECISION)
+    findings += SpeechComparison(model, recording).compare_results()
+    return findings
 
 
 def _positions(recording: Recording) -> Counter[str]:
@@ -133,14 +100,6 @@ def _positions(recording: Recording) -> Counter[str]:
             if (stack := re.match(r"(\w*)hidden_state", name)) and len(output.shape) == 3:
                 longest |= Counter({stack[1].removesuffix("last_"): output.shape[1]})
     return Counter(positions=longest.total())
-
-
-def _compare_embeddings(model: ConvertedModel, recording: Recording) -> Findings:
-    return compare_embeddings(model.module, recording.embeddings)
-
-
-def _compare_checksums(model: ConvertedModel, recording: Recording) -> Findings:
-    return compare_checksums(model.module, recording.checksums)
 
 
 def _compare_config(model: ConvertedModel, recording: Recording) -> Findings:
@@ -170,12 +129,9 @@ def _compare_own_dtype(model: ConvertedModel, recording: Recording) -> Findings:
     return dtypes.compare_own_dtype(model.own_dtype, model.target, outputs(), moved, remedy)
 
 
-def _check_outputs(
-    model: ConvertedModel,
-    inputs: Sequence[Mapping[str, Array]],
-    recording: Recording,
-    precision: str = "float32",
-) -> list[Check]:
+def _compare_on(
+    inputs: list[dict[str, Array]], model: ConvertedModel, recording: Recording, precision: str
+) -> Findings:
     @cache
     def computed(number: int, dtype: str, nudge: int) -> Mapping[str, Array]:
         return model.run(inputs[number], recording.batches[number].outputs, dtype, nudge)
@@ -197,4 +153,4 @@ def _check_outputs(
         nudged = (again(precision, seed) for seed in range(1, NUDGED_RUNS + 1))
         return compare_output(name, ours, original, in_float64, nudged)
 
-    return [check(name) for name in recording.tables()]
+    return Findings([check(name) for name in recording.tables()], coverage=_positions(recording))

@@ -5,8 +5,8 @@ import pytest
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
-from hubport.parity.excuses import TIE, excuse
 from hubport.parity.probes import TEXTS
+from hubport.parity.ties import is_tie
 from tests.tokenization.support import Original, train
 
 SCORES = {"<unk>": -20.0, "a": -3.1, "b": -4.2, "c": -5.3, "aa": -3.5, "ab": -2.0, "bc": -4.2}
@@ -20,30 +20,30 @@ def unigram(**changes):
 def test_the_same_pieces_in_another_order_tie():
     tokenizer = unigram()
     other_order = tokenizer.tokenize("aaa")[::-1]
-    assert excuse(tokenizer, "aaa", other_order) == TIE
-    assert excuse(tokenizer, ("c?", "aaa"), ["c", "?", *other_order]) == TIE
+    assert is_tie(tokenizer, ["aaa"], other_order)
+    assert is_tie(tokenizer, ("c?", "aaa"), ["c", "?", *other_order])
 
 
 def test_other_pieces_tie_only_within_the_rounding_of_float32():
-    assert excuse(unigram(bc=-4.2000001), "abc", ["a", "bc"]) == TIE
-    assert excuse(unigram(bc=-4.2001), "abc", ["a", "bc"]) is None
+    assert is_tie(unigram(bc=-4.2000001), ["abc"], ["a", "bc"])
+    assert not is_tie(unigram(bc=-4.2001), ["abc"], ["a", "bc"])
 
 
 def test_a_tie_must_be_the_whole_difference():
     tokenizer = unigram()
     other_order = tokenizer.tokenize("aaa")[::-1]
-    assert excuse(tokenizer, "aaacab", [*other_order, "c", "a", "b"]) is None
-    assert excuse(tokenizer, "aaac", [*other_order, "b"]) is None
+    assert not is_tie(tokenizer, ["aaacab"], [*other_order, "c", "a", "b"])
+    assert not is_tie(tokenizer, ["aaac"], [*other_order, "b"])
 
 
 def test_equal_or_unknown_pieces_explain_nothing():
-    assert excuse(unigram(), "ab", ["ab"]) is None
-    assert excuse(unigram(), "aaa", None) is None
+    assert not is_tie(unigram(), ["ab"], ["ab"])
+    assert not is_tie(unigram(), ["aaa"], None)
 
 
 def test_bpe_has_no_ties():
     backend = Tokenizer(models.BPE({"a": 0, "aa": 1}, [("a", "a")]))
-    assert excuse(PreTrainedTokenizerFast(tokenizer_object=backend), "aaa", ["a", "aa"]) is None
+    assert not is_tie(PreTrainedTokenizerFast(tokenizer_object=backend), ["aaa"], ["a", "aa"])
 
 
 def rescored(score):
