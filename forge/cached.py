@@ -1,4 +1,4 @@
-"""Runs a module of this package once for each version of its code, and keeps what it made."""
+"""Runs a module of this package once for each version of its code and of its runtime."""
 
 import hashlib
 import re
@@ -9,14 +9,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from hubport.reference.runtimes import RUNTIMES
+
 ROOT = Path(__file__).parent.parent
 PYTEST_CACHE = ROOT / ".pytest_cache/d/forged"
 
 
 def forged(module, cache=PYTEST_CACHE):
     """The folder of checkpoints that `python -m forge.MODULE` writes. Copy one to change it."""
-    code = b"".join(path.read_bytes() for path in sorted(_files_of(module)))
-    folder = cache / f"{module}-{hashlib.sha256(code).hexdigest()[:12]}"
+    folder = cache / f"{module}-{version_of(module)}"
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(cache / f"{module}.lock"):
         if not folder.exists():
@@ -26,6 +27,14 @@ def forged(module, cache=PYTEST_CACHE):
             assert run.returncode == 0, run.stderr[-4000:]
             partial.rename(folder)
     return folder
+
+
+def version_of(module):
+    """Changes with the module's own files, and with the pins of each runtime that they use."""
+    code = "".join(path.read_text("utf-8") for path in sorted(_files_of(module)))
+    used = (runtime for name, runtime in RUNTIMES.items() if f"{name.upper()}.install()" in code)
+    pins = "".join(runtime.folder.name for runtime in used)
+    return hashlib.sha256((code + pins).encode()).hexdigest()[:12]
 
 
 def _files_of(module):

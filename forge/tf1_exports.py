@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from forge import tf1_kit as kit
+from forge.tf1_bert import encoder, make_bert, open_features
 from forge.tf1_kit import modeling, tf
-from forge.tf1_research import LENGTH, PREFIX, encoder, make_bert, open_features
+from forge.tf1_layers import LENGTH, PREFIX
 
 EXPORT = "export/1580000000"
 SERVING = [tf.saved_model.SERVING]

@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 from forge import tf1_kit as kit
-from forge.tf1_research import pretraining
+from forge.tf1_bert import pretraining
 
 NAMES = {
     "layer.": "layer_",

@@ -30,6 +30,12 @@ def roberta(forged):
 
 
 @pytest.fixture(scope="session")
+def tf1_checkpoint(forged):
+    """Gives the folder of a TF1 checkpoint, whose name starts with that of its family."""
+    return lambda name: forged(f"tf1_{name.partition('-')[0]}") / name
+
+
+@pytest.fixture(scope="session")
 def example():
     return ROOT / "examples/xlmr"
 

@@ -12,8 +12,6 @@ from transformers import BertConfig, BertModel
 
 ROBERTA = "fairseq_roberta"
 SUBWORDS = "fairseq_subwords"
-GENERATIVE = "fairseq_generative"
-RESEARCH = "tf1_research"
 COLBERT = "colbert_models"
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefghij.", "the", "##e", "##s"]
 
@@ -22,11 +20,11 @@ FORGED = {
     "words": (ROBERTA, "words", "dict.txt"),
     "fastbpe": (SUBWORDS, "fastbpe", "dict.txt"),
     "subword-nmt": (SUBWORDS, "named", "dict.txt"),
-    "translation": (GENERATIVE, "tags-for-eos", "dict.de.txt"),
-    "language-model": (GENERATIVE, "xglm", "dict.txt"),
-    "speech": ("fairseq_speech", "version-0.10-ctc", "dict.ltr.txt"),
-    "tf1-bert": (RESEARCH, "bert", "vocab.txt"),
-    "tf1-gpt2": (RESEARCH, "gpt2", "encoder.json"),
+    "translation": ("fairseq_translation", "tags-for-eos", "dict.de.txt"),
+    "language-model": ("fairseq_language_model", "xglm", "dict.txt"),
+    "speech": ("fairseq_wav2vec2", "version-0.10-ctc", "dict.ltr.txt"),
+    "tf1-bert": ("tf1_bert", "bert", "vocab.txt"),
+    "tf1-gpt2": ("tf1_gpt2", "gpt2", "encoder.json"),
     "saved-model": ("tensorflow_objects", "hub-legacy", "assets/cased_vocab.txt"),
     "keras": ("keras_dozen", "bert", "vocab.txt"),
     "colbert": (COLBERT, "bert", "vocab.txt"),

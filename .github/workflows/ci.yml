@@ -43,8 +43,8 @@ jobs:
       - name: Test
         run: >-
           .venv/bin/pytest
-          tests/origins/fairseq/test_roberta.py::test_matches_fairseq
-          tests/origins/test_colbert.py::test_parity_passes
+          tests/families/fairseq/test_roberta.py::test_matches_fairseq
+          tests/families/pytorch/test_colbert.py::test_parity_passes
           tests/reference/test_tf1_research.py::test_a_conversion_passes_against_its_own_graph
           tests/parity/test_memory.py
           tests/test_staging.py

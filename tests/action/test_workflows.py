@@ -139,7 +139,7 @@ def calling(**inputs):
 def release(forged, tmp_path_factory, request):
     """On a runner with nothing installed. The Fairseq checkpoint is in Git LFS."""
     stage = tmp_path_factory.mktemp("release")
-    shutil.make_archive(stage / "assets/bert", "zip", forged("tf1_research") / "bert")
+    shutil.make_archive(stage / "assets/bert", "zip", forged("tf1_bert") / "bert")
     shutil.make_archive(stage / "assets/colbert", "tar", forged("colbert_models") / "bert")
     (stage / "assets/damaged.pt").write_bytes(b"\x80 no checkpoint")
     weights = shutil.copytree(ROOT / "examples/xlmr", stage / "lab/weights/xlmr")

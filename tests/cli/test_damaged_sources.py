@@ -16,7 +16,7 @@ from tests.tampering import editing_json, editing_weights
 SHARD = "model-00001-of-00001.safetensors"
 DATA = "model.ckpt.data-00000-of-00001"
 FORGED = {
-    "tf1": ("tf1_research", "bert-bare"),
+    "tf1": ("tf1_bert", "bert-bare"),
     "saved model": ("tensorflow_objects", "hub"),
     "keras": ("keras_dozen", "bert"),
     "colbert": ("colbert_models", "bert"),

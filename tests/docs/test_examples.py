@@ -9,16 +9,15 @@ from transformers import AutoTokenizer
 
 from hubport import CardOptions, Recipe, convert
 from tests.docs.pages import PAGES, blocks_in, commands_in, text_of
-from tests.origins.bundle_model import Sampler
+from tests.families.pytorch.bundle_model import Sampler
 from tests.pull.servers import files_of, running_web, sha256, tar_of, zip_of
 from tests.standin_hub.server import Reply
 from tests.tampering import run_snippet
 
-TF1 = "tf1_research"
 # Where a page's commands expect a forged checkpoint, and the prefix that they give its files.
 CHECKPOINTS = {
-    "also-tf.md": [("path/to/checkpoint", TF1, "bert", {})],
-    "fairseq-speech.md": [(".", "fairseq_speech", "hubert-phones", {"model": "checkpoint_best"})],
+    "also-tf.md": [("path/to/checkpoint", "tf1_bert", "bert", {})],
+    "fairseq-speech.md": [(".", "fairseq_hubert", "hubert-phones", {"model": "checkpoint_best"})],
     "keras.md": [("path/to/folder", "keras_dozen", "bert", {})],
     "tensorflow-objects.md": [
         ("bert_en_uncased_L-12_H-768_A-12_4", "tensorflow_objects", "hub", {}),
@@ -26,9 +25,9 @@ CHECKPOINTS = {
         (".", "tensorflow_objects", "garden-names", {}),
     ],
     "tensorflow-research.md": [
-        ("uncased_L-12_H-768_A-12", TF1, "bert", {}),
-        ("mnli", TF1, "bert-classifier", {"model.ckpt": "model.ckpt-343"}),
-        ("electra_small", TF1, "electra", {}),
+        ("uncased_L-12_H-768_A-12", "tf1_bert", "bert", {}),
+        ("mnli", "tf1_bert", "bert-classifier", {"model.ckpt": "model.ckpt-343"}),
+        ("electra_small", "tf1_electra", "electra", {}),
     ],
 }
 TESTED_APART = {"README.md", "action.md", "bundles.md", "reviewing.md", "sources.md"}
@@ -147,7 +146,7 @@ def test_the_card_template(example, out, here):
 
 
 def test_target_text_has_a_tokenizer_of_its_own(forged, out):
-    source = forged("fairseq_generative") / "marian-old"
+    source = forged("fairseq_translation") / "marian-old"
     convert(source, out, Recipe(verify=False))
     names = {"AutoTokenizer": AutoTokenizer, "repo": out, "text": "the house"}
 

@@ -11,25 +11,27 @@ from hubport import Recipe, convert, inspect
 from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.reference.runtimes import COLBERT
 from tests.conftest import ROOT
+from tests.families.keras.test_transformers import WORDS, with_pieces, with_tokenizer
 from tests.installation.behaviour import observe
-from tests.origins.tensorflow.test_keras_h5 import WORDS, with_pieces, with_tokenizer
 
 pytestmark = pytest.mark.xdist_group("transformers 4")
 
 FORGED = {
     "fairseq_roberta": ("untied", "classifier", "pre-norm", "pre-norm-embedding-norm"),
-    "fairseq_generative": (
+    "fairseq_translation": (
         *("fsmt", "marian", "pre-norm", "pre-norm-learned", "pre-norm-apart", "embedding-norm"),
-        *("mbart", "m2m100", "xglm", "opt-projected"),
+        *("mbart", "m2m100"),
     ),
-    "fairseq_speech": ("large", "hubert-ctc"),
-    "tf1_research": ("bert", "albert", "electra", "convbert", "gpt2"),
+    "fairseq_language_model": ("xglm", "opt-projected"),
+    "fairseq_wav2vec2": ("large",),
+    "fairseq_hubert": ("hubert-ctc",),
+    **{f"tf1_{name}": (name,) for name in ("bert", "albert", "electra", "convbert", "gpt2")},
     "keras_dozen": ("albert", "bert", "mt5", "resnet", "vit", "whisper"),
     "tensorflow_objects": ("garden-classifier",),
     "colbert_models": ("bert", "xlm-roberta", "deberta-v2"),
 }
 CASES = {f"{module}.{name}": (module, name) for module, names in FORGED.items() for name in names}
-SET = {"fairseq_generative.marian": {"pad_target_vocabulary": True}}
+SET = {"fairseq_translation.marian": {"pad_target_vocabulary": True}}
 ADD_TOKENIZER = {
     "keras_dozen.bert": with_tokenizer,
     "keras_dozen.albert": lambda *folders: with_pieces(
@@ -89,6 +91,6 @@ def test_ids_and_outputs_are_the_same(converted, in_version_4, case):
 
 
 def test_fsmt_warns_that_version_4_generates_wrongly(converted):
-    warnings = inspect(converted / "fairseq_generative.fsmt").warnings
+    warnings = inspect(converted / "fairseq_translation.fsmt").warnings
 
     assert "FSMT in transformers 4.57" in " ".join(warnings)

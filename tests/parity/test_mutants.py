@@ -1,18 +1,8 @@
-"""A seeded share of what `python -m benchmarks.mutants` plants."""
+"""Two of the sweep's mutants. Each family's own tests plant a seeded sample of the others."""
 
 import pytest
 
-from benchmarks.mutants import FAMILIES, run
-
-SHARE = 0.04
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_no_mutant_survives(family, request):
-    outcomes = list(run(family, share=SHARE, cache=request.config.cache.mkdir("forged")))
-
-    assert [str(mutant) for mutant, outcome in outcomes if outcome == "survived"] == []
-    assert "failed" in [outcome for _, outcome in outcomes]
+from benchmarks.mutants import run
 
 
 @pytest.mark.parametrize(

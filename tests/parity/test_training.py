@@ -34,8 +34,9 @@ REMEDIES = {
 
 
 @pytest.fixture(scope="module")
-def source(forged, roberta):
-    return lambda name: (roberta if name == "untied" else forged("fairseq_generative")) / name
+def source(forged):
+    modules = {"untied": "fairseq_roberta", "xglm": "fairseq_language_model"}
+    return lambda name: forged(modules.get(name, "fairseq_translation")) / name
 
 
 @pytest.fixture(scope="module")

@@ -66,12 +66,12 @@ def as_in_evidence(vocabulary):
 @pytest.fixture(scope="module")
 def unigram(forged):
     """It reads one dictionary and decodes another."""
-    return recorded(forged("fairseq_generative") / "marian")
+    return recorded(forged("fairseq_translation") / "marian")
 
 
 @pytest.fixture(scope="module")
 def tagged(forged):
-    return recorded(forged("fairseq_generative") / "mbart")
+    return recorded(forged("fairseq_translation") / "mbart")
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from hubport import convert, inspect, load_model
 from hubport.pull import pull
 from hubport.recipe import Recipe
 from hubport.sources.finding import find_checkpoint
-from tests.origins.bundle_model import Sampler
+from tests.families.pytorch.bundle_model import Sampler
 from tests.pull.servers import cut, files_of, sha256, tar_of, zip_of
 from tests.standin_hub.server import Reply
 

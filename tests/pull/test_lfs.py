@@ -34,8 +34,8 @@ def test_a_pointer_is_named_with_its_cure(clone, source, name):
         ("keras_texts", "bert", "config.json"),
         ("keras_texts", "gpt2", "merges.txt"),
         ("keras_texts", "gpt2", "vocab.json"),
-        ("tf1_research", "bert", "vocab.txt"),
-        ("tf1_research", "bert", "*.meta"),
+        ("tf1_bert", "bert", "vocab.txt"),
+        ("tf1_bert", "bert", "*.meta"),
         ("colbert_models", "bert", "artifact.metadata"),
     ],
 )

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
+from forge.tf1_bert import encoder, make_bert
 from forge.tf1_kit import tf
-from forge.tf1_research import encoder, make_bert
 
 NAMES = {"unused": "input_ids", "types": "input_mask", "mask": "segment_ids", "ids": "labels"}
 

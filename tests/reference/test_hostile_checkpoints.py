@@ -21,8 +21,8 @@ from hubport.progress import SILENT
 from hubport.reference.workers.fairseq.strings import without_lookups
 from hubport.reference.workers.serve import RefusedError
 from hubport.reference.workers.torch_loading import load_restricted, plain
+from tests.families.pytorch.bundle_model import Sampler
 from tests.formats.support import Call
-from tests.origins.bundle_model import Sampler
 
 COLBERT = "colbert_models"
 

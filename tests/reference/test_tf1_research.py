@@ -75,13 +75,8 @@ def record_all(folders):
     assert "the graph has run" not in run.stderr
 
 
-@pytest.fixture(scope="session")
-def research(forged):
-    return forged("tf1_research")
-
-
 @pytest.fixture(scope="module")
-def cases(research, tmp_path_factory):
+def cases(tf1_checkpoint, tmp_path_factory):
     """Every kind, converted, and recorded with its graph and without by a single TensorFlow."""
     cases, folders = {}, []
 
@@ -92,13 +87,13 @@ def cases(research, tmp_path_factory):
 
     for name, (source, options, *_) in (KINDS | ODD_KINDS).items():
         work, recipe = tmp_path_factory.mktemp("tf1"), Recipe(verify=False, **options)
-        convert(research / source, work / "out", recipe)
-        conversion = plan_conversion(research / source, recipe)
+        convert(tf1_checkpoint(source), work / "out", recipe)
+        conversion = plan_conversion(tf1_checkpoint(source), recipe)
         cases[name] = Case(work / "out", conversion.target, work)
         ask(work / "graph", request := dict(conversion.reference.request))
         ask(work / "forward", request | {"meta": None})
         if name == "scoped":  # the same variables and values, in a graph that uses them otherwise
-            other = research / "bert-mean-pooled/model.ckpt"
+            other = tf1_checkpoint("bert-mean-pooled") / "model.ckpt"
             ask(
                 work / "mean", request | {"prefix": other, "meta": f"{other}.meta", "tower": "bert"}
             )
@@ -152,17 +147,13 @@ def test_the_report_says_what_stood_in_for_the_graph(cases, kind, said):
 @pytest.mark.parametrize(
     ("kind", "printed"),
     [
-        ("bert", "'token_str'"),
         ("ids only", "prediction_logits"),
         ("classifier", "'label'"),
         ("token classifier", "'entity'"),
         ("squad", "'"),
         ("bare", "pooler_output"),
-        ("albert", "'token_str'"),
-        ("discriminator", "('[CLS]', "),
         ("generator", "'token_str'"),
         ("convbert", "last_hidden_state"),
-        ("gpt2", "The capital of France is"),
     ],
 )
 def test_the_example_on_the_card_runs(cases, kind, printed):
@@ -171,8 +162,8 @@ def test_the_example_on_the_card_runs(cases, kind, printed):
     assert printed in run_snippet((folder / "README.md").read_text(), folder)
 
 
-def test_a_missing_data_shard_is_refused(research, tmp_path, out):
-    source = shutil.copytree(research / "bert-sharded", tmp_path / "source")
+def test_a_missing_data_shard_is_refused(tf1_checkpoint, tmp_path, out):
+    source = shutil.copytree(tf1_checkpoint("bert-sharded"), tmp_path / "source")
     (source / "model.ckpt.data-00001-of-00002").unlink()
 
     with pytest.raises(SourceError, match="data-00001-of-00002"):
@@ -335,14 +326,14 @@ def test_the_wrong_casing_fails(cases, out):
     assert cases["erf"].judge(folder=out).first_failure.name == "token ids"
 
 
-def test_convert_rounds_the_originals_weights_alike(research, out):
-    report = convert(research / "bert", out, Recipe(dtype="bfloat16")).parity
+def test_convert_rounds_the_originals_weights_alike(tf1_checkpoint, out):
+    report = convert(tf1_checkpoint("bert"), out, Recipe(dtype="bfloat16")).parity
 
     assert report.verdict == "passed"
     assert report.rounding_drift > 1e-3
 
 
-def test_verify_fails_a_spoilt_folder(research, cases, out):
+def test_verify_fails_a_spoilt_folder(tf1_checkpoint, cases, out):
     changing(hidden_act="gelu_new")(shutil.copytree(cases["discriminator"].folder, out))
 
-    assert verify(out, research / "electra").report.first_failure.name == "layer 1"
+    assert verify(out, tf1_checkpoint("electra")).report.first_failure.name == "layer 1"

@@ -10,12 +10,21 @@ from safetensors.torch import load_file
 
 import hubport
 from hubport import Delivery, Recipe, SourceError, UsageError, convert, load_model, verify
-from tests.origins.bundle_model import Larger, Sampler, Smaller
-from tests.tampering import editing_json, editing_weights, run_snippet
+from hubport.testing import check_family
+from tests.families.pytorch.bundle_model import Larger, Sampler, Smaller
+from tests.tampering import editing_json, editing_weights
 
-MODULE = "tests.origins.bundle_model"
+MODULE = "tests.families.pytorch.bundle_model"
 PROVED = Recipe(model_class=f"{MODULE}:Sampler", inputs=f"{MODULE}:inputs")
 KWARGS = {"sizes": (5, 4), "noise": None, "options": {"z": [(1, ("é", 0.5)), []], "a": ()}}
+HARMLESS = {
+    "Sampler ties it to project.weight, which is loaded over it.": [r"embed\.weight\[\d\]"],
+    "Sampler only stores its options, so no output depends on them.": [
+        "config.json:/options/.*",
+        r"bundle.json:/tuples/\d/3",
+    ],
+    "There is one version so far, and nothing reads it.": ["bundle.json:/format_version"],
+}
 METADATA = {
     "args": argparse.Namespace(data="/home/someone/secret", shape=(1, 2)),
     "date": datetime.datetime(2024, 3, 11, 9, 41),
@@ -91,10 +100,10 @@ def test_any_name_and_a_torch_size_survive(saved, out):
         assert load_model(Plain, location, allow_unexpected=True).given == kwargs
 
 
-def test_the_class_proves_the_folder_and_planted_faults_fail(saved, model, out, tmp_path):
-    manifest = convert(source := saved(), out, PROVED)
-    assert manifest.verdict == "passed"
-    assert "Sampler(" in run_snippet((out / "README.md").read_text(), out)
+def test_the_class_proves_the_folder_and_planted_faults_fail(saved, tmp_path):
+    checked = check_family(source := saved(), tmp_path, PROVED, mutants=None, harmless=HARMLESS)
+    assert "Sampler(" in checked.printed
+    out = checked.folder
 
     def first_failure(folder):
         return verify(folder, source, PROVED).report.first_failure.name

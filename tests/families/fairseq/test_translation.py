@@ -1,21 +1,34 @@
-"""Translation models, BARTs and language models, against the fairseq that made them."""
+"""Translation models and BARTs, against the fairseq that made them."""
 
 import json
 import shutil
-from argparse import Namespace
+from functools import cache
 
 import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
+from benchmarks.harmless import IN_BART, IN_FSMT, IN_MARIAN
 from hubport import Recipe, convert, inspect, verify
 from hubport.errors import SourceError
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.evidence import Evidence
 from hubport.parity.generation import Replay
-from tests.tampering import editing_json, editing_weights, run_snippet
+from hubport.testing import SAMPLE, check_family
+from tests.families.fairseq.support import (
+    CHECKPOINT,
+    SETTINGS,
+    assert_keeps_the_save_dir_back,
+    changing,
+    checks_of,
+    failures_with,
+    generating_with,
+    swapping,
+    with_options,
+)
+from tests.tampering import editing_json, editing_weights
 
-pytestmark = pytest.mark.xdist_group("generative")
+pytestmark = pytest.mark.xdist_group("translation")
 
 CLASSES = {
     "fsmt": "FSMTForConditionalGeneration",
@@ -34,69 +47,39 @@ CLASSES = {
     "mbart-pretrained": "MBartForConditionalGeneration",
     "m2m100": "M2M100ForConditionalGeneration",
     "tags-for-eos": "M2M100ForConditionalGeneration",
-    "xglm": "XGLMForCausalLM",
-    "opt": "OPTForCausalLM",
-    "opt-post-norm": "OPTForCausalLM",
-    "opt-projected": "OPTForCausalLM",
 }
-CHECKPOINT = "checkpoint_best.pt"
+# The checkpoints that get mutants, with those that are harmless in their class.
+MUTATED = {"marian": IN_MARIAN, "fsmt": IN_FSMT, "bart": IN_BART, "mbart": IN_BART, "m2m100": {}}
 
 
 @pytest.fixture(scope="module")
 def made(forged):
-    return forged("fairseq_generative")
+    return forged("fairseq_translation")
 
 
 @pytest.fixture(scope="module")
-def converted(made, tmp_path_factory):
-    """The verified conversion of a checkpoint, made once."""
-    root = tmp_path_factory.mktemp("generative")
+def checked(made, tmp_path_factory):
+    @cache
+    def checked(name):
+        work, mutants = tmp_path_factory.mktemp(name), SAMPLE if name in MUTATED else 0
+        return check_family(made / name, work, mutants=mutants, harmless=MUTATED.get(name))
 
-    def converted(name):
-        if not (root / name).exists():
-            convert(made / name, root / name)
-        return root / name
-
-    return converted
+    return checked
 
 
-def with_options(source, folder, **options):
-    shutil.copytree(source, folder)
-    state = torch.load(folder / CHECKPOINT, weights_only=False)
-    for section in (state["cfg"]["model"], state["cfg"]["task"]):
-        (vars(section) if isinstance(section, Namespace) else section).update(options)
-    torch.save(state, folder / CHECKPOINT)
-    return folder
+@pytest.fixture(scope="module")
+def converted(checked):
+    return lambda name: checked(name).folder
 
 
 @pytest.mark.parametrize("name", CLASSES)
-def test_it_passes_as_its_class_and_the_cards_example_runs(converted, name):
-    folder = converted(name)
+def test_matches_fairseq(checked, name):
+    model, checks = checked(name).manifest.model, checks_of(checked(name))
 
-    manifest = json.loads((folder / "hubport.json").read_text())
-    assert (manifest["verdict"], manifest["model"]["architecture"]) == ("passed", CLASSES[name])
-    checks = {check["name"] for check in manifest["parity"]["checks"]}
+    assert model.architecture == CLASSES[name]
     assert ("generation" in checks) == (name != "bart-classifier")
-    assert ("beam search" in checks) == (manifest["model"]["auto_class"] == "AutoModelForSeq2SeqLM")
-    assert run_snippet((folder / "README.md").read_text(), folder)
-    assert not any(b"secret-project" in path.read_bytes() for path in folder.rglob("*.*"))
-
-
-def changing(name, **values):
-    def change(folder):
-        with editing_json(folder / name) as content:
-            content.update(values)
-
-    return change
-
-
-def swapping(first, second):
-    def swap(folder):
-        with editing_weights(folder) as tensors:
-            one, other = (next(n for n in tensors if n.endswith(end)) for end in (first, second))
-            tensors[one], tensors[other] = tensors[other], tensors[one]
-
-    return swap
+    assert ("beam search" in checks) == (model.auto_class == "AutoModelForSeq2SeqLM")
+    assert_keeps_the_save_dir_back(checked(name).folder)
 
 
 def shift_the_decoders_positions(folder):
@@ -129,13 +112,7 @@ def zeroing(table, row):
     return zero
 
 
-def generating_with(**values):
-    return changing("generation_config.json", **values)
-
-
-SETTINGS = "generation config"
 CROSS = swapping("1.encoder_attn.q_proj.weight", "1.encoder_attn.k_proj.weight")
-SELF = swapping("1.self_attn.q_proj.weight", "1.self_attn.k_proj.weight")
 
 
 @pytest.mark.parametrize(
@@ -154,8 +131,6 @@ SELF = swapping("1.self_attn.q_proj.weight", "1.self_attn.k_proj.weight")
         ("mbart", generating_with(decoder_start_token_id=2), SETTINGS),
         ("mbart", label_with_the_source, "target ids"),
         ("m2m100", generating_with(forced_bos_token_id=5), SETTINGS),
-        ("xglm", SELF, "layer 2"),
-        ("xglm", generating_with(repetition_penalty=5.0), "generation"),
         ("fsmt", generating_with(max_length=5), SETTINGS),
         ("fsmt", generating_with(min_length=0), SETTINGS),
         ("fsmt", generating_with(early_stopping=False), SETTINGS),
@@ -168,25 +143,12 @@ SELF = swapping("1.self_attn.q_proj.weight", "1.self_attn.k_proj.weight")
         ("bart-classifier", changing("config.json", problem_type="regression"), "labels"),
         ("m2m100", generating_with(suppress_tokens=[1]), "generation"),
         ("marian", changing("config.json", tie_word_embeddings=True), "config"),
-        ("xglm", generating_with(do_sample=True), "generation"),
-        ("xglm", changing("config.json", bos_token_id=0), "config"),
-        ("opt", changing("config.json", num_attention_heads=4), "layer 1"),
     ],
 )
 def test_a_planted_fault_fails_against_the_recorded_outputs(
     converted, out, name, plant, first_failure
 ):
-    plant(shutil.copytree(converted(name), out))
-
-    report = verify(out).report
-
-    failures = [check.name for check in report.checks if not check.passed]
-    assert failures[:2] == ["files", first_failure]
-
-
-@pytest.mark.parametrize("name", ["fsmt", "mbart", "xglm"])
-def test_the_recorded_outputs_pass_without_a_fault(converted, name):
-    assert verify(converted(name)).report.verdict == "passed"
+    assert failures_with(plant, converted(name), out)[:2] == ["files", first_failure]
 
 
 def test_two_dictionaries_read_one_language_and_write_the_other(converted):
@@ -260,14 +222,6 @@ def test_an_edited_generation_config_can_be_saved(converted, tmp_path):
     assert GenerationConfig.from_pretrained(tmp_path).early_stopping is True
 
 
-def test_the_old_name_of_the_activation_dropout_is_carried_over(made, tmp_path, out):
-    source = with_options(made / "xglm", tmp_path / "source", relu_dropout=0.25)
-
-    manifest = convert(source, out)
-
-    assert (manifest.verdict, manifest.model.config["activation_dropout"].value) == ("passed", 0.25)
-
-
 def test_another_direction_is_chosen_with_set(made, out):
     recipe = Recipe(set={"source_lang": "de", "target_lang": "fr"})
 
@@ -292,7 +246,6 @@ def test_another_direction_is_chosen_with_set(made, out):
         ("marian", {"dtype": "bfloat16"}),
         ("m2m100", {"tokenizer": ["none"]}),
         ("bart-classifier", {"tokenizer": ["none"]}),
-        ("xglm", {"tokenizer": ["none"], "dtype": "float16"}),
     ],
 )
 def test_options_pass_too(made, out, name, options):
@@ -302,14 +255,12 @@ def test_options_pass_too(made, out, name, options):
 @pytest.mark.parametrize(
     ("name", "options", "words"),
     [
-        ("adaptive", {}, ["adaptive_softmax_cutoff", "adaptive_input"]),
         ("lstm", {}, ["lstm", "recurrent"]),
         ("convolutional", {}, ["fconv", "convolutional"]),
         ("m2m100", {"set": {"target_lang": "sw"}}, ["no language sw"]),
         ("fsmt-joint", {"set": {"source_lang": "de", "target_lang": "en"}}, ["from de into en"]),
         ("mbart", {"set": {"langs": "en,de,fr"}}, ["contradicts the checkpoint"]),
         ("fsmt", {"task": "fill-mask"}, ["cannot become a fill-mask"]),
-        ("opt-projected", {"dtype": "float16"}, ["scaled embedding"]),
     ],
 )
 def test_a_refusal_names_its_causes(made, name, options, words):

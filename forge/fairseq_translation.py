@@ -1,18 +1,13 @@
-"""Tiny translation models, BARTs and language models: `python -m forge.fairseq_generative OUT`."""
+"""Tiny translation models and BARTs: `python -m forge.fairseq_translation OUT`."""
 
 import shutil
 import sys
 from pathlib import Path
 
-import torch
-
 from forge import fairseq_kit as kit
 from forge.corpus import FACTS, SENTENCES
+from forge.fairseq_decoders import DECODER, TIED, byte_bpe, forge, in_half_precision, joint
 
-DECODER = (
-    "--decoder-layers=2 --decoder-embed-dim=32 --decoder-ffn-embed-dim=40 "
-    "--decoder-attention-heads=2 --save-dir=/home/someone/secret-project"
-)
 BOTH = (
     "--encoder-layers=3 --encoder-embed-dim=32 --encoder-ffn-embed-dim=48 "
     f"--encoder-attention-heads=4 {DECODER}"
@@ -21,7 +16,6 @@ LENGTHS = "--max-source-positions=96 --max-target-positions=64"
 TRANSLATION = f"--task=translation -s en -t de {BOTH} {LENGTHS}"
 TRANSFORMER = f"{TRANSLATION} --arch=transformer"
 PRE_NORM = "--encoder-normalize-before --decoder-normalize-before"
-TIED = "--share-decoder-input-output-embed"
 LEARNED = "--encoder-learned-pos --decoder-learned-pos"
 MULTILINGUAL = (
     f"--task=translation_multi_simple_epoch --lang-pairs=en-de,de-en,en-fr {BOTH} {LENGTHS} "
@@ -32,12 +26,6 @@ CLASSIFIER = (
     "--task=sentence_prediction --criterion=sentence_prediction --arch=bart_base --num-classes=3 "
     f"--max-positions=64 --init-token=0 --add-prev-output-tokens {BOTH}"
 )
-LANGUAGE_MODEL = (
-    f"--task=language_modeling --arch=transformer_lm --tokens-per-sample=64 {DECODER} "
-    "--decoder-input-dim=32 --decoder-output-dim=32"
-)
-PRE_NORM_LM = f"{LANGUAGE_MODEL} --decoder-normalize-before"
-LANGUAGES = ("en", "de", "fr")
 
 
 def two_dictionaries(folder):
@@ -50,15 +38,6 @@ def two_dictionaries(folder):
 def more_target_words(folder):
     kit.write_dictionary(folder / "dict.en.txt", FACTS)
     kit.write_dictionary(folder / "dict.de.txt", SENTENCES)
-
-
-def joint(folder):
-    subwords = kit.train_sentencepiece(folder, SENTENCES, 200)
-    _share(folder, map(subwords.encode, SENTENCES[:-2]))
-
-
-def byte_bpe(folder):
-    _share(folder, map(kit.train_byte_bpe(folder, SENTENCES, 400).encode, SENTENCES))
 
 
 def labelled(folder):
@@ -74,12 +53,6 @@ def listed_languages(folder):
     (folder / "order.txt").write_text("fr\nen\nde\n")
 
 
-def _share(folder, lines):
-    kit.write_dictionary(folder / "dict.txt", lines)
-    for language in LANGUAGES:
-        shutil.copy(folder / "dict.txt", folder / f"dict.{language}.txt")
-
-
 def as_version_0_6(state):
     """One Namespace, numbered layer norms, `embed_out` and no record of the languages."""
     state["args"] = state.pop("cfg")["model"]
@@ -92,10 +65,6 @@ def as_version_0_6(state):
             name = name.replace(f"{norm}_layer_norm", f"layer_norms.{number}")
         if not name.endswith(("_weight", "_bias")):
             state["model"][name.replace("output_projection.weight", "embed_out")] = tensor
-
-
-def in_half_precision(state):
-    state["model"] = {name: tensor.half() for name, tensor in state["model"].items()}
 
 
 CHECKPOINTS = {
@@ -119,34 +88,9 @@ CHECKPOINTS = {
         f"{MULTILINGUAL} --encoder-langtok=tgt --decoder-langtok --lang-tok-style=mbart "
         "--lang-tok-replacing-bos-eos --lang-dict={folder}/order.txt",
     ),
-    "xglm": (joint, f"{PRE_NORM_LM} {TIED}"),
-    "opt-post-norm": (joint, LANGUAGE_MODEL),
-    "opt": (byte_bpe, f"{PRE_NORM_LM} --decoder-learned-pos --no-scale-embedding --add-bos-token"),
-    "opt-projected": (
-        joint,
-        f"{PRE_NORM_LM} --decoder-input-dim=24 --decoder-output-dim=24 --no-decoder-final-norm "
-        "--share-decoder-input-output-embed",
-        in_half_precision,
-    ),
-    "adaptive": (
-        joint,
-        f"{LANGUAGE_MODEL} --adaptive-input --adaptive-input-cutoff=20 "
-        "--adaptive-softmax-cutoff=20",
-    ),
     "lstm": (joint, "--task=translation -s en -t de --arch=lstm_wiseman_iwslt_de_en"),
     "convolutional": (joint, "--task=translation -s en -t de --arch=fconv_iwslt_de_en"),
 }
-
-
-def forge(folder, write_vocabulary, flags, alter=None):
-    folder.mkdir(parents=True)
-    write_vocabulary(folder)
-    trainer = kit.make_trainer(folder, flags.replace("{folder}", str(folder)))
-    kit.randomise(trainer.model)
-    kit.save(trainer, path := folder / "checkpoint_best.pt")
-    if alter:
-        alter(state := torch.load(path, weights_only=False))
-        torch.save(state, path)
 
 
 if __name__ == "__main__":

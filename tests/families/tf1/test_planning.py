@@ -2,47 +2,15 @@
 
 import dataclasses
 import json
-import shutil
-from unittest.mock import patch
 
 import numpy as np
 import pytest
-import torch
 
-from hubport import Recipe, SourceError, UsageError
+from hubport import SourceError, UsageError
 from hubport.formats.tensor import Tensor
-from hubport.formats.tf_bundle import read_bundle
-from hubport.registry import plan_conversion
 
 HEADS = {"num_attention_heads": 4}
 QUERY = "bert/encoder/layer_1/attention/self/query/kernel"
-
-
-@pytest.fixture
-def plan(forged, tmp_path_factory):
-    """Plans a forged checkpoint with `files` written, updated or (if None) removed beside it."""
-    checkpoints = forged("tf1_research")
-
-    def plan(name, *, files=None, graph=True, change=dict, **options):
-        folder = shutil.copytree(checkpoints / name, tmp_path_factory.mktemp(name) / "source")
-        for file, content in ((files or {}) | ({} if graph else {"model.ckpt.meta": None})).items():
-            rewrite(folder / file, content)
-        bundle = read_bundle(folder / "model.ckpt")
-        bundle = dataclasses.replace(bundle, tensors=change(bundle.tensors))
-        with patch("hubport.formats.tf_bundle.read_bundle", return_value=bundle):
-            return plan_conversion(folder, Recipe(**options))
-
-    return plan
-
-
-def rewrite(path, content):
-    if content is None:
-        path.unlink(missing_ok=True)
-    elif isinstance(content, dict):
-        before = json.loads(path.read_text()) if path.exists() else {}
-        path.write_text(json.dumps(before | content))
-    else:
-        path.write_text(content)
 
 
 def renaming(rename):
@@ -53,11 +21,6 @@ def adding(shapes):
     random = np.random.default_rng(0)
     added = {name: Tensor.of(random.normal(size=s).astype("f4")) for name, s in shapes.items()}
     return lambda tensors: tensors | added
-
-
-def task_layers(name, **outputs):
-    kernels = {f"task_specific/{name}/{layer}/kernel": (32, n) for layer, n in outputs.items()}
-    return kernels | {f"task_specific/{name}/{layer}/bias": (n,) for layer, n in outputs.items()}
 
 
 def recorded(conversion, key):
@@ -127,16 +90,6 @@ def test_without_a_graph_the_rest_is_unproved(plan):
     assert "layer_norm_eps" in doubts
     assert "num_attention_heads" not in doubts  # the reference reads that in the file
     assert conversion.reference.request["meta"] is None
-
-
-def test_hparams_give_each_tower_its_own_head_count(plan):
-    hparams = {"model_size": "small", "model_hparam_overrides": HEADS | {"hidden_size": 32}}
-    counts = [
-        plan("electra", files={"hparams.json": hparams}, graph=False, part=part).settings
-        for part in ("discriminator", "generator")
-    ]
-
-    assert [settings["num_attention_heads"] for settings in counts] == [4, 1]
 
 
 @pytest.mark.parametrize(
@@ -273,7 +226,7 @@ def test_a_short_vocabulary_converts_but_is_unproved(plan):
 
 
 def test_a_vocabulary_that_a_pattern_found_is_unproved(plan, forged):
-    tokens = (forged("tf1_research") / "bert/vocab.txt").read_text()
+    tokens = (forged("tf1_bert") / "bert/vocab.txt").read_text()
     conversion = plan("bert", files={"vocab.txt": None, "old_vocab.txt": tokens})
 
     assert conversion.reference.request["tokenizer"] is None
@@ -286,32 +239,3 @@ def test_a_partitioned_table_is_put_in_the_order_of_its_lookup(plan):
     by_id = conversion.plan.targets["embeddings.word_embeddings.weight"].read()
 
     assert np.array_equal(np.concatenate([by_id[0::2], by_id[1::2]]), table)
-
-
-def test_electras_linear_classifier_is_computed_by_two_layers(plan):
-    change = adding(task_layers("mnli", dense=3))
-    conversion = plan("electra", change=change, task="text-classification")
-    source, target = (
-        {name: torch.tensor(t.read()) for name, t in tensors.items() if "/adam" not in name}
-        for tensors in (conversion.plan.sources, conversion.plan.targets)
-    )
-    states = torch.linspace(-2, 2, 5 * 32).reshape(5, 32)
-
-    inner = states @ target["classifier.dense.weight"].T + target["classifier.dense.bias"]
-    logits = torch.nn.functional.gelu(inner) @ target["classifier.out_proj.weight"].T
-    torch.testing.assert_close(
-        logits + target["classifier.out_proj.bias"],
-        states @ source["task_specific/mnli/dense/kernel"]
-        + source["task_specific/mnli/dense/bias"],
-    )
-
-
-def test_part_chooses_among_electras_tasks(plan):
-    spans, joint = task_layers("a", dense=1, dense_1=1), task_layers("b", dense=1, e=512, f=1)
-    change = adding(spans | joint)
-
-    with pytest.raises(SourceError, match="--part: a, b"):
-        plan("electra", change=change)
-    assert plan("electra", change=change, part="a").task == "question-answering"
-    dropped = plan("electra", change=change, part="b").plan.dropped
-    assert [set(names) for why, names in dropped.items() if "no class" in why] == [set(joint)]

@@ -11,11 +11,13 @@ import torch
 from tokenizers import Tokenizer
 
 import hubport
+from benchmarks.harmless import IN_COLBERT
 from hubport import Recipe
 from hubport.errors import SourceError
 from hubport.parity import probes
 from hubport.registry import plan_conversion
-from tests.origins.colbert_libraries import (
+from hubport.testing import SAMPLE, check_family
+from tests.families.pytorch.colbert_libraries import (
     COLBERT_AI,
     PYLATE,
     assert_embeds_alike,
@@ -34,8 +36,12 @@ def originals(forged):
 
 @pytest.fixture(scope="module")
 def converted(originals, tmp_path_factory):
-    home = tmp_path_factory.mktemp("converted")
-    return home, {name: hubport.convert(originals / name, home / name) for name in FORKS}
+    home, manifests = tmp_path_factory.mktemp("converted"), {}
+    for name, mutants in {"plaid-x": 0, "colbert-x": SAMPLE}.items():
+        checked = check_family(originals / name, home, mutants=mutants, harmless=IN_COLBERT)
+        checked.folder.rename(home / name)
+        manifests[name] = checked.manifest
+    return home, manifests
 
 
 @pytest.fixture

@@ -7,12 +7,14 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import hubport
+from benchmarks.harmless import in_fused_attention
 from benchmarks.keras_sweep import judge, sweep
 from forge.keras_dozen import BART_CLASSIFIER, DOZEN
 from hubport.errors import SourceError
 from hubport.parity.target import Target
 from hubport.recipe import Recipe
 from hubport.reference.workers.recording import Recording
+from hubport.testing import check_family
 from tests.tampering import editing_json, editing_weights, run_snippet
 from tests.tokenization.support import ENGLISH, train
 
@@ -96,6 +98,19 @@ def first_failure(folder):
     [name] = json.loads((folder / "converted/config.json").read_bytes())["architectures"]
     result = judge(folder, Target(name))
     return result.detail if result.verdict == "failed" else "none"
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "harmless"),
+    [
+        ("keras_texts", "bert", {}),
+        ("keras_texts", "gpt2", in_fused_attention(width=16)),
+        ("keras_dozen", "mt5", {}),
+        ("keras_dozen", "vit", {}),
+    ],
+)
+def test_matches_tensorflow(forged, tmp_path, module, name, harmless):
+    check_family(forged(module) / name, tmp_path, harmless=harmless)
 
 
 def test_families_match_tensorflow_and_a_planted_fault_does_not(swept, copy_of):

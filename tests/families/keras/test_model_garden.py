@@ -6,37 +6,25 @@ import shutil
 import pytest
 
 from hubport import Recipe, SourceError, convert, inspect, verify
+from hubport.testing import SAMPLE, check_family
+from tests.families.keras.test_objects import dropped_by
 from tests.tampering import editing_json, editing_weights
-
-
-@pytest.fixture(scope="module")
-def made(forged):
-    return forged("tensorflow_objects")
-
-
-def manifest_of(folder):
-    return json.loads((folder / "hubport.json").read_text())
-
-
-def dropped_by(summary):
-    return {group.because: group.count for group in summary.dropped}
 
 
 @pytest.mark.parametrize(
     ("name", "architecture", "reference"),
     [
         ("adam", "BertForSequenceClassification", "TFBertForSequenceClassification"),
+        ("hub", "BertModel", "the SavedModel itself"),
         ("hub-legacy", "BertModel", "the SavedModel itself"),
         ("saved-tagger", "BertForTokenClassification", "the SavedModel itself"),
     ],
 )
-def test_each_kind_passes_against_its_reference(made, out, name, architecture, reference):
-    convert(made / name, out)
-    manifest = manifest_of(out)
+def test_each_kind_passes_against_its_reference(made, tmp_path, name, architecture, reference):
+    manifest = check_family(made / name, tmp_path, mutants=SAMPLE if name == "hub" else 0).manifest
 
-    assert manifest["verdict"] == "passed"
-    assert manifest["model"]["architecture"] == architecture
-    assert reference in manifest["parity"]["reference"]
+    assert manifest.model.architecture == architecture
+    assert reference in manifest.parity.reference
 
 
 def test_a_tagger_is_what_the_user_says_and_that_is_unproved(made, out):
@@ -90,22 +78,6 @@ def test_a_saved_model_that_does_more_than_compute_is_not_run(made, out):
     assert not out.exists()
 
 
-@pytest.mark.parametrize("name", ["adam", "legacy-adam"])
-def test_training_state_is_dropped_by_rule(made, name):
-    dropped = dropped_by(inspect(made / name))
-
-    assert set(dropped) == {"optimizer state", "counter or flag"}
-    assert dropped["counter or flag"] == 2
-
-
-def test_numbered_variables_get_their_names_back(made, tmp_path):
-    for name in ("numbered", "legacy-adam"):
-        convert(made / name, tmp_path / name, Recipe(verify=False))
-    numbered, named = (manifest_of(tmp_path / n)["files"] for n in ("numbered", "legacy-adam"))
-
-    assert numbered["model.safetensors"] == named["model.safetensors"]
-
-
 @pytest.mark.parametrize(
     ("name", "activation", "epsilon", "origin"),
     [
@@ -127,13 +99,6 @@ def test_the_models_own_casing_wins_over_its_vocabulary(made, out, name, lower_c
     convert(made / name / "saved_model.pb", out, Recipe(verify=False))
 
     assert json.loads((out / "tokenizer_config.json").read_text())["do_lower_case"] is lower_case
-
-
-def test_a_name_based_checkpoint_is_read_by_its_keys(made, out):
-    manifest = convert(made / "garden-names/bert_model.ckpt", out)
-
-    assert manifest.verdict == "passed"
-    assert dropped_by(manifest.model) == {"training counter": 1}
 
 
 def test_the_task_settles_a_head_with_two_outputs(made):

@@ -23,6 +23,7 @@ from hubport import (
     publish,
     verify,
 )
+from hubport.testing import check_family
 from tests.tampering import editing_json, editing_weights, run_snippet
 
 UNVERIFIED = Recipe(verify=False)
@@ -68,6 +69,10 @@ def with_tensorflow(old_bert, tmp_path_factory):
 def assert_same_tensors(one, other):
     ours, theirs = (load_file(folder / "model.safetensors") for folder in (one, other))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+def test_matches_transformers(bert, tmp_path):
+    assert check_family(bert, tmp_path).manifest.model.architecture == "BertForPreTraining"
 
 
 @pytest.mark.xdist_group("also-tf")

@@ -10,7 +10,8 @@ from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from hubport import Recipe, SourceError, UsageError, convert, inspect
-from tests.tampering import run_snippet
+from hubport.testing import SAMPLE, check_family
+from tests.families.fairseq.support import assert_keeps_the_save_dir_back
 
 UNVERIFIED = Recipe(verify=False)
 TOPICS = {"0": "sport", "1": "art", "2": "news"}
@@ -55,15 +56,14 @@ def config_of(folder):
         ),
     ],
 )
-def test_matches_fairseq(roberta, out, name, options, architecture, config):
-    manifest = convert(roberta / name, out, Recipe(**options))
+def test_matches_fairseq(roberta, tmp_path, name, options, architecture, config):
+    mutants = SAMPLE if name in ("xlmr", "classifier") else 0
 
-    assert manifest.verdict == "passed"
-    assert config_of(out).items() >= {"architectures": [architecture], **config}.items()
-    assert re.search(r"tensor\(|'score'", run_snippet((out / "README.md").read_text(), out))
-    for file in out.iterdir():
-        for private in ("secret-project", str(roberta), str(out.parent)):
-            assert private.encode() not in file.read_bytes(), file.name
+    checked = check_family(roberta / name, tmp_path, Recipe(**options), mutants=mutants)
+
+    assert config_of(checked.folder).items() >= {"architectures": [architecture], **config}.items()
+    assert re.search(r"tensor\(|'score'", checked.printed)
+    assert_keeps_the_save_dir_back(checked.folder)
 
 
 def test_an_aligned_dictionary_gets_no_extra_rows(roberta, out):

@@ -17,6 +17,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModel
 
 import hubport
+from benchmarks.harmless import IN_COLBERT
 from hubport import Recipe
 from hubport.errors import SourceError, UsageError
 from hubport.parity import probes
@@ -27,7 +28,8 @@ from hubport.progress import SILENT
 from hubport.reference.workers.recording import Output
 from hubport.registry import plan_conversion
 from hubport.targets.sentence_transformers.comparison import compare
-from tests.origins.colbert_libraries import (
+from hubport.testing import check_family
+from tests.families.pytorch.colbert_libraries import (
     COLBERT_AI,
     PYLATE,
     assert_embeds_alike,
@@ -237,9 +239,9 @@ def test_a_dnn_passes_with_v1_defaults_and_narrower_weights(originals, out):
     assert len(run_snippet((out / "README.md").read_text(), out).splitlines()) == 3
 
 
-def test_the_card_ranks_documents(converted):
-    printed = run_snippet((converted / "bert/README.md").read_text(), converted / "bert")
-    scores = [float(line.split()[0]) for line in printed.splitlines()]
+def test_matches_colbert_ai_and_the_card_ranks_documents(originals, tmp_path):
+    checked = check_family(originals / "bert", tmp_path, harmless=IN_COLBERT)
+    scores = [float(line.split()[0]) for line in checked.printed.splitlines()]
     assert scores[0] > scores[1] > scores[2]
 
 

@@ -22,9 +22,9 @@ LOST_LIST = {"lang_dict": "/data/training_order.txt"}
 @pytest.fixture
 def altered(forged, tmp_path):
     """A copy of a checkpoint with another architecture, task options, further rows or tensors."""
-    made = forged("fairseq_generative")
 
     def altered(name, *, architecture=None, more_rows=0, more_tensors=None, **task):
+        made = forged("fairseq_language_model" if name == "xglm" else "fairseq_translation")
         folder = shutil.copytree(made / name, tmp_path / "source")
         state = torch.load(folder / CHECKPOINT, weights_only=False)
         model = {"_name": architecture, "arch": architecture} if architecture else {}

@@ -1,0 +1,10 @@
+"""ALBERT, against the graph in its own checkpoint."""
+
+from hubport.testing import check_family
+
+
+def test_matches_its_graph(tf1_checkpoint, tmp_path):
+    checked = check_family(tf1_checkpoint("albert"), tmp_path)
+
+    assert checked.manifest.model.architecture == "AlbertForPreTraining"
+    assert "'token_str'" in checked.printed

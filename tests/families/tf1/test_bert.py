@@ -1,0 +1,10 @@
+"""BERT, against the graph in its own checkpoint."""
+
+from hubport.testing import check_family
+
+
+def test_matches_its_graph(tf1_checkpoint, tmp_path):
+    checked = check_family(tf1_checkpoint("bert"), tmp_path)
+
+    assert checked.manifest.model.architecture == "BertForPreTraining"
+    assert "'token_str'" in checked.printed
