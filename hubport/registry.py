@@ -1,7 +1,6 @@
 """Finds the family of a checkpoint. Only the families of its framework are imported."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -30,9 +29,7 @@ def plan_conversion(
     checkpoint = read_checkpoint(path, draft)
     family = choose_family(checkpoint, families_of(checkpoint.framework, plugins))
     draft.settings.switches = family.switches
-    conversion = family.plan(checkpoint, draft)
-    plugin = next((each for each in plugins if each.family is family), None)
-    return replace(conversion, plugin=plugin.record(conversion.reference)) if plugin else conversion
+    return family.plan(checkpoint, draft)
 
 
 def all_families(plugins: Sequence[Plugin] = ()) -> list[Family[Any]]:
@@ -43,12 +40,13 @@ def families_of(framework: str, plugins: Sequence[Plugin] = ()) -> list[Family[A
     package = f"{_BUILT_IN}.{framework}"
     families = {name: import_module(f"{package}.{name}").FAMILY for name in _modules_in(package)}
     for plugin in (each for each in plugins if each.family.framework == framework):
-        if families.setdefault(plugin.family.name, plugin.family) is not plugin.family:
+        if plugin.family.name in families:
             raise UsageError(
                 f"the plug-in {plugin.name} brings a second {framework} family "
                 f"called {plugin.family.name}",
                 hint="give it another name, and list in its `refines` the families that it beats",
             )
+        families[plugin.family.name] = plugin.family
     return list(families.values())
 
 

@@ -123,5 +123,9 @@ def _verdict(verdict: str, how: str) -> Text:
 
 
 def _caveats(model: "Summary") -> list[Text]:
-    kinds = {("Warning: ", "bold yellow"): model.warnings, ("Unproved: ", "yellow"): model.unproved}
+    kinds = {
+        ("Plug-in: ", "bold"): [str(model.plugin)] if model.plugin else [],
+        ("Warning: ", "bold yellow"): model.warnings,
+        ("Unproved: ", "yellow"): model.unproved,
+    }
     return [Text.assemble(kind, printable(item)) for kind, items in kinds.items() for item in items]

@@ -42,6 +42,9 @@ class PluginRecord:
     files: dict[str, str]
     """The SHA-256 of each of its files."""
 
+    def __str__(self) -> str:
+        return f"{self.name}, not hubport, planned this conversion and supplied its reference."
+
 
 @dataclass(frozen=True)
 class Conversion:

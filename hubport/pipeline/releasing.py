@@ -19,6 +19,7 @@ from hubport.hub.client import ask_hub
 from hubport.hub.revision import Revision, find_main
 from hubport.hub.tag import check_tag_name, find_tagged, tag_is_taken
 from hubport.location import HUB_ID, local_path, scheme_of
+from hubport.plugins import files_of_plugin
 from hubport.progress import SILENT, Progress
 from hubport.project import Job
 from hubport.pull import fingerprint, fingerprint_of_own
@@ -28,7 +29,7 @@ from hubport.recipe import NO_TOKENIZER
 UNRELEASED = (NoReleaseError, NoSuchReleaseError, NotReleasedError)
 
 _WHERE_IT_RUNS = {"device", "reference_python"}
-_COUNTED_BY_CONTENT = {"sha256", "tokenizer"}
+_COUNTED_BY_CONTENT = {"sha256", "tokenizer", "plugin"}
 _PINNED = re.compile(r"[#&]sha256=|@[0-9a-f]{40}\b")
 
 
@@ -112,10 +113,11 @@ def _may_have_moved(job: Job) -> bool:
 
 
 def _own_files(job: Job) -> list[Path]:
-    """The card's template, and a bundle's class and inputs where they are files."""
+    """The card's template, plug-ins, and a bundle's class and inputs where they are files."""
     recipe = job.recipe
     names = (recipe.card.template, recipe.model_class, recipe.inputs)
-    paths = (Path(str(name).partition(":")[0]) for name in names if name)
+    paths = [Path(str(name).partition(":")[0]) for name in names if name]
+    paths += [path for plugin in recipe.plugin for path in files_of_plugin(plugin)]
     return [path for path in paths if path.is_file()]
 
 

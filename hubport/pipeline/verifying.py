@@ -9,6 +9,7 @@ from hubport.manifest import MANIFEST_NAME, Manifest, Summary
 from hubport.parity.report import Report
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan
 from hubport.pipeline.proving import check_device, run_original
+from hubport.plugins import require_plugin
 from hubport.progress import SILENT, Progress
 from hubport.recipe import MODEL_FLAGS, NO_TOKENIZER, Recipe
 
@@ -71,6 +72,8 @@ def _against_original(
     folder: Path, source: Location, recipe: Recipe, progress: Progress
 ) -> Verification:
     if manifest := Manifest.find(folder):
+        if manifest.model.plugin:
+            require_plugin(manifest.model.plugin, recipe.plugin, Path(source))
         recipe = _as_converted(recipe, manifest.model)
         if not any(folder.glob("tokenizer*")) and not manifest.model.has_tokenizer:
             recipe = recipe.model_copy(update={"tokenizer": (NO_TOKENIZER,)})

@@ -117,7 +117,7 @@ def _key_of(output: Output) -> str | None:
     facts = [
         output.library.tool_versions(verified=recipe.verify),
         _own_code(),
-        recipe.model_dump(mode="json"),
+        recipe.model_dump(mode="json", exclude={"plugin"}),  # the summary has its files' hashes
         output.summary().model_dump(mode="json"),
         output.pulled and output.pulled.model_dump(mode="json"),
         conversion.checkpoint.name,

@@ -113,6 +113,8 @@ def _value(key: str, item: Item) -> Any:
             return [_tokenizer(each) for each in item.sequence()]
         case "class" | "inputs":
             return _user_code(item.text(), folder)
+        case "plugin":
+            return [folder / each.text() for each in item.sequence()]
         case "template":
             return folder / item.text()
         case "reference-python":

@@ -55,7 +55,7 @@ class Reference:
     runtime: Runtime | None
     """None where hubport's own libraries are all that the original needs."""
     worker: str
-    """The module that is run, such as `f"{__name__}.reference"` for a file beside the family's."""
+    """The module that is run, such as `f"{__package__}.reference"`, beside the family's file."""
     request: Mapping[str, object]
     """What the worker is asked, as JSON values and paths. See `workers/wire.py`."""
 

@@ -104,7 +104,8 @@ class Runtime:
 
     @property
     def _home(self) -> Path:
-        return cache_folder("runtimes") / self.name
+        """A plug-in's runtime may have the name of a built-in one, and shares nothing with it."""
+        return cache_folder("runtimes") / (f"plugin-{self.name}" if self.pins else self.name)
 
     @property
     def _requirements(self) -> Path:
