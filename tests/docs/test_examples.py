@@ -31,6 +31,7 @@ CHECKPOINTS = {
     ],
 }
 TESTED_APART = {"README.md", "action.md", "bundles.md", "reviewing.md", "sources.md"}
+TESTED_APART |= {"extending.md"}  # in tests/test_plugins.py
 
 
 @pytest.fixture(autouse=True)

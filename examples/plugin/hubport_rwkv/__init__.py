@@ -1,0 +1,1 @@
+"""A plug-in of hubport. The family is in rwkv4.py."""
