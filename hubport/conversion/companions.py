@@ -39,6 +39,12 @@ class Companions:
             return first
         return None
 
+    def require(self, *patterns: str, what: str) -> Path:
+        """Like `find`, for a vocabulary that must be there. `what` names it in the refusal."""
+        if path := self.find(*patterns):
+            return path
+        raise SourceError(f"{what} is not beside the checkpoint", hint=HOW_TO_SUPPLY)
+
     def find_all(self, pattern: str) -> list[Path]:
         """The files that match in the nearest folder that has any."""
         return next(self._matches([pattern]), [])

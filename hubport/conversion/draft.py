@@ -122,6 +122,14 @@ class Draft:
         """
         self.hints[key] = Hint(value, doubt, is_needed)
 
+    def no_such_task(self, tasks: Collection[str], refusal: str) -> SourceError:
+        """The error for a `--task` that is none of the `tasks` that the model can do.
+
+        `refusal` starts its message, as in "a RoBERTa checkpoint cannot become".
+        """
+        hint = f"--task is one of {', '.join(dict.fromkeys(tasks))}"
+        return SourceError(f"{refusal} a {self.recipe.task} model", hint=hint)
+
     def refuse_part(self) -> None:
         if self.recipe.part:
             raise UsageError("--part chooses among several models, and this checkpoint holds one")

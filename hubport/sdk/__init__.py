@@ -20,17 +20,16 @@ from hubport.errors import SourceError, UsageError
 from hubport.family import Family
 from hubport.formats.tensor import Array, Tensor, dtype_named
 from hubport.location import HUB_ID
-from hubport.mapping.settings import Origin, Setting
+from hubport.mapping.settings import Origin
 from hubport.parity import probes
 from hubport.parity.target import TARGET_FOLDER, Target
-from hubport.recipe import Recipe
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import COLBERT, FAIRSEQ, TENSORFLOW, Runtime
 from hubport.sources.checkpoint import Checkpoint
 from hubport.tokenization.text import are_alike, decoded, read_json, read_text
 
-__all__ = ["Checkpoint", "Conversion", "Draft", "Family", "Recipe", "SourceError", "UsageError"]
-__all__ += ["Array", "Origin", "Setting", "Tensor", "dtype_named", "fine_tuning", "record_labels"]
+__all__ = ["Checkpoint", "Conversion", "Draft", "Family", "SourceError", "UsageError"]
+__all__ += ["Array", "Origin", "Tensor", "dtype_named", "fine_tuning", "record_labels"]
 __all__ += ["COLBERT", "FAIRSEQ", "TENSORFLOW", "Reference", "Runtime", "Target", "probes"]
 __all__ += ["Text", "are_alike", "cleaned", "decoded", "json_bytes", "read_json", "read_text"]
 __all__ += ["HOW_TO_SUPPLY", "HUB_ID", "TARGET_FOLDER"]

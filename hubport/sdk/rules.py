@@ -20,17 +20,13 @@ from hubport.mapping.operations import (
     transpose,
     unchanged,
 )
-from hubport.mapping.plan import NAMES_SHOWN, patterns_of
 from hubport.mapping.rules import (
-    Drop,
-    Duplicate,
     Move,
     Rule,
     Rules,
     drop,
     duplicate,
     fill,
-    flatten,
     identity,
     linear,
     module,
@@ -40,8 +36,7 @@ from hubport.mapping.rules import (
     under,
 )
 
-__all__ = ["Drop", "Duplicate", "Move", "Rule", "Rules", "drop", "duplicate", "fill", "move"]
-__all__ += ["flatten", "identity", "linear", "module", "norm", "repeat", "under"]
+__all__ = ["Move", "Rule", "Rules", "drop", "duplicate", "fill", "move"]
+__all__ += ["identity", "linear", "module", "norm", "repeat", "under"]
 __all__ += ["Operation", "append_constant", "blockwise", "cast", "concatenate", "constant"]
 __all__ += ["in_turn", "permute", "reshape", "row_range", "split", "transpose", "unchanged"]
-__all__ += ["NAMES_SHOWN", "patterns_of"]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from glob import escape
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hubport.formats.tensor import Tensor
 from hubport.formats.tf_bundle import Bundle
 from hubport.formats.tf_objects import Variable, read_variables
 from hubport.formats.tf_paths import SAVED_MODEL, saved_model_of
-from hubport.mapping.rules import Drop, Rules, drop
+from hubport.mapping.rules import Drop, Duplicate, Rules, drop, flatten
 from hubport.reference.workers.wire import H5Weights
 from hubport.sources.checkpoint import Checkpoint
 
@@ -31,6 +32,15 @@ class KerasCheckpoint(Checkpoint):
     """H5 files, or the prefix of an object checkpoint."""
     saved_model: Path | None = None
     """The folder with `saved_model.pb`, if these are the variables of one."""
+
+    @cached_property
+    def weights(self) -> list[str]:
+        """The names that `leftovers` do not account for."""
+        rules = list(flatten(self.leftovers))
+        repeats = {rule.source for rule in rules if isinstance(rule, Duplicate)}
+        drops = [rule for rule in rules if isinstance(rule, Drop)]
+        kept = (name for name in self.tensors if name not in repeats)
+        return [name for name in kept if not any(rule.matches(name) for rule in drops)]
 
 
 def read_objects(bundle: Bundle, draft: Draft) -> KerasCheckpoint:

@@ -14,6 +14,7 @@ from hubport.tokenization.dictionary import Dictionary
 TASK = "text-classification"
 SCOPE = "classification_heads"
 FIRST_LABEL = 4  # after the special symbols, which a label dictionary has too
+DROPOUT = {"classifier_dropout": ("pooler_dropout", 0.0)}
 
 UNUSED_HEADS = drop(f"{SCOPE}.*", because="a classification head that was not chosen")
 
@@ -26,9 +27,7 @@ def choose_task(
     if task is None:
         return TASK if part or checkpoint.children(SCOPE) else usual
     if task not in tasks:
-        raise SourceError(
-            f"{what} cannot become a {task} model", hint=f"--task is one of {', '.join(tasks)}"
-        )
+        raise draft.no_such_task(tasks, f"{what} cannot become")
     if part and task != TASK:
         raise UsageError(f"--part names a classification head, which {task} does not use")
     return task

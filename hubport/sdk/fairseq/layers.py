@@ -81,13 +81,12 @@ def record_heads(draft: Draft, options: Options, option: str, key: str, width_ke
         draft.refusals.add(f"{count!r} attention heads do not divide a width of {width}")
 
 
-def record_activation(draft: Draft, options: Options, key: str, default: str) -> str:
-    """Record the activation under transformers' name for it, and return fairseq's."""
+def record_activation(draft: Draft, options: Options, key: str, default: str) -> None:
+    """Record the activation under transformers' name for it. `default` is fairseq's name."""
     name = str(options.get("activation_fn", default))
     if name not in ACTIVATIONS:
         draft.refusals.add(f"the activation {name!r} has no counterpart in transformers")
     draft.settings.record(origin_of(options, "activation_fn"), **{key: ACTIVATIONS.get(name, name)})
-    return name
 
 
 def refuse_options(draft: Draft, options: Options, inexpressible: Mapping[str, str]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hubport.architectures.architecture import BARE, CTC, PRETRAINING, Architecture
 from hubport.conversion.draft import Conversion, Draft, json_bytes
 from hubport.errors import SourceError, UsageError
+from hubport.family import Family
 from hubport.mapping.rules import Rules, drop, under
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
@@ -14,6 +15,7 @@ from hubport.reference.workers.wire import SpeechRequest
 from hubport.sdk.fairseq import ctc, layers
 from hubport.sdk.fairseq.speech_checkpoint import SpeechCheckpoint
 from hubport.sdk.fairseq.speech_encoder import plan_encoder
+from hubport.sources.fairseq import FairseqCheckpoint
 
 RECOGNITION, FEATURES = "automatic-speech-recognition", "feature-extraction"
 CLASS_SUFFIXES = {RECOGNITION: CTC, FEATURES: BARE, None: PRETRAINING}
@@ -34,6 +36,22 @@ class SpeechModel:
     architecture: Architecture
     """Its `model_type` is also the pretrained model's name in fairseq."""
     pretraining_modules: tuple[str, ...]
+    """How the names of the tensors start that only pretraining uses."""
+
+    def family(
+        self, architectures: tuple[str, ...], plan: Callable[[FairseqCheckpoint, Draft], Conversion]
+    ) -> Family[FairseqCheckpoint]:
+        """The `Family` of the checkpoints whose `arch` is one of `architectures`."""
+        return Family(
+            name=self.architecture.model_type,
+            reads=FairseqCheckpoint,
+            matches=lambda checkpoint: checkpoint.architecture in architectures,
+            plan=plan,
+            takes=self.name,
+            becomes=self.architecture.class_prefix,
+            reference=FAIRSEQ.description,
+            page="fairseq-speech.md",
+        )
 
     def plan(
         self, speech: SpeechCheckpoint, draft: Draft, head: PretrainingHead | None = None

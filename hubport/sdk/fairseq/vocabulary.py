@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import count, islice
 from pathlib import Path
 
-from hubport.conversion.companions import HOW_TO_SUPPLY, Companions
+from hubport.conversion.companions import HOW_TO_SUPPLY
 from hubport.conversion.draft import Draft
 from hubport.conversion.text_files import Text
 from hubport.errors import SourceError
@@ -21,6 +21,7 @@ from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing
 ALIAS_BIAS = -1e4
 """Keeps an alias of <unk> out of every prediction, and fits in float16."""
 PADDING_FACTOR = 8
+_DICTIONARIES = ("input0/dict.txt", "dict.txt", "dict.input0.txt", "*dict*.txt")
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def plan_vocabulary(
     if not draft.recipe.wants_tokenizer:
         return Vocabulary(rows)
     with draft.refusals.collecting():
-        path = _find_dictionary(draft.companions)
+        path = draft.companions.require(*_DICTIONARIES, what="dict.txt")
         vocabulary, tokenizer = read_vocabulary(
             checkpoint, draft, path, rows=rows, added=added, max_length=max_length, framing=framing
         )
@@ -140,9 +141,3 @@ def _padded(dictionary: Dictionary, draft: Draft, path: Path, rows: int) -> Dict
     )
     fillers = (f"madeupword{number:04d}" for number in count())
     return dictionary.with_symbols(*islice((f for f in fillers if f not in dictionary), lacking))
-
-
-def _find_dictionary(companions: Companions) -> Path:
-    if path := companions.find("input0/dict.txt", "dict.txt", "dict.input0.txt", "*dict*.txt"):
-        return path
-    raise SourceError("dict.txt is not beside the checkpoint", hint=HOW_TO_SUPPLY)

@@ -10,7 +10,7 @@ from hubport.sdk.tf1.config import Config
 from hubport.sdk.tf1.heads import Head, output_layer
 from hubport.sdk.tf1.layers import dense, norm, untied_output
 from hubport.sdk.tf1.linear_head import LinearHead
-from hubport.sdk.tf1.model import Encoder, ModelClasses, assemble
+from hubport.sdk.tf1.model import Encoder, Tf1Model, assemble
 from hubport.sources.tf1 import Tf1Checkpoint, within
 
 PREDICTIONS, SENTENCES, SQUAD = "cls/predictions", "cls/seq_relationship", "cls/squad"
@@ -19,7 +19,7 @@ _CONDITIONAL_SPANS = ("start_logits", "end_logits", "answer_class")
 
 
 def assemble_with_head(
-    checkpoint: Tf1Checkpoint, config: Config, classes: ModelClasses, encoder: Encoder
+    checkpoint: Tf1Checkpoint, config: Config, model: Tf1Model, encoder: Encoder
 ) -> Conversion:
     draft, pooler = config.draft, within(encoder.tower, "pooler")
     has_pooler = checkpoint.has(f"{pooler}/*")
@@ -54,7 +54,7 @@ def assemble_with_head(
     if checkpoint.has("end_logits/dense_0/*"):
         what = "answer spans whose end depends on their start"
         leftovers += heads.without_class(draft, what, *(f"{s}/*" for s in _CONDITIONAL_SPANS))
-    return assemble(checkpoint, config, classes, encoder, head, leftovers)
+    return assemble(checkpoint, config, model, encoder, head, leftovers)
 
 
 def _masked_lm(checkpoint: Tf1Checkpoint, words: str) -> Rules:

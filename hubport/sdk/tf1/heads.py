@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from hubport.architectures import architecture
 from hubport.conversion.draft import Draft
-from hubport.errors import SourceError
 from hubport.mapping.rules import Drop, Rules, drop, move
 
 ENCODER_ALONE = "--task feature-extraction converts the encoder without it"
@@ -19,15 +19,15 @@ class Kind:
     """Of the class in transformers."""
 
 
-PRETRAINING = Kind("pretraining", "fill-mask", "ForPreTraining")
-MASKED_LM = Kind("masked-lm", "fill-mask", "ForMaskedLM")
-DISCRIMINATOR = Kind("discriminator", "feature-extraction", "ForPreTraining")
-CLASSIFIER = Kind("linear", "text-classification", "ForSequenceClassification")
-TAGGER = Kind("linear", "token-classification", "ForTokenClassification")
-SPANS = Kind("linear", "question-answering", "ForQuestionAnswering")
-SQUAD = Kind("squad", "question-answering", "ForQuestionAnswering")
-CAUSAL_LM = Kind("causal-lm", "text-generation", "ForCausalLM")
-NO_HEAD = Kind("none", "feature-extraction", "")
+PRETRAINING = Kind("pretraining", "fill-mask", architecture.PRETRAINING)
+MASKED_LM = Kind("masked-lm", "fill-mask", architecture.MASKED_LM)
+DISCRIMINATOR = Kind("discriminator", "feature-extraction", architecture.PRETRAINING)
+CLASSIFIER = Kind("linear", "text-classification", architecture.CLASSIFIER)
+TAGGER = Kind("linear", "token-classification", architecture.TAGGER)
+SPANS = Kind("linear", "question-answering", architecture.SPANS)
+SQUAD = Kind("squad", "question-answering", architecture.SPANS)
+CAUSAL_LM = Kind("causal-lm", "text-generation", architecture.CAUSAL_LM)
+NO_HEAD = Kind("none", "feature-extraction", architecture.BARE)
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,7 @@ def choose(draft: Draft, offered: Sequence[Head]) -> Head:
     heads = [*offered, Head(NO_HEAD)]
     by_task = {head.kind.task: head for head in heads}
     if (task := draft.recipe.task) is not None and task not in by_task:
-        raise SourceError(
-            f"the checkpoint has no head that makes it a {task} model",
-            hint=f"--task is one of {', '.join(by_task)}",
-        )
+        raise draft.no_such_task(by_task, "the checkpoint has no head that makes it")
     head = by_task[task] if task else heads[0]
     head.record()
     return head

@@ -1,10 +1,12 @@
 """The last step of every family: an encoder and a head become a conversion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hubport.architectures.architecture import Architecture
-from hubport.conversion.draft import Conversion
+from hubport.conversion.draft import Conversion, Draft
 from hubport.errors import SourceError
+from hubport.family import Family
 from hubport.mapping.rules import Rules, drop
 from hubport.parity import probes
 from hubport.parity.target import Target
@@ -15,20 +17,42 @@ from hubport.sdk.tf1 import heads, layers, vocabulary
 from hubport.sdk.tf1.config import Config
 from hubport.sources.tf1 import TRAINING_STATE, Tf1Checkpoint
 
-OWN_GRAPH = "the checkpoint's own graph, or else a forward pass that the report names"
 _PREDICT_TOKENS = (heads.PRETRAINING, heads.MASKED_LM, heads.CAUSAL_LM)
 
 
 @dataclass(frozen=True)
-class ModelClasses:
-    """What a family becomes in transformers."""
+class Tf1Model:
+    """What a TF1 family becomes in transformers, and how its original is run."""
 
     name: str
+    """As people spell it, such as `ALBERT`."""
     architecture: Architecture
     worker: str
     """The module with the landmarks by which the reference runs the original."""
     tokenizer: vocabulary.Kind = vocabulary.wordpiece
     length_key: str = "max_position_embeddings"
+    """The config key that holds the length of the longest text."""
+
+    def family(
+        self,
+        name: str,
+        matches: Callable[[Tf1Checkpoint], bool],
+        plan: Callable[[Tf1Checkpoint, Draft], Conversion],
+        refines: tuple[str, ...] = (),
+    ) -> Family[Tf1Checkpoint]:
+        """The `Family` with these fields, and with those that all TF1 families share."""
+        return Family(
+            name=name,
+            reads=Tf1Checkpoint,
+            matches=matches,
+            plan=plan,
+            refines=refines,
+            switches=vocabulary.CASING_SWITCH,
+            takes=self.name,
+            becomes=self.architecture.class_prefix,
+            reference="the checkpoint's own graph, or else a forward pass that the report names",
+            page="tensorflow-research.md",
+        )
 
 
 @dataclass(frozen=True)
@@ -51,39 +75,39 @@ def require_one_part(checkpoint: Tf1Checkpoint) -> None:
 def assemble(
     checkpoint: Tf1Checkpoint,
     config: Config,
-    classes: ModelClasses,
+    model: Tf1Model,
     encoder: Encoder,
     head: heads.Head,
-    leftovers: Rules,
+    leftovers: Rules = (),
 ) -> Conversion:
     draft, suffix = config.draft, head.kind.suffix
     draft.notes[:0] = checkpoint.notes
-    draft.settings.record("architecture", **classes.architecture.class_settings(suffix))
+    draft.settings.record("architecture", **model.architecture.class_settings(suffix))
     if head.kind in _PREDICT_TOKENS:
         is_tied = not layers.is_interleaved(checkpoint, encoder.words)
         draft.settings.record("architecture" if is_tied else "graph", tie_word_embeddings=is_tied)
     if draft.recipe.labels and "id2label" not in draft.settings:
         draft.refusals.add(f"a {head.kind.task} model has no labels", hint="leave --labels out")
-    max_length = config[classes.length_key]
+    max_length = config[model.length_key]
     request: Tf1Request = {
         "prefix": checkpoint.path,
         "meta": checkpoint.meta,
         "tower": (checkpoint.top + encoder.tower).rstrip("/"),
         "head": head.kind.name,
         "head_scope": checkpoint.top + head.scope if head.scope else None,
-        "tokenizer": vocabulary.plan_tokenizer(config, classes.tokenizer, max_length=max_length),
+        "tokenizer": vocabulary.plan_tokenizer(config, model.tokenizer, max_length=max_length),
         "configs": config.own_files,
         "texts": [*([text] for text in probes.TEXTS), *probes.PAIRS],
     }
     other_models = [drop(name, because="another model") for name in checkpoint.other_models]
     return draft.finish(
-        origin=f"TensorFlow {classes.name}",
+        origin=f"TensorFlow {model.name}",
         task=head.kind.task,
         tensors=checkpoint.tensors,
         rules=[encoder.rules, head.rules, TRAINING_STATE, other_models, leftovers],
-        roles=classes.architecture.roles(
+        roles=model.architecture.roles(
             draft.settings, suffix, labels=head.outputs, lacks_pooler=bool(encoder.absent_modules)
         ),
         target=Target(f"AutoModel{suffix}", absent_modules=encoder.absent_modules),
-        reference=Reference(TENSORFLOW, classes.worker, request),
+        reference=Reference(TENSORFLOW, model.worker, request),
     )

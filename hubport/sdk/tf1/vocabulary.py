@@ -99,11 +99,8 @@ def byte_pairs(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
 
 
 def _find(config: Config, *patterns: str, kind: Text | None = None) -> Path:
-    if path := config.draft.companions.find(*patterns):
-        return config.draft.depend_on(path, kind)
-    raise SourceError(
-        f"the vocabulary ({patterns[0]}) is not beside the checkpoint", hint=HOW_TO_SUPPLY
-    )
+    path = config.draft.companions.require(*patterns, what=f"the vocabulary ({patterns[0]})")
+    return config.draft.depend_on(path, kind)
 
 
 def _require_rows(config: Config, path: Path, needed: int) -> None:

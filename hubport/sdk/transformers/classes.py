@@ -13,6 +13,7 @@ from hubport import private
 from hubport.conversion.draft import Draft
 from hubport.conversion.labels import record_labels
 from hubport.errors import SourceError
+from hubport.mapping.plan import NAMES_SHOWN, patterns_of
 from hubport.mapping.rules import Rule, drop
 from hubport.sdk.transformers.buildable import check_buildable
 from hubport.sdk.transformers.files import host_transformers, without_weights
@@ -118,13 +119,10 @@ def choose_class(
         raise SourceError("`architectures` in config.json is not a list of class names")
     chosen = _named(stated.removeprefix("TF"), classes) if stated else None
     if (task := draft.recipe.task) and not (chosen and chosen.serves(task)):
-        tasks = ", ".join(dict.fromkeys(each.task for each in classes))
+        tasks = [each.task for each in classes]
         chosen, classes = None, [each for each in classes if each.serves(task)]
         if not classes:
-            raise SourceError(
-                f"a {model_type} checkpoint cannot become a {task} model",
-                hint=f"--task is one of {tasks}",
-            )
+            raise draft.no_such_task(tasks, f"a {model_type} checkpoint cannot become")
     if chosen:
         draft.settings.record("checkpoint", architectures=[chosen.name])
         if "architectures" in draft.recipe.set:
@@ -187,6 +185,18 @@ def absent_modules(
         return ()
     draft.notes.append("There is no pooler: load the model with add_pooling_layer=False.")
     return ("pooler",)
+
+
+def refuse_missing(
+    draft: Draft, chosen: ModelClass, missing: Collection[str], absent: tuple[str, ...]
+) -> None:
+    """Refuse the `missing` tensors of the class, except those of the `absent` modules."""
+    if missing := [key for key in missing if key.partition(".")[0] not in absent]:
+        draft.refusals.add(
+            f"{chosen.name} needs tensors that the checkpoint lacks: "
+            + ", ".join(patterns_of(missing)[:NAMES_SHOWN]),
+            hint="--task chooses another head, or none (feature-extraction)",
+        )
 
 
 def _skeleton(model: Any, as_saved: Callable[[Any, dict[str, Any]], dict[str, Any]]) -> Skeleton:

@@ -27,10 +27,9 @@ from hubport.sdk.tokenizers import BOS, EOS, Dictionary, Framing
 if TYPE_CHECKING:
     from hubport.families.fairseq.language_model.reference import LanguageModelRequest
 
-NAME = "transformer_lm"
-
 TASK = "text-generation"
 OUTPUT = "decoder.output_projection.weight"
+XGLM_HEADS, OPT_HEADS = "attention_heads", "num_attention_heads"
 MULTILINGUAL_TASK = "multilingual_language_modeling"
 FUSED_LOSS: Rules = [
     drop("decoder.mevo_layer.trigger.trigger", because="placeholder of training's fused loss"),
@@ -39,7 +38,7 @@ FUSED_LOSS: Rules = [
 
 
 def _matches(checkpoint: FairseqCheckpoint) -> bool:
-    return checkpoint.architecture.startswith(NAME)
+    return checkpoint.architecture.startswith("transformer_lm")
 
 
 def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
@@ -68,11 +67,7 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     )
     layers.check_layer_count(checkpoint, draft, "decoder", decoder.depth)
     layers.record_activation(draft, checkpoint.model, "activation_function", default="relu")
-    stack.record_dropouts(
-        checkpoint,
-        draft,
-        layerdrop="decoder_layerdrop",
-    )
+    stack.record_dropouts(checkpoint, draft, layerdrop="decoder_layerdrop")
     is_xglm = (
         decoder.positions == "sinusoidal"
         and decoder.has("layer_norm")
@@ -90,7 +85,7 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         "text": vocabulary.request,
         "texts": probes.TEXTS,
         "stores_positions": not is_xglm,
-        "heads_key": _heads_key(is_xglm),
+        "heads_key": XGLM_HEADS if is_xglm else OPT_HEADS,
     }
     return draft.finish(
         origin="fairseq language model",
@@ -137,7 +132,7 @@ def _xglm(decoder: Stack, draft: Draft, vocabulary: Vocabulary) -> Rules:
     settings.record(
         layers.origin_of(options, "no_scale_embedding"), scale_embedding=_scales(decoder)
     )
-    layers.record_heads(draft, options, "decoder_attention_heads", _heads_key(True), "d_model")
+    layers.record_heads(draft, options, "decoder_attention_heads", XGLM_HEADS, "d_model")
     return [
         move(decoder.embedding, "embed_tokens.weight", vocabulary.grow_embedding),
         decoder.layer_rules(),
@@ -157,9 +152,7 @@ def _opt(decoder: Stack, draft: Draft, vocabulary: Vocabulary) -> Rules:
         _remove_final_layer_norm=decoder.is_pre_norm and not decoder.has("layer_norm"),
     )
     settings.record("checkpoint", do_layer_norm_before=decoder.is_pre_norm)
-    layers.record_heads(
-        draft, checkpoint.model, "decoder_attention_heads", _heads_key(False), width
-    )
+    layers.record_heads(draft, checkpoint.model, "decoder_attention_heads", OPT_HEADS, width)
     embed = vocabulary.grow_embedding
     if _scales(decoder):
         embed = in_turn(embed, _scaling(decoder, draft))
@@ -205,10 +198,6 @@ def _scaling(decoder: Stack, draft: Draft) -> Operation:
 
 def _scales(decoder: Stack) -> bool:
     return not decoder.checkpoint.model.get("no_scale_embedding")
-
-
-def _heads_key(is_xglm: bool) -> str:
-    return "attention_heads" if is_xglm else "num_attention_heads"
 
 
 def _check_options(checkpoint: FairseqCheckpoint, draft: Draft) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hubport.families.fairseq.translation.bitext import Bitext, Side, plan_bitext
+from hubport.families.fairseq.translation.bitext import Bitext, plan_bitext
 from hubport.families.fairseq.translation.classes import choose_layout
 from hubport.families.fairseq.translation.directions import Direction, find_direction
 from hubport.families.fairseq.translation.embeddings import PAD_TARGET, Embeddings
@@ -68,8 +68,7 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     encoder, decoder = Stack(checkpoint, "encoder"), Stack(checkpoint, "decoder")
     _record_stacks(checkpoint, draft, encoder, decoder)
     direction = find_direction(checkpoint, draft)
-    sides = (Side(each.rows, each.max_length) for each in (encoder, decoder))
-    text = plan_bitext(checkpoint, draft, direction, *sides)
+    text = plan_bitext(checkpoint, draft, direction, encoder, decoder)
     layout = choose_layout(encoder, decoder, draft)
     model = Model(encoder, decoder, layout, direction, text)
     task = _task(checkpoint, draft, direction)
@@ -91,7 +90,7 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         rules.append(_classifier(checkpoint, model, draft, head))
     labels = len(draft.settings.get("id2label", ()))
     return draft.finish(
-        origin=f"fairseq {_family(checkpoint)}",
+        origin=f"fairseq {_model_name(checkpoint)}",
         task=task,
         tensors=checkpoint.tensors,
         rules=[rules, [heads.UNUSED_HEADS], stack.LEFTOVERS],
@@ -155,7 +154,7 @@ def _classifier(checkpoint: FairseqCheckpoint, model: Model, draft: Draft, head:
             hint="--task text-generation converts the model without it",
         )
     _record_class(model, draft, CLASSIFIER)
-    layers.record_options(draft, checkpoint.model, {"classifier_dropout": ("pooler_dropout", 0.0)})
+    layers.record_options(draft, checkpoint.model, heads.DROPOUT)
     return heads.classifier(checkpoint, draft, head, bart.WIDTH)
 
 
@@ -243,7 +242,7 @@ def _task(checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction) -> 
     return heads.choose_task(checkpoint, draft, TASKS, usual, what="an encoder and decoder")
 
 
-def _family(checkpoint: FairseqCheckpoint) -> str:
+def _model_name(checkpoint: FairseqCheckpoint) -> str:
     if not checkpoint.is_bart:
         return "transformer"
     return "mBART" if checkpoint.architecture.startswith("m") else "BART"

@@ -7,17 +7,11 @@ from pathlib import Path
 from hubport.families.fairseq.translation.directions import Direction
 from hubport.sdk import HOW_TO_SUPPLY, TARGET_FOLDER, Draft, SourceError, are_alike, fine_tuning
 from hubport.sdk.fairseq import FairseqCheckpoint
-from hubport.sdk.fairseq.stack import shares_all
+from hubport.sdk.fairseq.stack import Stack, shares_all
 from hubport.sdk.fairseq.vocabulary import Vocabulary, read_vocabulary
 from hubport.sdk.tokenizers import Dictionary, decoding_as
 
 _JOINT_NAMES = ("input0/dict.txt", "dict.txt", "dict.input0.txt", "dictionary.txt")
-
-
-@dataclass(frozen=True)
-class Side:
-    rows: int
-    max_length: int
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,7 @@ class Bitext:
 
 
 def plan_bitext(
-    checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction, source: Side, target: Side
+    checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction, source: Stack, target: Stack
 ) -> Bitext:
     """Add the tokenizers to `draft`."""
     if draft.recipe.wants_tokenizer:
@@ -42,7 +36,7 @@ def plan_bitext(
 
 
 def _with_tokenizers(
-    checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction, source: Side, target: Side
+    checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction, source: Stack, target: Stack
 ) -> Bitext:
     paths = _find_dictionaries(checkpoint, draft, direction, source, target)
     (reads, encoder), (writes, decoder) = (
@@ -77,15 +71,12 @@ def _with_tokenizers(
         draft.files.update({f"{TARGET_FOLDER}/{n}": file for n, file in decoder.files.items()})
         draft.fine_tuning[fine_tuning.TARGET_TOKENIZER] = TARGET_FOLDER
         draft.notes.extend(f"Target: {note}" for note in decoder.notes if note not in encoder.notes)
-    return Bitext(reads, writes, is_joint, not is_one, _starts_with_last_label(direction))
-
-
-def _starts_with_last_label(direction: Direction) -> bool:
-    return direction.target.after[-1:] == (direction.start,)
+    starts_with_last_label = direction.target.after[-1:] == (direction.start,)
+    return Bitext(reads, writes, is_joint, not is_one, starts_with_last_label)
 
 
 def _find_dictionaries(
-    checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction, source: Side, target: Side
+    checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction, source: Stack, target: Stack
 ) -> list[Path]:
     """A size alone never picks between two files that could be swapped."""
     if direction.dictionary:

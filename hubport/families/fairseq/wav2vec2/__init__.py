@@ -1,6 +1,6 @@
 """wav2vec 2.0: pretrained, with its quantiser or without, and fine-tuned with CTC."""
 
-from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, SourceError
+from hubport.sdk import Conversion, Draft, SourceError
 from hubport.sdk.architectures import wav2vec2
 from hubport.sdk.fairseq import FairseqCheckpoint, layers, literals
 from hubport.sdk.fairseq.speech import SpeechModel
@@ -17,10 +17,6 @@ CONTRASTIVE_LOSS = {
     "feat_quantizer_dropout": ("dropout_features", 0.0),
     "num_negatives": ("num_negatives", 100),
 }
-
-
-def _matches(checkpoint: FairseqCheckpoint) -> bool:
-    return checkpoint.architecture in ARCHITECTURES + FIRST_VERSION
 
 
 def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
@@ -68,13 +64,4 @@ def _pretraining_head(speech: SpeechCheckpoint, draft: Draft) -> Rules:
     ]
 
 
-FAMILY = Family(
-    name="wav2vec2",
-    reads=FairseqCheckpoint,
-    matches=_matches,
-    plan=_plan,
-    takes="wav2vec 2.0",
-    becomes="Wav2Vec2",
-    reference=FAIRSEQ.description,
-    page="fairseq-speech.md",
-)
+FAMILY = MODEL.family(ARCHITECTURES + FIRST_VERSION, _plan)

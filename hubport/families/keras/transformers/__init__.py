@@ -9,22 +9,11 @@ from typing import Any
 import numpy as np
 
 from hubport.families.keras.transformers.names import find_key, layout, spellings
-from hubport.families.keras.transformers.quirks import Quirks, family_named
+from hubport.families.keras.transformers.quirks import Quirks, quirks_of
 from hubport.families.keras.transformers.tokenizer import keep_version_4_inputs
 from hubport.sdk import TENSORFLOW, Conversion, Draft, Family, Reference, Target, Tensor
 from hubport.sdk.keras import NOT_IN_TENSORFLOW, KerasCheckpoint, KerasRequest
-from hubport.sdk.rules import (
-    NAMES_SHOWN,
-    Drop,
-    Duplicate,
-    Rule,
-    drop,
-    duplicate,
-    fill,
-    flatten,
-    move,
-    patterns_of,
-)
+from hubport.sdk.rules import Rule, Rules, drop, duplicate, fill, move
 from hubport.sdk.transformers.classes import (
     IGNORED,
     OUTPUT_LAYER,
@@ -33,6 +22,7 @@ from hubport.sdk.transformers.classes import (
     choose_class,
     family_classes,
     other_heads,
+    refuse_missing,
     skeleton_of,
 )
 from hubport.sdk.transformers.files import adopt_companions, adopt_config
@@ -43,20 +33,18 @@ _BATCH_COUNTER = "num_batches_tracked"
 
 
 def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
-    tensors = checkpoint.tensors
     config = adopt_config(draft, draft.companions.checkpoint)
-    family = family_named(model_type := draft.settings["model_type"])
-    draft.settings.record("architecture", **family.settings)
-    rules = list(flatten(checkpoint.leftovers))
-    variables = [name for name in tensors if not _is_left_out(name, rules)]
+    quirks = quirks_of(model_type := draft.settings["model_type"])
+    draft.settings.record("architecture", **quirks.settings)
+    variables = checkpoint.weights
 
     def matched(names: Collection[str], skeleton: Skeleton) -> _Match:
-        return _Match(names, skeleton, family, draft)
+        return _Match(names, skeleton, quirks, draft)
 
     hinted = _class_in_scope(variables, model_type)
     chosen = choose_class(draft, lambda other: matched(variables, other).misfits, hinted=hinted)
     match = matched(variables, skeleton := skeleton_of(draft, chosen.name))
-    rules += match.rules()
+    rules: list[Rule | Rules] = [checkpoint.leftovers, *match.rules()]
     rules += other_heads(
         draft,
         chosen,
@@ -66,28 +54,23 @@ def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
     rules += [
         drop(escape(variable), because=IGNORED)
         for variable in match.unexpected_keys
-        if any(map(skeleton.ignores, spellings(variable, family)))
+        if any(map(skeleton.ignores, spellings(variable, quirks)))
     ]
     absent = absent_modules(draft, chosen, skeleton, match.missing)
-    if missing := [key for key in match.missing if key.partition(".")[0] not in absent]:
-        draft.refusals.add(
-            f"{chosen.name} needs tensors that the checkpoint lacks: "
-            + ", ".join(patterns_of(missing)[:NAMES_SHOWN]),
-            hint="--task chooses another head, or none (feature-extraction)",
-        )
+    refuse_missing(draft, chosen, match.missing, absent)
 
     if tokenizer := adopt_companions(draft):
         keep_version_4_inputs(draft, tokenizer, skeleton)
     elif draft.recipe.wants_tokenizer and "vocab_size" in draft.settings:
         draft.notes.append("No tokenizer came with the checkpoint; --tokenizer names one.")
     if skeleton.generates:
-        _warn_of_ignored_settings(draft, keep_generation(draft, family.generation))
+        _warn_of_ignored_settings(draft, keep_generation(draft, quirks.generation))
     common = reference_request(draft, config, chosen, absent, tokenizer)
     request: KerasRequest = {**common, "weights": checkpoint.files}
     return draft.finish(
         origin=f"TensorFlow TF{chosen.name}",
         task=chosen.task,
-        tensors=tensors,
+        tensors=checkpoint.tensors,
         rules=rules,
         target=Target(chosen.auto_class, absent_modules=absent),
         reference=Reference(TENSORFLOW, "hubport.reference.workers.keras.pretrained", request),
@@ -98,9 +81,9 @@ class _Match:
     """The variables against the tensors of one class."""
 
     def __init__(
-        self, variables: Collection[str], skeleton: Skeleton, family: Quirks, draft: Draft
+        self, variables: Collection[str], skeleton: Skeleton, quirks: Quirks, draft: Draft
     ) -> None:
-        self._skeleton, self._family = skeleton, family
+        self._skeleton, self._quirks = skeleton, quirks
         self._variable_of: dict[str, str] = {}
         self._left_out: list[Rule] = []
         self.unexpected_keys: list[str] = []
@@ -108,7 +91,7 @@ class _Match:
             self._place(variable)
         self._follow_ties()
         optional = set(skeleton.tied)
-        if family.has_own_output_layer and draft.settings.get("tie_word_embeddings") is False:
+        if quirks.has_own_output_layer and draft.settings.get("tie_word_embeddings") is False:
             optional.discard(OUTPUT_LAYER)  # transformers 5 would tie T5's all the same
         self.missing = [
             key
@@ -124,22 +107,22 @@ class _Match:
         yield from self._left_out
         for key, shape in self._skeleton.shapes.items():
             if variable := self._variable_of.get(key):
-                yield move(variable, key, layout(variable, shape, self._family), shape=shape)
+                yield move(variable, key, layout(variable, shape, self._quirks), shape=shape)
             elif key.endswith(_BATCH_COUNTER):
                 zero = Tensor.of(np.zeros(shape, np.int64))
                 yield fill(key, zero, because="zero: Keras counts no batches")
 
     def _place(self, variable: str) -> None:
         skeleton = self._skeleton
-        if key := find_key(variable, skeleton.shapes, skeleton.prefix, self._family):
+        if key := find_key(variable, skeleton.shapes, skeleton.prefix, self._quirks):
             if (first := self._variable_of.setdefault(key, variable)) != variable:
                 self._left_out.append(duplicate(variable, of=first))
-        elif find_key(variable, skeleton.computed, skeleton.prefix, self._family):
+        elif find_key(variable, skeleton.computed, skeleton.prefix, self._quirks):
             self._left_out.append(
                 drop(escape(variable), because="a constant that PyTorch computes")
             )
-        elif unused := [glob for glob in self._family.unused if fnmatchcase(variable, glob)]:
-            self._left_out.append(drop(unused[0], because=self._family.unused[unused[0]]))
+        elif unused := [glob for glob in self._quirks.unused if fnmatchcase(variable, glob)]:
+            self._left_out.append(drop(unused[0], because=self._quirks.unused[unused[0]]))
         else:
             self.unexpected_keys.append(variable)
 
@@ -150,7 +133,7 @@ class _Match:
             if copy in found and original not in found:
                 found[original] = found.pop(copy)
         for copy, original in self._skeleton.tieable.items():
-            is_own = copy == OUTPUT_LAYER and self._family.has_own_output_layer
+            is_own = copy == OUTPUT_LAYER and self._quirks.has_own_output_layer
             if original in found and not (is_own or copy in tied):
                 found.setdefault(copy, found[original])
 
@@ -162,14 +145,6 @@ def _warn_of_ignored_settings(draft: Draft, generation: Mapping[str, Any]) -> No
                 f"The source states {key}={generation[key]}, which TensorFlow's generate ignored "
                 f"and PyTorch's obeys. Pass {key}={off} to generate as TensorFlow did."
             )
-
-
-def _is_left_out(name: str, rules: Collection[Rule]) -> bool:
-    return any(
-        (isinstance(rule, Drop) and rule.matches(name))
-        or (isinstance(rule, Duplicate) and rule.source == name)
-        for rule in rules
-    )
 
 
 def _class_in_scope(variables: Collection[str], model_type: str) -> str | None:

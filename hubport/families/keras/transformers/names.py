@@ -20,30 +20,30 @@ _LEAVES = {
 }
 
 
-def find_key(variable: str, keys: Collection[str], prefix: str, family: Quirks) -> str | None:
+def find_key(variable: str, keys: Collection[str], prefix: str, quirks: Quirks) -> str | None:
     """The one of `keys` that a variable stands for, with or without the base model's `prefix`."""
-    for name in spellings(variable, family):
+    for name in spellings(variable, quirks):
         for key in (name, name.removeprefix(f"{prefix}."), f"{prefix}.{name}"):
             if key in keys:
                 return key
     return None
 
 
-def spellings(variable: str, family: Quirks) -> Iterator[str]:
+def spellings(variable: str, quirks: Quirks) -> Iterator[str]:
     """The PyTorch names that a variable may have, the likeliest first."""
     *scopes, leaf = (part.rpartition("___")[2] for part in variable.split("/"))
     # The first scope is the Keras model's own name, except for what is built outside it.
     for kept in (scopes[1:], scopes):
         for last in dict.fromkeys((_LEAVES.get(leaf, leaf), leaf)):
             name = ".".join(filter(None, [*kept, last])).replace("_._", ".")
-            for pattern, replacement in family.renames.items():
+            for pattern, replacement in quirks.renames.items():
                 name = re.sub(pattern, replacement, name)
             yield name
 
 
-def layout(variable: str, shape: tuple[int, ...], family: Quirks) -> Operation:
+def layout(variable: str, shape: tuple[int, ...], quirks: Quirks) -> Operation:
     """How a variable becomes a tensor of `shape`. Its name alone decides the order of its axes."""
-    own = (change for glob, change in family.layouts.items() if fnmatchcase(variable, glob))
+    own = (change for glob, change in quirks.layouts.items() if fnmatchcase(variable, glob))
     is_kernel = variable.rpartition("/")[2] in ("kernel", "pointwise_kernel")
     reorder = next(own, _outputs_first if is_kernel else unchanged)
 

@@ -73,7 +73,7 @@ REFUSED = {
 }
 
 
-def family_named(model_type: str) -> Quirks:
+def quirks_of(model_type: str) -> Quirks:
     if model_type in REFUSED:
         raise SourceError(f"{model_type} models are not converted: {REFUSED[model_type]}")
     if model_type not in FAMILIES:

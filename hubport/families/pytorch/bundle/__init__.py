@@ -1,20 +1,10 @@
 """`torch.save({"init_kwargs": …, "model_state_dict": …, **metadata})`, as many labs save models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hubport.sdk import (
-    Conversion,
-    Draft,
-    Family,
-    Recipe,
-    Reference,
-    Setting,
-    Target,
-    UsageError,
-    json_bytes,
-)
+from hubport.sdk import Conversion, Draft, Family, Reference, Target, UsageError, json_bytes
 from hubport.sdk.pytorch import (
     EXTRAS_NAME,
     Bundle,
@@ -36,9 +26,8 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
     if recipe.set:
         raise UsageError("--set does not apply to a bundle, whose config is its init_kwargs")
     encoder = Encoder(draft.refusals)
-    for key, value in encoder.encode(bundle.init_kwargs, ("init_kwargs",)).items():
-        draft.settings.recorded[key] = Setting(value, "checkpoint")
-    metadata = encoder.encode(_chosen(bundle.metadata, recipe), ("metadata",))
+    draft.settings.record("checkpoint", **encoder.encode(bundle.init_kwargs, ("init_kwargs",)))
+    metadata = encoder.encode(_chosen(bundle.metadata, recipe.metadata), ("metadata",))
     extras = {"format_version": 1, "metadata": metadata, "tuples": encoder.tuples}
     draft.files[EXTRAS_NAME] = json_bytes(extras)
     draft.left_out += [
@@ -54,20 +43,21 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
         tensors=bundle.tensors,
         rules=[move(name, name) for name in bundle.tensors],
         target=Target(_public_name(recipe.model_class), library="pytorch"),
-        reference=_reference(checkpoint.path, recipe),
+        reference=_reference(checkpoint.path, draft),
     )
 
 
-def _chosen(metadata: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
-    if unknown := [key for key in recipe.metadata if key not in metadata]:
+def _chosen(metadata: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    if unknown := [key for key in keys if key not in metadata]:
         raise UsageError(
             f"--metadata {unknown[0]}: the bundle has no such entry",
             hint=f"it has {', '.join(metadata) or 'none'}",
         )
-    return {key: readable(metadata[key]) for key in recipe.metadata}
+    return {key: readable(metadata[key]) for key in keys}
 
 
-def _reference(path: Path, recipe: Recipe) -> Reference | None:
+def _reference(path: Path, draft: Draft) -> Reference | None:
+    recipe = draft.recipe
     if recipe.model_class is None:
         if recipe.inputs:
             raise UsageError("--inputs needs --class, the model to run on them")

@@ -16,7 +16,7 @@ from hubport.families.pytorch.colbert.tokenizer import adopt_tokenizer, as_train
 from hubport.families.pytorch.colbert.trainers import trainer_of
 from hubport.sdk import COLBERT, Conversion, Draft, Family, Reference, Target, UsageError, probes
 from hubport.sdk.pytorch import TorchCheckpoint
-from hubport.sdk.rules import flatten, move
+from hubport.sdk.rules import move
 
 if TYPE_CHECKING:
     from hubport.families.pytorch.colbert.reference import ColbertRequest
@@ -39,7 +39,7 @@ def _plan(saved: TorchCheckpoint, draft: Draft) -> Conversion:
             tokenizer = as_trained(tokenizer, base, checkpoint, trainer, draft)
             layout.add_settings(adopt_tokenizer(tokenizer, base, backbone, draft), draft)
 
-    rules = list(flatten(backbone_rules(backbone, draft.settings, checkpoint.tensors)))
+    rules = list(backbone_rules(backbone, draft.settings, checkpoint.tensors))
     if PROJECTION in checkpoint.tensors:
         rules.append(move(PROJECTION, PROJECTION, shape=("dim", "hidden_size")))
         with draft.refusals.collecting():

@@ -1,16 +1,15 @@
 """ALBERT: narrow embeddings, and groups of layers that are each run several times."""
 
-from hubport.sdk import Conversion, Draft, Family
+from hubport.sdk import Conversion, Draft
 from hubport.sdk.architectures import bert
 from hubport.sdk.rules import Rules, identity, repeat
 from hubport.sdk.tf1 import Tf1Checkpoint, layers, vocabulary, within
 from hubport.sdk.tf1.bert_heads import assemble_with_head
 from hubport.sdk.tf1.config import LAYERS, Config
 from hubport.sdk.tf1.layers import WORDS, dense, norm, scoped
-from hubport.sdk.tf1.model import OWN_GRAPH, Encoder, ModelClasses, require_one_part
-from hubport.sdk.tf1.vocabulary import CASING_SWITCH
+from hubport.sdk.tf1.model import Encoder, Tf1Model, require_one_part
 
-CLASSES = ModelClasses("ALBERT", bert.ALBERT, f"{__name__}.reference", vocabulary.albert_pieces)
+MODEL = Tf1Model("ALBERT", bert.ALBERT, f"{__name__}.reference", vocabulary.albert_pieces)
 
 GROUP = "encoder/transformer/group_"
 QUERY_BIAS = "inner_group_0/attention_1/self/query/bias"
@@ -40,7 +39,7 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
         scoped(within(tower, "encoder"), "", _widening(checkpoint, config, words)),
         repeat(groups, group + "{n}", "group.{n}", inner, separator="/"),
     ]
-    return assemble_with_head(checkpoint, config, CLASSES, Encoder(tower, words, encoder))
+    return assemble_with_head(checkpoint, config, MODEL, Encoder(tower, words, encoder))
 
 
 def _record_sizes(checkpoint: Tf1Checkpoint, config: Config, words: str, group: str) -> None:
@@ -75,15 +74,4 @@ def _widening(checkpoint: Tf1Checkpoint, config: Config, words: str) -> Rules:
     return identity("widening", width, dtype, because=because)
 
 
-FAMILY = Family(
-    name="albert",
-    reads=Tf1Checkpoint,
-    matches=_matches,
-    plan=_plan,
-    refines=("bert",),
-    switches=CASING_SWITCH,
-    takes="ALBERT",
-    becomes="Albert",
-    reference=OWN_GRAPH,
-    page="tensorflow-research.md",
-)
+FAMILY = MODEL.family("albert", _matches, _plan, refines=("bert",))

@@ -1,16 +1,15 @@
 """BERT: pretraining, classifiers of texts and of tokens, SQuAD, or the bare encoder."""
 
-from hubport.sdk import Conversion, Draft, Family
+from hubport.sdk import Conversion, Draft
 from hubport.sdk.architectures import bert
 from hubport.sdk.rules import Rules, repeat
 from hubport.sdk.tf1 import Tf1Checkpoint, layers, within
 from hubport.sdk.tf1.bert_heads import assemble_with_head
 from hubport.sdk.tf1.config import LAYERS, Config
 from hubport.sdk.tf1.layers import WORDS
-from hubport.sdk.tf1.model import OWN_GRAPH, Encoder, ModelClasses, require_one_part
-from hubport.sdk.tf1.vocabulary import CASING_SWITCH
+from hubport.sdk.tf1.model import Encoder, Tf1Model, require_one_part
 
-CLASSES = ModelClasses("BERT", bert.BERT, f"{__name__}.reference")
+MODEL = Tf1Model("BERT", bert.BERT, f"{__name__}.reference")
 
 
 def _matches(checkpoint: Tf1Checkpoint) -> bool:
@@ -38,17 +37,7 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
         layers.embeddings(checkpoint, config, tower),
         repeat(config[LAYERS], layer + "{n}", "layer.{n}", layers.LAYER, separator="/"),
     ]
-    return assemble_with_head(checkpoint, config, CLASSES, Encoder(tower, words, encoder))
+    return assemble_with_head(checkpoint, config, MODEL, Encoder(tower, words, encoder))
 
 
-FAMILY = Family(
-    name="bert",
-    reads=Tf1Checkpoint,
-    matches=_matches,
-    plan=_plan,
-    switches=CASING_SWITCH,
-    takes="BERT",
-    becomes="Bert",
-    reference=OWN_GRAPH,
-    page="tensorflow-research.md",
-)
+FAMILY = MODEL.family("bert", _matches, _plan)

@@ -2,16 +2,15 @@
 
 from hubport.families.tf1.electra.tasks import fine_tuned
 from hubport.families.tf1.electra.towers import DISCRIMINATOR_HEAD, Tower
-from hubport.sdk import Conversion, Draft, Family, SourceError
+from hubport.sdk import Conversion, Draft, SourceError
 from hubport.sdk.architectures import bert
 from hubport.sdk.rules import move, permute, reshape
 from hubport.sdk.tf1 import Tf1Checkpoint, heads, layers
 from hubport.sdk.tf1.config import Config
 from hubport.sdk.tf1.layers import dense, scoped
-from hubport.sdk.tf1.model import OWN_GRAPH, ModelClasses, assemble
-from hubport.sdk.tf1.vocabulary import CASING_SWITCH
+from hubport.sdk.tf1.model import Tf1Model, assemble
 
-CLASSES = ModelClasses("ConvBERT", bert.CONVBERT, f"{__name__}.reference")
+MODEL = Tf1Model("ConvBERT", bert.CONVBERT, f"{__name__}.reference")
 
 HEAD_RATIO = 2
 ATTENTION = scoped(
@@ -52,7 +51,7 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
         inexpressible = [inexpressible, heads.without_class(draft, what, glob)]
     head = heads.choose(draft, offered + tower.masked_lm(config))
     leftovers = [inexpressible, tower.leftovers(head)]
-    return assemble(checkpoint, config, CLASSES, encoder, head, leftovers)
+    return assemble(checkpoint, config, MODEL, encoder, head, leftovers)
 
 
 def _record_attention(tower: Tower, config: Config) -> None:
@@ -72,15 +71,4 @@ def _record_attention(tower: Tower, config: Config) -> None:
     )
 
 
-FAMILY = Family(
-    name="convbert",
-    reads=Tf1Checkpoint,
-    matches=_matches,
-    plan=_plan,
-    refines=("bert", "electra"),
-    switches=CASING_SWITCH,
-    takes="ConvBERT",
-    becomes="ConvBert",
-    reference=OWN_GRAPH,
-    page="tensorflow-research.md",
-)
+FAMILY = MODEL.family("convbert", _matches, _plan, refines=("bert", "electra"))

@@ -2,14 +2,13 @@
 
 from hubport.families.tf1.electra.tasks import fine_tuned
 from hubport.families.tf1.electra.towers import DISCRIMINATOR_HEAD, GENERATOR_HEAD, TASKS, Tower
-from hubport.sdk import Conversion, Draft, Family
+from hubport.sdk import Conversion, Draft
 from hubport.sdk.architectures import bert
 from hubport.sdk.tf1 import GENERATOR, Tf1Checkpoint, heads, layers, within
 from hubport.sdk.tf1.layers import dense, scoped
-from hubport.sdk.tf1.model import OWN_GRAPH, ModelClasses, assemble
-from hubport.sdk.tf1.vocabulary import CASING_SWITCH
+from hubport.sdk.tf1.model import Tf1Model, assemble
 
-CLASSES = ModelClasses("ELECTRA", bert.ELECTRA, f"{__name__}.reference")
+MODEL = Tf1Model("ELECTRA", bert.ELECTRA, f"{__name__}.reference")
 
 HEAD_SIZE = 64
 REPLACED_TOKENS = scoped(
@@ -36,18 +35,7 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
         offered.append(heads.Head(heads.DISCRIMINATOR, REPLACED_TOKENS))
     head = heads.choose(draft, offered + tower.masked_lm(config))
     leftovers = [inexpressible, tower.leftovers(head)]
-    return assemble(checkpoint, config, CLASSES, encoder, head, leftovers)
+    return assemble(checkpoint, config, MODEL, encoder, head, leftovers)
 
 
-FAMILY = Family(
-    name="electra",
-    reads=Tf1Checkpoint,
-    matches=_matches,
-    plan=_plan,
-    refines=("bert",),
-    switches=CASING_SWITCH,
-    takes="ELECTRA",
-    becomes="Electra",
-    reference=OWN_GRAPH,
-    page="tensorflow-research.md",
-)
+FAMILY = MODEL.family("electra", _matches, _plan, refines=("bert",))

@@ -1,17 +1,14 @@
 """GPT-2, as OpenAI released it."""
 
-from hubport.sdk import Conversion, Draft, Family
+from hubport.sdk import Conversion, Draft
 from hubport.sdk.architectures import gpt2
 from hubport.sdk.rules import Rules, move, repeat, reshape
 from hubport.sdk.tf1 import Tf1Checkpoint, heads, layers, vocabulary, within
 from hubport.sdk.tf1.config import Config, Stated
 from hubport.sdk.tf1.layers import scoped
-from hubport.sdk.tf1.model import OWN_GRAPH, Encoder, ModelClasses, assemble, require_one_part
-from hubport.sdk.tf1.vocabulary import CASING_SWITCH
+from hubport.sdk.tf1.model import Encoder, Tf1Model, assemble, require_one_part
 
-CLASSES = ModelClasses(
-    "GPT-2", gpt2.GPT2, f"{__name__}.reference", vocabulary.byte_pairs, "n_positions"
-)
+MODEL = Tf1Model("GPT-2", gpt2.GPT2, f"{__name__}.reference", vocabulary.byte_pairs, "n_positions")
 
 RELEASED_VOCABULARY = 50257
 
@@ -44,7 +41,7 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
     )
     untied = layers.untied_output(checkpoint, words)
     head = heads.choose(draft, [heads.Head(heads.CAUSAL_LM, untied)])
-    return assemble(checkpoint, config, CLASSES, Encoder(tower, words, encoder), head, ())
+    return assemble(checkpoint, config, MODEL, Encoder(tower, words, encoder), head)
 
 
 def _norm(name: str) -> Rules:
@@ -86,14 +83,4 @@ def _record_sizes(checkpoint: Tf1Checkpoint, config: Config) -> None:
             config.draft.hint(key, token, doubt, is_needed=not config.draft.recipe.wants_tokenizer)
 
 
-FAMILY = Family(
-    name="gpt2",
-    reads=Tf1Checkpoint,
-    matches=_matches,
-    plan=_plan,
-    switches=CASING_SWITCH,
-    takes="GPT-2",
-    becomes="GPT2",
-    reference=OWN_GRAPH,
-    page="tensorflow-research.md",
-)
+FAMILY = MODEL.family("gpt2", _matches, _plan)
