@@ -20,11 +20,14 @@ SPANS, SEQ2SEQ, CTC = "ForQuestionAnswering", "ForSeq2SeqLM", "ForCTC"
 
 @dataclass(frozen=True)
 class Architecture:
+    """A model of transformers: the names of its classes, and their tensors for any config."""
+
     model_type: str
     class_prefix: str
     scope: str
     """Where a class with a head keeps the body."""
     body: Callable[[Config], Rules]
+    """The tensors of the model without a head."""
     heads: Callable[[Config, int], Mapping[str, Rules]] = lambda config, labels: {}
     """The tensors of each head, given the number of labels."""
     pooler: Rules = ()
@@ -34,14 +37,17 @@ class Architecture:
     """Of the classes that are not named like their Auto class."""
 
     def class_settings(self, head: str) -> dict[str, Any]:
-        """The config values that name the class."""
+        """`model_type` and `architectures` for the class with `head`, such as `MASKED_LM`."""
         name = self.class_prefix + self.class_suffixes.get(head, head or "Model")
         return {"model_type": self.model_type, "architectures": [name]}
 
     def roles(
         self, config: Config, head: str, *, labels: int = 0, lacks_pooler: bool = False
     ) -> list[Move]:
-        """Every tensor that the class saves. A tied one is listed once."""
+        """Every tensor that the class with `head` saves, for `Draft.finish`. Tied ones count once.
+
+        `labels` is the number of a classifier's outputs. `lacks_pooler` concerns the bare model.
+        """
         if head == BARE:
             rules = [self.body(config), () if lacks_pooler else self.pooler]
         else:

@@ -48,6 +48,8 @@ class PluginRecord:
 
 @dataclass(frozen=True)
 class Conversion:
+    """A finished plan, which `Draft.finish` makes. No tensor has been read yet."""
+
     checkpoint: Path
     origin: str
     """The framework and the family, as in `fairseq RoBERTa`."""
@@ -83,7 +85,12 @@ class Conversion:
 
 @dataclass
 class Draft:
-    """A conversion while a family works it out. Faults gather in `refusals` until `finish`."""
+    """A conversion while a family works it out. Faults gather in `refusals` until `finish`.
+
+    A family reads the user's flags in `recipe` and finds files through `companions`. It records the
+    config in `settings`, and adds the output's other files to `files`. `warnings` are for what will
+    hurt a user who does the usual thing, and `notes` for whatever else is worth telling.
+    """
 
     recipe: Recipe
     companions: Companions
@@ -103,9 +110,9 @@ class Draft:
         self.settings = Settings(self.recipe.set, self.refusals)
 
     def depend_on(self, path: Path, kind: Text | None = None) -> Path:
-        """Record a file as part of the source, by its name alone unless that is taken.
+        """Record a file as part of the source, so that its hash is kept, and return its path.
 
-        A text file needs its `kind`, unless it ends in .json, to reach the reference cleaned.
+        Give the `kind` of a text file other than .json, so that the reference gets a cleaned copy.
         """
         refuse_lfs_pointer(path)
         name, folder = _as_text(path.name), _as_text(path.parent.name)
@@ -116,9 +123,10 @@ class Draft:
         return path
 
     def hint(self, key: str, value: Any, doubt: str, *, is_needed: bool = True) -> None:
-        """Offer the reference a value that it may not find in the checkpoint.
+        """Offer the reference a `value` that it may not find in the checkpoint.
 
-        A value that is written to a file goes by its key there, such as `hidden_act`.
+        If it takes it, the report says "The comparison cannot prove" and then `doubt`. `is_needed`
+        is False where it probably will not. A value that is written to a file has its `key` there.
         """
         self.hints[key] = Hint(value, doubt, is_needed)
 
@@ -131,6 +139,7 @@ class Draft:
         return SourceError(f"{refusal} a {self.recipe.task} model", hint=hint)
 
     def refuse_part(self) -> None:
+        """Refuse `--part`, for a checkpoint that holds only one model."""
         if self.recipe.part:
             raise UsageError("--part chooses among several models, and this checkpoint holds one")
 
@@ -145,7 +154,12 @@ class Draft:
         reference: Reference | None,
         roles: Sequence[Move] | None = None,
     ) -> Conversion:
-        """With an architecture's `roles`, the targets of `rules` are roles, and must cover them."""
+        """Apply `rules` to the source's `tensors`, and raise all refusals that have gathered.
+
+        `origin` names the framework and the model, as in "fairseq RoBERTa", and `task` is the
+        pipeline tag. `target` says how the result is loaded, and `reference` how the original is
+        run. With `Architecture.roles`, the targets of `rules` are roles, and must fill each once.
+        """
         if roles is not None:
             rules = resolve_roles(rules, roles, self.refusals)
         plan = make_plan(tensors, rules, self.settings, self.refusals)
@@ -188,6 +202,7 @@ def _as_text(words: str) -> str:
 
 
 def json_bytes(content: Mapping[str, Any]) -> bytes:
+    """The content of a JSON file for `Draft.files`, with its keys sorted."""
     if key := next((key for key, value in content.items() if holds_nan(value)), None):
         raise SourceError(
             f"{key} is NaN, which JSON cannot hold",

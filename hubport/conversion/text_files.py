@@ -1,4 +1,4 @@
-"""Text files that an editor has been at: what is said of them, and what the reference gets.
+"""Text files that an editor has changed: the notes on them, and the copies for the reference.
 
 The original frameworks take a byte-order mark for part of the first token, and a blank line for a
 token or a fault. So the reference reads a cleaned copy.
@@ -25,7 +25,7 @@ _BLANK_LINE = re.compile(rb"^[ \t\r]*\n", re.MULTILINE)
 
 
 class Text(Enum):
-    """The kinds of file, which their own readers forgive different things."""
+    """The kinds of text file. Their original readers tolerate different flaws."""
 
     JSON = auto()
     LIST = auto()
@@ -67,7 +67,7 @@ class TextFiles:
 
 
 def cleaned(path: Path, kind: Text) -> bytes:
-    """The same bytes, however the file was saved."""
+    """The file's content without a byte-order mark, odd line ends or blank lines at its end."""
     content = read_bytes(path)
     clean = tidy(content)
     if kind is Text.JSON:

@@ -1,4 +1,4 @@
-"""The small vocabulary of tensor operations. Each is lazy, and knows its result's shape."""
+"""Operations on tensors. Each is lazy, and knows its result's shape."""
 
 import math
 from collections.abc import Callable
@@ -14,10 +14,12 @@ Operation = Callable[..., Tensor]
 
 
 def unchanged(tensor: Tensor) -> Tensor:
+    """The operation that does nothing."""
     return tensor
 
 
 def constant(shape: tuple[int, ...], dtype: np.dtype[Any], value: float = 0.0) -> Tensor:
+    """A tensor that holds `value` everywhere, as `fill` often needs."""
     return Tensor(
         shape, dtype, lambda start, stop: np.full((stop - start, *shape[1:]), value, dtype)
     )
@@ -69,10 +71,12 @@ def reshape(*shape: int) -> Operation:
 
 
 def in_turn(*operations: Operation) -> Operation:
+    """One operation that applies these from left to right."""
     return lambda tensor: reduce(lambda result, step: step(result), operations, tensor)
 
 
 def row_range(tensor: Tensor, first: int, count: int) -> Tensor:
+    """The `count` rows of the first axis that start at `first`."""
     return Tensor(
         (count, *tensor.shape[1:]),
         tensor.dtype,

@@ -1,4 +1,4 @@
-"""Rules meet names and shapes: every source is used or dropped, and every target is made."""
+"""Applies rules to names and shapes: each source must be used or dropped, and each target made."""
 
 import re
 from collections import Counter, defaultdict
@@ -67,7 +67,7 @@ def make_plan(
 
 
 def resolve_roles(rules: Rules, roles: Sequence[Move], refusals: Refusals) -> list[Rule]:
-    """Lead `rules`, whose targets are roles, on to the tensors that `roles` name.
+    """Replace the roles that `rules` have as targets by transformers' names, which `roles` give.
 
     Each of those must be filled exactly once, and nothing else may be.
     """

@@ -1,10 +1,8 @@
-"""The words in which a family says where each tensor goes."""
+"""The rules by which a family says where each tensor goes."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ Shape = tuple[int | str, ...]
 
 @dataclass(frozen=True)
 class Move:
-    """The target is `operation(*sources)`."""
+    """The target is `operation(*sources)`. With one source, `move` is shorter to write."""
 
     sources: tuple[str, ...]
     target: str
@@ -43,12 +41,7 @@ class Drop:
     because: str
 
     def matches(self, name: str) -> bool:
-        """A glob is slow to compile, and of the many that a model has, most never match."""
-        return name.endswith(self._plain_end) and fnmatchcase(name, self.pattern)
-
-    @cached_property
-    def _plain_end(self) -> str:
-        return re.split(r"[*?\]]", self.pattern)[-1]
+        return fnmatchcase(name, self.pattern)
 
 
 @dataclass(frozen=True)
@@ -66,28 +59,35 @@ Rules = Iterable["Rule | Rules"]
 def move(
     source: str, target: str, operation: Operation = unchanged, *, shape: Shape | None = None
 ) -> Move:
+    """Make the tensor `target` of the tensor `source`, through `operation` if one is given.
+
+    The result must have `shape`. Leave that out where `target` is a role, whose shape is known.
+    """
     return Move((source,), target, operation, shape)
 
 
 def fill(target: str, tensor: Tensor, *, because: str) -> Fill:
+    """Write `tensor` as `target`, which the source lacks. The user is told `because`."""
     return Fill(target, tensor, because)
 
 
 def drop(pattern: str, *, because: str) -> Drop:
+    """Leave out the sources that match this glob and that no other rule uses, for a reason."""
     return Drop(pattern, because)
 
 
 def duplicate(source: str, *, of: str) -> Duplicate:
+    """Leave out `source`, if it is there, as a copy `of` another. Their values must be equal."""
     return Duplicate(source, of)
 
 
 def module(source: str, role: str) -> list[Rule]:
-    """The weight and bias of a torch module. The architecture knows their shapes."""
+    """Move the weight and bias of a torch module to a role, whose shapes are known."""
     return [move(f"{source}.{p}", f"{role}.{p}") for p in ("weight", "bias")]
 
 
 def linear(source: str, target: str, inputs: int | str, outputs: int | str) -> list[Rule]:
-    """A torch `Linear` with its bias."""
+    """Move a torch `Linear` with its bias. Each size is a number or a config key."""
     return [
         move(f"{source}.weight", f"{target}.weight", shape=(outputs, inputs)),
         move(f"{source}.bias", f"{target}.bias", shape=(outputs,)),
@@ -95,7 +95,7 @@ def linear(source: str, target: str, inputs: int | str, outputs: int | str) -> l
 
 
 def identity(target: str, width: int, dtype: np.dtype[Any], *, because: str) -> list[Rule]:
-    """A torch `Linear` that changes nothing, where the source has no layer."""
+    """Fill a torch `Linear` so that it changes nothing, where the source has no such layer."""
     weight = Tensor.computed((width, width), dtype, lambda: np.eye(width, dtype=dtype))
     return [
         fill(f"{target}.weight", weight, because=because),
@@ -104,12 +104,15 @@ def identity(target: str, width: int, dtype: np.dtype[Any], *, because: str) -> 
 
 
 def norm(source: str, target: str, width: int | str) -> list[Rule]:
-    """A torch `LayerNorm`."""
+    """Move a torch `LayerNorm`, whose `width` is a number or a config key."""
     return [move(f"{source}.{p}", f"{target}.{p}", shape=(width,)) for p in ("weight", "bias")]
 
 
 def under(source: str, target: str, rules: Rules, *, separator: str = ".") -> list[Rule]:
-    """Put a scope, which may be empty, before the source names and another before the targets."""
+    """Prefix the source names of `rules` with the scope `source`, and the targets with `target`.
+
+    Either may be empty. `separator` follows the source's scope: "/" in TensorFlow.
+    """
     old = source and source + separator
     new = target and target + "."
 
@@ -130,7 +133,7 @@ def under(source: str, target: str, rules: Rules, *, separator: str = ".") -> li
 def repeat(
     count: int, source: str, target: str, rules: Rules, *, separator: str = "."
 ) -> list[Rule]:
-    """`under`, once for each `{n}` in the scopes from 0 to `count - 1`."""
+    """Apply `under` to `count` layers, with `{n}` in the two scopes standing for 0, 1, 2, …"""
     each = list(flatten(rules))
     return [
         rule

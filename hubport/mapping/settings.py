@@ -31,6 +31,7 @@ class Settings(Mapping[str, Any]):
         """The keys that the family declares as its switches."""
 
     def record(self, origin: Origin, /, **values: Any) -> None:
+        """Put `values` into config.json, and remember their `origin` for hubport.json."""
         self.known.update(values)
         for key, value in values.items():
             if key not in self._overrides and holds_nan(value):

@@ -32,10 +32,11 @@ class Checkpoint:
         return bool(self.matching(pattern))
 
     def matching(self, pattern: str) -> list[str]:
+        """The names of the weights that match this glob."""
         return [name for name in self.weights if fnmatchcase(name, pattern)]
 
     def shape(self, name: str, rank: int) -> tuple[int, ...]:
-        """The shape of a tensor without which nothing more can be worked out."""
+        """The shape of a tensor. If it is missing or lacks `rank` axes, that is refused at once."""
         if name not in self.tensors:
             nearest = get_close_matches(name, self.weights, n=1)
             near = f" (nearest: {nearest[0]})" if nearest else ""

@@ -71,6 +71,7 @@ class FairseqCheckpoint(Checkpoint):
 
     @property
     def architecture(self) -> str:
+        """fairseq's `arch`, such as `roberta_base`."""
         return str(self.model.get("_name", "unnamed"))
 
     @property

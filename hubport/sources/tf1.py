@@ -110,6 +110,7 @@ class Tf1Checkpoint(Checkpoint):
 
 
 def within(scope: str, name: str) -> str:
+    """The full name of `name` in a TensorFlow `scope`, which may be empty."""
     return f"{scope}/{name}" if scope else name
 
 

@@ -34,6 +34,7 @@ def choose_task(
 
 
 def choose_head(checkpoint: FairseqCheckpoint, part: str | None) -> str:
+    """The name of the classification head that `--part` means, or of the only one."""
     heads = checkpoint.children(SCOPE)
     if not heads:
         raise SourceError("the checkpoint has no classification head", hint="see --task and --part")
@@ -46,7 +47,7 @@ def choose_head(checkpoint: FairseqCheckpoint, part: str | None) -> str:
 
 
 def classifier(checkpoint: FairseqCheckpoint, draft: Draft, head: str, width: str) -> Rules:
-    """Record the head's settings, and return its rules."""
+    """Record the labels of `head`, and return its rules. `width` is the hidden size's key."""
     scope = f"{SCOPE}.{head}"
     (count,) = checkpoint.shape(f"{scope}.out_proj.bias", rank=1)
     inner, outer = checkpoint.shape(f"{scope}.dense.weight", rank=2)

@@ -62,6 +62,7 @@ def record_options(draft: Draft, options: Options, table: Mapping[str, tuple[str
 
 
 def count_option(options: Options, option: str, default: int) -> int:
+    """The value of an option that must be a positive whole number."""
     value = options.get(option, default)
     if not isinstance(value, int) or not 0 < value < LARGEST_OPTION:
         raise SourceError(f"{option} is {value!r}, which cannot be right")
@@ -69,7 +70,10 @@ def count_option(options: Options, option: str, default: int) -> int:
 
 
 def record_heads(draft: Draft, options: Options, option: str, key: str, width_key: str) -> None:
-    """No shape shows the number of attention heads, so it is never guessed."""
+    """Record fairseq's `option` for the number of attention heads as the config's `key`.
+
+    No shape shows it, so it is never guessed. It must divide the setting `width_key`.
+    """
     count = options.get(option, draft.settings.get(key))
     if option not in options:
         draft.hint(key, count, "the number of attention heads, which the user gave")
@@ -97,6 +101,7 @@ def refuse_options(draft: Draft, options: Options, inexpressible: Mapping[str, s
 
 
 def check_layer_count(checkpoint: FairseqCheckpoint, draft: Draft, side: str, held: int) -> None:
+    """Refuse options that contradict the `held` layers of `side`, "encoder" or "decoder"."""
     if kept := checkpoint.model.get(f"{side}_layers_to_keep"):
         if len(str(kept).split(",")) != held:
             draft.refusals.add(f"{side}_layers_to_keep is {kept}, but {held} layers are stored")
@@ -112,7 +117,10 @@ def note_unknown_architecture(
     read_as: str,
     other_way: str = "",
 ) -> None:
-    """A plug-in may have changed anything, and neither side of the comparison runs it."""
+    """Tell the user how to verify a checkpoint whose `arch` is not `known`, and is `read_as` one.
+
+    A fairseq plug-in may have changed anything, and neither side of the comparison runs it.
+    """
     if checkpoint.architecture not in known and not draft.recipe.reference_python:
         ways = ", or ".join(filter(None, ["--reference-python", other_way]))
         draft.notes.append(

@@ -32,6 +32,8 @@ PretrainingHead = Callable[[SpeechCheckpoint, Draft], Rules]
 
 @dataclass(frozen=True)
 class SpeechModel:
+    """What a speech family becomes in transformers."""
+
     name: str
     architecture: Architecture
     """Its `model_type` is also the pretrained model's name in fairseq."""
@@ -56,7 +58,7 @@ class SpeechModel:
     def plan(
         self, speech: SpeechCheckpoint, draft: Draft, head: PretrainingHead | None = None
     ) -> Conversion:
-        """Without `--task`, a pretrained model keeps its `head`, if it is given one."""
+        """Finish the draft. A pretraining `head` is kept if it is given and `--task` is not."""
         checkpoint, task = speech.checkpoint, self._task(speech, draft, has_head=head is not None)
         suffix = CLASS_SUFFIXES[task]
         draft.settings.record("architecture", **self.architecture.class_settings(suffix))

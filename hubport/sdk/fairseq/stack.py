@@ -40,6 +40,8 @@ LEFTOVERS: Rules = [
 
 @dataclass(frozen=True)
 class Stack:
+    """The sizes and rules of a checkpoint's encoder or decoder."""
+
     checkpoint: FairseqCheckpoint
     name: Literal["encoder", "decoder"]
 
@@ -133,13 +135,13 @@ def ties_output(checkpoint: FairseqCheckpoint) -> bool:
 
 
 def check_options(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
-    """These change which tensors there are, so nothing more can be said beside them."""
+    """Refuse at once the options in `INEXPRESSIBLE`, as they change which tensors there are."""
     layers.refuse_options(draft, checkpoint.model, INEXPRESSIBLE)
     draft.refusals.raise_if_any()
 
 
 def record_dropouts(checkpoint: FairseqCheckpoint, draft: Draft, **layerdrops: str) -> None:
-    """`layerdrops` are fairseq's options by their config keys."""
+    """Record the dropouts. `layerdrops` give fairseq's option for each further config key."""
     defaults = {"dropout": 0.1, "attention_dropout": 0.0, "activation_dropout": 0.0}
     table = {key: (key, default) for key, default in defaults.items()}
     table |= {key: (option, 0.0) for key, option in layerdrops.items()}

@@ -76,7 +76,10 @@ def plan_vocabulary(
     max_length: int,
     framing: Framing = AS_IN_ROBERTA,
 ) -> Vocabulary:
-    """Add the tokenizer to `draft`. `added` are the symbols that the task appends to dict.txt."""
+    """Find the dictionary for an embedding of `rows` rows, and add its tokenizer to `draft`.
+
+    `added` are the symbols that the task appends to dict.txt, and `framing` those around a text.
+    """
     if not draft.recipe.wants_tokenizer:
         return Vocabulary(rows)
     with draft.refusals.collecting():
@@ -101,6 +104,7 @@ def read_vocabulary(
     framing: Framing,
     language: str | None = None,
 ) -> tuple[Vocabulary, Tokenizer]:
+    """Like `plan_vocabulary`, for the dictionary at `path`. The caller adds the tokenizer."""
     stored = Dictionary.read(draft.depend_on(path, Text.TABLE))
     dictionary, hints = stored.with_symbols(*added), []
     if checkpoint.is_bart and len(dictionary) + 1 == rows and MASK not in dictionary:

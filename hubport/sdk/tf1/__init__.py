@@ -1,4 +1,8 @@
-"""What TensorFlow 1's families share: BERT's layers and heads, configs and vocabularies."""
+"""What TensorFlow 1's families share. `hubport/families/tf1/bert` shows the usual steps.
+
+`config` reads the settings, `layers` has the rules for BERT's layers, and `heads` chooses a head.
+`model.assemble` ends the plan, or `bert_heads.assemble_with_head` where the heads are BERT's.
+"""
 
 from hubport.formats.tf_graph import Graph, Node, read_saved_model
 from hubport.sources.dataflow import Dataflow, Outcome, Reading

@@ -21,6 +21,7 @@ _CONDITIONAL_SPANS = ("start_logits", "end_logits", "answer_class")
 def assemble_with_head(
     checkpoint: Tf1Checkpoint, config: Config, model: Tf1Model, encoder: Encoder
 ) -> Conversion:
+    """Find BERT's pooler and heads, choose among them by `--task`, and finish the draft."""
     draft, pooler = config.draft, within(encoder.tower, "pooler")
     has_pooler = checkpoint.has(f"{pooler}/*")
     own = _own_layers(checkpoint, encoder.tower)

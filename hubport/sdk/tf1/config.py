@@ -23,6 +23,8 @@ _ACTIVATIONS = ("gelu", *_TANH_GELUS, "relu", "tanh", "linear", "silu", "swish")
 
 @dataclass(frozen=True)
 class Config:
+    """Records settings in `draft`, and refuses a config file that contradicts the checkpoint."""
+
     draft: Draft
     files: Mapping[str, Stated]
     own_files: list[Path]
@@ -38,7 +40,7 @@ class Config:
         hparams: Callable[[Stated], Stated] = dict,
         other_cause: str = "the file is another model's: remove it",
     ) -> "Config":
-        """`hparams` translates the family's hparams.json."""
+        """Read the config files. `hparams` translates hparams.json to transformers' keys."""
         found = [path for patterns in _FILES if (path := draft.companions.find(*patterns))]
         files: dict[str, Stated] = {path.name: read_json(draft.depend_on(path)) for path in found}
         if "hparams.json" in files:
@@ -56,6 +58,7 @@ class Config:
         return any(path.name == name for path in self.own_files)
 
     def from_shapes(self, **values: Any) -> None:
+        """Record values that the shapes of the tensors show."""
         for key, value in values.items():
             self._record("shape", key, value, witness="the tensors")
 
@@ -67,7 +70,10 @@ class Config:
                 self.draft.settings.record("checkpoint", **{key: float(value)})
 
     def count(self, key: str, seen: int | None, *, what: str, dividing: int = 0) -> None:
-        """Record a number that no shape shows, and that is never assumed."""
+        """Record a number that no shape shows: as `seen` in the graph, or else as a file states it.
+
+        It is never assumed. `what` names it in messages, and it must divide `dividing`.
+        """
         if not self._settle(key, seen) and key not in self.draft.recipe.set:
             self.draft.refusals.add(
                 f"nothing records {what}: there is no usable graph, and no config file states it",
@@ -80,7 +86,10 @@ class Config:
         self._offer(key, seen, what)
 
     def activation(self, seen: str | None, *, usual: str, key: str = ACTIVATION) -> None:
-        """A file's "gelu" may mean either form. Without a graph it means the `usual` one."""
+        """Record the activation: as `seen` in the graph, as a file states it, or the `usual` one.
+
+        A file's "gelu" may mean either form, so without a graph it means the `usual` one.
+        """
         if not self._settle(key, seen, vague="gelu"):
             self.draft.settings.record("assumed", **{key: usual})
         if self[key] not in _ACTIVATIONS:
@@ -94,6 +103,7 @@ class Config:
         self._offer(key, seen, what, vague="gelu")
 
     def epsilon(self, seen: float | None, *, usual: float, key: str = EPSILON) -> None:
+        """Record the norms' epsilon: as `seen` in the graph, as a file states it, or `usual`."""
         if not self._settle(key, seen):
             self.draft.settings.record("assumed", **{key: usual})
         if type(self[key]) is not float:

@@ -12,11 +12,12 @@ ENCODER_ALONE = "--task feature-extraction converts the encoder without it"
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of head, as the reference, `--task` and transformers each call it."""
+
     name: str
-    """As the reference knows it. What a `linear` head does, it must find out or take as a hint."""
+    """For the reference, which must find out what a `linear` head does, or take it as a hint."""
     task: str
     suffix: str
-    """Of the class in transformers."""
 
 
 PRETRAINING = Kind("pretraining", "fill-mask", architecture.PRETRAINING)
@@ -32,18 +33,23 @@ NO_HEAD = Kind("none", "feature-extraction", architecture.BARE)
 
 @dataclass(frozen=True)
 class Head:
+    """A head that the checkpoint holds, with the rules for its tensors."""
+
     kind: Kind
     rules: Rules = ()
     record: Callable[[], None] = lambda: None
     """Adds the head's settings and refusals to the draft, if it is chosen."""
     outputs: int = 2
-    """Of its last layer, where that has a row for each label."""
+    """The number of labels, in a head that has any."""
     scope: str = ""
     """Where its variables are, in a checkpoint that may hold several such heads."""
 
 
 def choose(draft: Draft, offered: Sequence[Head]) -> Head:
-    """The first head, or the last that serves `--task`: each is plainer than the one before."""
+    """The head that `--task` means, or else the first. The bare encoder is always offered too.
+
+    List the fullest head first. Of two that serve the same task, `--task` takes the later one.
+    """
     heads = [*offered, Head(NO_HEAD)]
     by_task = {head.kind.task: head for head in heads}
     if (task := draft.recipe.task) is not None and task not in by_task:
@@ -54,11 +60,12 @@ def choose(draft: Draft, offered: Sequence[Head]) -> Head:
 
 
 def unused(descriptions: Mapping[str, str]) -> list[Drop]:
-    """Rules for whatever the chosen head leaves of these, which are given by glob."""
+    """Drop what the chosen head does not use. `descriptions` say what each glob matches."""
     return [drop(glob, because=f"{what}, unused here") for glob, what in descriptions.items()]
 
 
 def without_class(draft: Draft, what: str, *globs: str) -> list[Drop]:
+    """Drop a head that transformers cannot express, and tell the user `what` it was."""
     draft.notes.append(f"transformers has no class for {what}, so that head is left out.")
     return [drop(glob, because=f"{what}, for which transformers has no class") for glob in globs]
 

@@ -14,10 +14,12 @@ LAYER_NORM_EPSILON = 1e-12
 
 
 def scoped(source: str, target: str, *rules: Rule | Rules) -> list[Rule]:
+    """`under`, for TensorFlow's scopes."""
     return under(source, target, rules, separator="/")
 
 
 def dense(source: str, role: str) -> list[Rule]:
+    """Move a dense layer, whose kernel is stored as [in, out], to a role."""
     return [
         move(f"{source}/kernel", f"{role}.weight", transpose),
         move(f"{source}/bias", f"{role}.bias"),
@@ -25,6 +27,7 @@ def dense(source: str, role: str) -> list[Rule]:
 
 
 def norm(source: str, role: str) -> list[Rule]:
+    """Move a layer norm's gamma and beta to a role."""
     return [move(f"{source}/gamma", f"{role}.weight"), move(f"{source}/beta", f"{role}.bias")]
 
 
@@ -57,6 +60,7 @@ def embeddings(checkpoint: Tf1Checkpoint, config: Config, scope: str) -> list[Ru
 
 
 def record_head_count(checkpoint: Tf1Checkpoint, config: Config, query_bias: str) -> None:
+    """Record the number of heads, as the graph shows it after the variable `query_bias`."""
     seen = checkpoint.graph.head_count(query_bias, config[WIDTH])
     config.count(HEADS, seen, what="the number of attention heads", dividing=config[WIDTH])
 
@@ -64,12 +68,19 @@ def record_head_count(checkpoint: Tf1Checkpoint, config: Config, query_bias: str
 def record_functions(
     checkpoint: Tf1Checkpoint, config: Config, *, inner_bias: str, gain: str, usual_gelu: str
 ) -> None:
+    """Record the activation that follows `inner_bias`, and the epsilon of the norm with `gain`.
+
+    Both are names of variables. `usual_gelu` is the activation where nothing shows or states one.
+    """
     config.activation(checkpoint.graph.activation(inner_bias), usual=usual_gelu)
     config.epsilon(checkpoint.graph.epsilon(gain), usual=LAYER_NORM_EPSILON)
 
 
 def row_order(checkpoint: Tf1Checkpoint, config: Config, table: str) -> Operation:
-    """`embedding_lookup` deals ids out to the parts of a partitioned table in turn."""
+    """The operation that puts the rows of the embedding `table` in the order of their ids.
+
+    `embedding_lookup` deals ids out to the parts of a partitioned table in turn.
+    """
     parts = checkpoint.partitioned.get(checkpoint.stored.get(table, ""), 1)
     is_dealt = is_interleaved(checkpoint, table)
     if parts > 1:

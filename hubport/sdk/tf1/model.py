@@ -57,6 +57,8 @@ class Tf1Model:
 
 @dataclass(frozen=True)
 class Encoder:
+    """The model without its head: its scope in the checkpoint, and the rules for it."""
+
     tower: str
     words: str
     """The variable that holds its word embeddings."""
@@ -65,6 +67,7 @@ class Encoder:
 
 
 def require_one_part(checkpoint: Tf1Checkpoint) -> None:
+    """Refuse a `--part` that is left over, in a family whose checkpoints hold one model."""
     if checkpoint.part is not None:
         raise SourceError(
             f"the checkpoint has no part named {checkpoint.part!r}",
@@ -80,6 +83,7 @@ def assemble(
     head: heads.Head,
     leftovers: Rules = (),
 ) -> Conversion:
+    """Add the tokenizer and finish the draft. `leftovers` drop the heads that were not chosen."""
     draft, suffix = config.draft, head.kind.suffix
     draft.notes[:0] = checkpoint.notes
     draft.settings.record("architecture", **model.architecture.class_settings(suffix))

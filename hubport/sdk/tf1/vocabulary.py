@@ -62,6 +62,7 @@ def _cause_for_doubt(config: Config, paths: Sequence[Path], spare: int) -> str |
 
 
 def wordpiece(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    """BERT's vocab.txt."""
     path = _find(config, *_VOCAB_TXT, kind=Text.TOKENS)
     tokens = read_vocabulary(path)
     _require_rows(config, path, len(tokens))
@@ -89,6 +90,7 @@ def albert_pieces(config: Config, max_length: int) -> tuple[Tokenizer, Described
 
 
 def byte_pairs(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    """GPT-2's encoder.json and vocab.bpe."""
     if CASING in config.draft.recipe.set:
         raise UsageError(f"--set {CASING}: GPT-2's tokenizer never changes case")
     encoder = _find(config, "encoder.json", "*vocab.json")
