@@ -77,7 +77,7 @@ class Device:
             return compute()
 
     def _cause_to_leave(self, error: Exception) -> str | None:
-        """`auto` is never worse than the CPU: a user's class may not be written for a GPU."""
+        """Why to retry on the CPU. With `auto` any error counts: a class may not suit a GPU."""
         if self.name == CPU:
             return None
         if _OUT_OF_MEMORY.search(str(error)):
@@ -92,7 +92,7 @@ class TorchOriginal(Original, Protocol):
 
 
 def on_device(load: Callable[[AnyRequest], TorchOriginal]) -> Callable[[AnyRequest], Original]:
-    """Have a worker record on the device that its request names."""
+    """Wrap a reference, whose `model` is a torch module, to run on the requested device."""
     return lambda request: _Placed(load(request), request)
 
 
@@ -110,7 +110,7 @@ class _Placed:
 
 
 def tensor(array: Any, model: Any) -> Any:
-    """`array` as an input for `model`."""
+    """Return `array` as a tensor on the device of `model`."""
     return beside(torch.as_tensor(array), model)
 
 

@@ -29,7 +29,7 @@ class Digest:
 
     @classmethod
     def of(cls, table: Any, unknown: int | None = None) -> Digest:
-        """`table` is a NumPy array, with a row for each id that the original may look up."""
+        """Digest a NumPy array that has a row for each id that the original may look up."""
         rows, width = table.shape
         return cls(rows, width, block_sums(row_sums(table)), unknown)
 
@@ -60,6 +60,6 @@ def _block_size(rows: int) -> int:
 
 
 def _weights(count: int, seed: int) -> Any:
-    """None is near zero. NumPy promises that `RandomState` draws the same in every release."""
+    """Weights far from zero. `RandomState` draws the same in every release of NumPy."""
     draws = np.random.RandomState(seed).uniform(-1, 1, count)
     return draws + np.sign(draws)

@@ -34,7 +34,10 @@ def begin(hints: Mapping[str, Any]) -> Disclosures:
 
 
 def hint(key: str, default: Any = None) -> Any:
-    """The converter's or the user's word for something. Ask only if the checkpoint has none."""
+    """Take a value from the converter or the user, which the report then lists as unproved.
+
+    Call it only where the checkpoint does not say. Returns `default` if no such hint was offered.
+    """
     if key not in _hints:
         return default
     _note(_noted.taken, key)

@@ -25,7 +25,7 @@ FULL_SCALE = 32768
 
 
 def as_array(value: Any) -> Any:
-    """An array, or a framework's tensor from whichever device it is on."""
+    """Return an array, or a framework's tensor on any device, as a NumPy array."""
     return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 
 
@@ -121,7 +121,7 @@ class Output:
     sampled_from: int = 0
     """Where `rows` is a sample of those that were first compared, how many those were."""
     peaks: Peaks | None = None
-    """Likewise: those that the kept rows and columns had in the whole table."""
+    """In such a sample, the peaks that its rows and columns had in the whole table."""
 
     def cut(self, table: Any) -> Any:
         """The recorded columns of another run's rows."""
@@ -136,7 +136,7 @@ class Output:
 
     @classmethod
     def of(cls, array: Any, where: Any = None) -> Output:
-        """All of `array`, or the positions at which `where` is true."""
+        """Keep all of `array`, or the positions at which the mask `where` is true."""
         array = as_array(array)
         table = array.reshape(math.prod(array.shape[:-1]), -1)
         rows = np.arange(len(table)) if where is None else np.flatnonzero(where)
@@ -162,6 +162,8 @@ _PACKED = (
 
 @dataclass
 class Recording:
+    """All that the converted model is compared with. What is left empty is not compared."""
+
     reference: str
     """What ran, for the report and the card."""
     probes: list[Probe]
@@ -181,14 +183,14 @@ class Recording:
     embeddings: dict[str, Digest] = field(default_factory=dict)
     """The tables that the original looks rows up in, each under a name for the report."""
     checksums: dict[str, int] = field(default_factory=dict)
-    """Of the tensors in the original's layers, where a unit may be inactive on all probes."""
+    """A checksum of each tensor in the layers. It covers units that no probe activates."""
     vocabulary: Vocabulary | None = None
     target_vocabulary: Vocabulary | None = None
     """That of the decoder, where the folder has a tokenizer of its own for it."""
     config: dict[str, Any] = field(default_factory=dict)
     """What the original itself says and outputs may not show, by its key in config.json."""
     generation_config: dict[str, Any] = field(default_factory=dict)
-    """Likewise, how it generates unless it is told otherwise."""
+    """The original's defaults for generating, by their keys in generation_config.json."""
     searches: list[Search] = field(default_factory=list)
     losses: list[Loss] = field(default_factory=list)
     disclosures: Disclosures = field(default_factory=Disclosures)

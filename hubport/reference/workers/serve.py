@@ -18,18 +18,21 @@ _NETWORK_EVENTS = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname
 
 
 class RefusedError(Exception):
-    """The checkpoint is at fault, and not the framework's installation."""
+    """Raise it where the checkpoint is at fault. The user sees its message as a refusal."""
 
 
 class Original(Protocol):
+    """A model that its own framework has loaded."""
+
     def record(self) -> Recording:
-        """Run the probes. Two calls use the same inputs."""
+        """Run the model and return what it computed. Every call must use the same inputs."""
 
     def round_weights(self, dtype: str) -> None:
         """Round every weight to `dtype`, and go on computing in float32."""
 
 
 def serve(load: Callable[[AnyRequest], Original]) -> None:
+    """Build the original with `load(request)`, save its recording, and end the process."""
     sys.addaudithook(_forbid_network)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     request = json.loads(Path("request.json").read_text(encoding="utf-8"))
@@ -46,6 +49,7 @@ def serve(load: Callable[[AnyRequest], Original]) -> None:
 
 
 def record(load: Callable[[AnyRequest], Original], request: AnyRequest) -> Recording:
+    """If the conversion rounds the weights, record again with the original's rounded too."""
     common: Request = request
     disclosed = disclosures.begin(common.pop("hints", {}))
     original = load(request)

@@ -19,6 +19,8 @@ WORDS_PER_PROBE = 12
 
 @dataclass
 class TokenBatch:
+    """Token ids padded on the right, their mask, and the index of each row's probe, if any."""
+
     ids: Any
     mask: Any
     probes: list[int]
@@ -27,8 +29,16 @@ class TokenBatch:
     def inputs(self) -> dict[str, Any]:
         return {"input_ids": self.ids, "attention_mask": self.mask}
 
+    def select(self, rows: Any) -> TokenBatch:
+        """Return these rows, padded to the longest of them."""
+        width = self.mask[rows].sum(axis=1).max()
+        probes = [self.probes[row] for row in rows] if self.probes else []
+        return TokenBatch(self.ids[rows, :width], self.mask[rows, :width], probes)
+
 
 class Words(Protocol):
+    """What `probes_of` needs of a tokenizer to make texts of its own tokens."""
+
     words: list[int]
     """The ids of ordinary tokens."""
 
@@ -36,7 +46,7 @@ class Words(Protocol):
 
 
 def probes_of(texts: Texts, own: Words, encode: Callable[..., Probe], length: int) -> list[Probe]:
-    """`texts`, some texts of the model's `own` words, and last one of at least `length` tokens."""
+    """Encode `texts`, texts of the model's `own` words, and one of `length` tokens or more."""
     probes = [encode(*text) for text in (*texts, *vocabulary_texts(own.words, own.decode))]
     return [*probes, long_probe(probes, encode, length)]
 
@@ -71,7 +81,7 @@ def batches_of(
     pairs = [n for n in short if len(probes[n].text) == 2]
     varied = [short[i] for i in spread(len(short), SHORT_ROWS - 1)] + pairs[:1]
     return [
-        _padded([_truncated(probes[n].ids, max_length, closed) for n in chosen], pad, chosen)
+        padded([_truncated(probes[n].ids, max_length, closed) for n in chosen], pad, chosen)
         for chosen in (varied, [len(probes) - 1])
     ]
 
@@ -81,7 +91,7 @@ def random_batches(ids: Sequence[int], max_length: int, pad: int) -> list[TokenB
     random = np.random.RandomState(0)
     width = min(SHORT_LENGTH, max_length)
     return [
-        _padded([random.choice(ids, length).tolist() for length in lengths], pad, [])
+        padded([random.choice(ids, length).tolist() for length in lengths], pad, [])
         for lengths in (spread(width, SHORT_ROWS) + 1, (max_length, width // 2 + 1))
     ]
 
@@ -89,20 +99,7 @@ def random_batches(ids: Sequence[int], max_length: int, pad: int) -> list[TokenB
 def stacked(batches: Sequence[TokenBatch], pad: int) -> TokenBatch:
     """The rows of all `batches` as one."""
     rows = [ids[mask == 1].tolist() for b in batches for ids, mask in zip(b.ids, b.mask)]
-    return _padded(rows, pad, [probe for batch in batches for probe in batch.probes])
-
-
-def grouped(batch: TokenBatch, keys: Any, pad: int) -> list[TokenBatch]:
-    """A batch for the rows of each key."""
-    groups = (np.flatnonzero(keys == key) for key in np.unique(keys))
-    return [
-        _padded(
-            [batch.ids[row][batch.mask[row] == 1].tolist() for row in rows],
-            pad,
-            [batch.probes[row] for row in rows],
-        )
-        for rows in groups
-    ]
+    return padded(rows, pad, [probe for batch in batches for probe in batch.probes])
 
 
 def token_types(batch: TokenBatch, separator: int | None, types: int) -> Any:
@@ -132,7 +129,8 @@ def _truncated(ids: list[int], length: int, closed: int) -> list[int]:
     )
 
 
-def _padded(rows: Sequence[list[int]], pad: int, probes: list[int]) -> TokenBatch:
+def padded(rows: Sequence[list[int]], pad: int, probes: list[int]) -> TokenBatch:
+    """Make a batch of these rows of ids."""
     lengths = np.array([len(row) for row in rows])
     mask = np.arange(lengths.max()) < lengths[:, None]
     ids = np.full(mask.shape, pad, dtype=np.int64)

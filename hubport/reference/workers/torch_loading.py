@@ -107,6 +107,7 @@ _RESTRICTED_PICKLE = types.SimpleNamespace(
 
 
 def load_restricted(path: File) -> Any:
+    """Load a torch file on the CPU and run none of its code. Other objects become `Inert`."""
     options: dict[str, Any] = {"map_location": "cpu", "pickle_module": _RESTRICTED_PICKLE}
     with Path(path).open("rb") as file:
         is_zip = file.read(2) == b"PK"
@@ -151,6 +152,7 @@ def plain(value: Any) -> Any:
 
 
 def round_weights(model: Any, dtype: str) -> None:
+    """Round the weights of a torch module to `dtype` in place, and keep their own dtype."""
     for tensor in model.state_dict(keep_vars=True).values():
         if tensor.is_floating_point():
             tensor.data = tensor.data.to(getattr(torch, dtype)).to(tensor.dtype)

@@ -193,10 +193,16 @@ def special_tokens(
     return added
 
 
-def disguised(tokens: Iterable[str], encode: Callable[[str], list[int]]) -> list[Example]:
-    """Special tokens in full-width letters, which a normalizer may turn into their names."""
+def normalizer_examples(
+    special: Iterable[str], encode: Callable[[str], list[int]]
+) -> list[Example]:
+    """Texts on which another normalizer may differ from SentencePiece's.
+
+    Among them are the `special` tokens in full-width letters, which it may turn into their names.
+    """
     wide = {code: code + _FULL_WIDTH for code in range(ord("!"), ord("~") + 1)}
-    return [Example(text, encode(text)) for text in (token.translate(wide) for token in tokens)]
+    texts = [*(token.translate(wide) for token in special), RECENT_COMPOSITIONS]
+    return [Example(text, encode(text)) for text in texts]
 
 
 def plain_word(

@@ -106,7 +106,6 @@ class KerasExportRequest(Request):
 class Subwords(TypedDict):
     """How fairseq gets from a text to symbols, beyond what the checkpoint records."""
 
-    checkpoint: File
     language: Optional[str]
     """The language whose rules Moses applies."""
     files: Mapping[str, File]

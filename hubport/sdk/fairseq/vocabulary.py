@@ -128,7 +128,6 @@ def read_vocabulary(
     subwords = find_subwords(checkpoint, draft, dictionary, language)
     tokenizer = subwords.build(dictionary, max_length=max_length, framing=framing)
     encoders: wire.Subwords = {
-        "checkpoint": checkpoint.path,
         "language": language,
         "files": subwords.files,
         "hints": [hint.offer(draft) for hint in (*hints, *subwords.hints)],

@@ -13,12 +13,15 @@ import torch
 from safetensors import safe_open
 
 from hubport.parity.findings import Findings
-from hubport.reference.workers.colbert_trainers import OPTIONS, PLACEHOLDER
 from hubport.reference.workers.recording import Recording
 from hubport.targets.sentence_transformers.colbert_tokens import SIDES, marker_id
 
 COLBERT_FILES, PYLATE_FILES = "colbert-ai's files", "PyLate's files"
-_METADATA_KEYS = (*OPTIONS, PLACEHOLDER, "dim", "model_name")
+_METADATA_KEYS = (
+    *("dim", "query_maxlen", "doc_maxlen", "mask_punctuation", "attend_to_mask_tokens"),
+    *("query_token_id", "doc_token_id", "query_token", "doc_token", "marker_placeholder"),
+    *("similarity", "interaction", "model_name"),
+)
 _MARKERS = {"query": "query_token_id", "document": "doc_token_id"}
 
 

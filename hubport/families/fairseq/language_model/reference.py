@@ -8,15 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Sequence
 
-import numpy as np
-
 from hubport.reference.workers import devices, disclosures, text_batches
-from hubport.reference.workers.digests import Digest
 from hubport.reference.workers.fairseq import setup, stacks
 from hubport.reference.workers.fairseq.searches import Generator
 from hubport.reference.workers.fairseq.symbols import Symbols, load_dictionary
-from hubport.reference.workers.recording import Batch, Probe, Recording
-from hubport.reference.workers.serve import RefusedError, serve
+from hubport.reference.workers.kit import Batch, Digest, Probe, Recording, RefusedError, serve
 from hubport.reference.workers.wire import FairseqRequest, FairseqVocabulary, File
 
 PROMPTS = 4
@@ -50,7 +46,7 @@ class LanguageModel:
             task = _tagged_task(text["dictionary"], ",".join(langs))
         else:
             task = _plain_task(load_dictionary(text["dictionary"], text["rows"]), adds_bos)
-        self.symbols = Symbols(task.dictionary, text)
+        self.symbols = Symbols(task.dictionary, text, state)
         self.name = setup.name_with(self.symbols.subwords)
         heads = {"decoder_attention_heads": request["heads_key"]}
         config = setup.model_config(state, heads)
@@ -67,39 +63,30 @@ class LanguageModel:
         setup.round_weights(self.model, dtype, self.request["stores_positions"])
 
     def record(self) -> Recording:
-        length = setup.probed_length(self.model.decoder)
-        has_dictionary = self.request["text"]["dictionary"] is not None
-        return replace(
-            (self._record_texts if has_dictionary else self._record_ids)(length),
-            embeddings=self._tables(),
-            checksums=setup.layer_checksums(self.model),
-            config=self._config(),
-            generation_config={**self.generator.settings(), "bos_token_id": self.start},
-        )
-
-    def _record_texts(self, length: int) -> Recording:
-        symbols, texts = self.symbols, [[text] for text in self.request["texts"]]
-        probes = text_batches.probes_of(texts, symbols, self._encode, length)
-        batches = text_batches.batches_of(probes, length, symbols.dictionary.pad(), closed=False)
-        longest = min(length // 2, text_batches.SHORT_LENGTH)
-        prompts = [n for n, probe in enumerate(probes) if 1 < len(probe.ids) <= longest]
-        chosen = [prompts[at] for at in text_batches.spread(len(prompts), PROMPTS)]
+        symbols, decoder = self.symbols, self.model.decoder
+        texts, length = [[text] for text in self.request["texts"]], stacks.probed_length(decoder)
+        probes, batches = symbols.probes_and_batches(texts, self._encode, length, closed=0)
+        if probes:
+            longest = min(length // 2, text_batches.SHORT_LENGTH)
+            prompts = [n for n, probe in enumerate(probes) if 1 < len(probe.ids) <= longest]
+            chosen = [prompts[at] for at in text_batches.spread(len(prompts), PROMPTS)]
+            search = self.generator.continuations([probes[n].ids for n in chosen], chosen)
+            vocabulary = symbols.vocabulary(stacks.max_length(decoder), self.tags)
+        else:  # the first batch is then the prompt
+            ids = [[self.start, symbols.words[0]]]
+            batches.insert(0, text_batches.padded(ids, symbols.dictionary.pad(), []))
+            search, vocabulary = replace(self.generator.continuations(ids, []), batch=0), None
         return Recording(
             self.name,
             probes,
-            list(map(self._run, batches)),
-            vocabulary=symbols.vocabulary(stacks.max_length(self.model.decoder), self.tags),
-            searches=[self.generator.continuations([probes[n].ids for n in chosen], chosen)],
+            [self._run(batch) for batch in batches],
+            embeddings=self._tables(),
+            checksums=stacks.layer_checksums(self.model),
+            vocabulary=vocabulary,
+            config=self._config(),
+            generation_config={**self.generator.settings(), "bos_token_id": self.start},
+            searches=[search],
         )
-
-    def _record_ids(self, length: int) -> Recording:
-        """Without a dictionary. The first batch is a prompt."""
-        words, pad = self.symbols.words, self.symbols.dictionary.pad()
-        ids = np.array([[self.start, words[0]]])
-        prompt = text_batches.TokenBatch(ids, np.ones_like(ids), [])
-        batches = [prompt, *text_batches.random_batches(words, length, pad)]
-        search = replace(self.generator.continuations(ids.tolist(), []), batch=0)
-        return Recording(self.name, [], list(map(self._run, batches)), searches=[search])
 
     def _tables(self) -> dict[str, Digest]:
         decoder, stores = self.model.decoder, self.request["stores_positions"]
@@ -133,7 +120,7 @@ class LanguageModel:
         decoder = self.model.decoder
         features, extra = decoder(devices.tensor(batch.ids, self.model), features_only=True)
         outputs = stacks.hidden_states(extra["inner_states"], features, batch.mask)
-        outputs["logits"] = setup.sampled_logits(decoder, features, batch.mask)
+        outputs["logits"] = stacks.sampled_logits(decoder, features, batch.mask)
         return Batch(batch.inputs, outputs, batch.probes)
 
 

@@ -6,11 +6,9 @@ import argparse
 from typing import Any
 
 from hubport.reference.workers import devices, disclosures, text_batches
-from hubport.reference.workers.digests import Digest
 from hubport.reference.workers.fairseq import setup, stacks
 from hubport.reference.workers.fairseq.symbols import MASK, Symbols, load_dictionary
-from hubport.reference.workers.recording import Batch, Output, Probe, Recording, as_array
-from hubport.reference.workers.serve import serve
+from hubport.reference.workers.kit import Batch, Digest, Output, Probe, Recording, as_array, serve
 from hubport.reference.workers.wire import ClassifierRequest, FairseqVocabulary
 
 _SENTENCE_TASKS = ("sentence_prediction", "sentence_ranking")
@@ -35,15 +33,16 @@ class Roberta:
         text = request["text"]
         dictionary = load_dictionary(text["dictionary"], text["rows"] - 1)
         task = MaskedLMTask(argparse.Namespace(seed=1), dictionary)
-        self.symbols = Symbols(dictionary, text)
+        self.symbols = Symbols(dictionary, text, state)
         self.name = setup.name_with(self.symbols.subwords)
         _take_framing(setup.task_options(state))
         config = setup.model_config(state, {"encoder_attention_heads": "num_attention_heads"})
         optional = "" if request["task"] == "fill-mask" else ".lm_head."
         self.model = setup.loaded_model(task, config, state["model"], optional)
         setup.settle_sinusoids(self.model)
+        dropouts = {key: getattr(config, option, None) for key, option in _DROPOUTS.items()}
         self.config = {
-            **setup.stated(config, _DROPOUTS),
+            **{key: rate for key, rate in dropouts.items() if rate is not None},
             "bos_token_id": dictionary.index("<s>"),
             "eos_token_id": dictionary.index("</s>"),
             "pad_token_id": dictionary.pad(),
@@ -59,22 +58,15 @@ class Roberta:
         setup.round_weights(self.model, dtype, stores_positions=True)
 
     def record(self) -> Recording:
-        length, pad = self.model.max_positions(), self.symbols.dictionary.pad()
-        symbols, texts = self.symbols, self.request["texts"]
-        if self.request["text"]["dictionary"] is None:
-            probes, batches = [], text_batches.random_batches(symbols.words, length, pad)
-            vocabulary = None
-        else:
-            vocabulary = symbols.vocabulary(length)
-            probes = text_batches.probes_of(texts, symbols, self._encode, length)
-            batches = text_batches.batches_of(probes, length, pad)
+        symbols, length = self.symbols, self.model.max_positions()
+        probes, batches = symbols.probes_and_batches(self.request["texts"], self._encode, length)
         return Recording(
             self.name,
             probes,
             [self._run(batch) for batch in batches],
             embeddings=self._embeddings(),
-            checksums=setup.layer_checksums(self.model),
-            vocabulary=vocabulary,
+            checksums=stacks.layer_checksums(self.model),
+            vocabulary=symbols.vocabulary(length) if symbols.has_file else None,
             config=self.config,
         )
 
@@ -99,7 +91,7 @@ class Roberta:
         )
         outputs = stacks.hidden_states(extra["inner_states"], features, batch.mask)
         if self.request["task"] == "fill-mask":
-            outputs["logits"] = setup.sampled_logits(self.model.encoder, features, batch.mask)
+            outputs["logits"] = stacks.sampled_logits(self.model.encoder, features, batch.mask)
         elif self.request["head"]:
             head = self.model.classification_heads[self.request["head"]]
             outputs["logits"] = Output.of(head(features))

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from hubport.reference.workers import devices, torch_loading, user_code
-from hubport.reference.workers.recording import Batch, Recording
-from hubport.reference.workers.serve import RefusedError, serve
-from hubport.reference.workers.wire import File, Request
+from hubport.reference.workers.kit import Batch, File, Recording, RefusedError, Request, serve
 
 
 class BundleRequest(Request):

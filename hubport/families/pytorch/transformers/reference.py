@@ -14,14 +14,11 @@ import torch
 import transformers
 
 from hubport.reference.workers import devices, private, torch_loading
-from hubport.reference.workers.recording import as_array
-from hubport.reference.workers.serve import RefusedError, serve
+from hubport.reference.workers.kit import as_array, serve
 from hubport.reference.workers.transformers.config import Settings
 from hubport.reference.workers.transformers.inputs import Inputs
 from hubport.reference.workers.transformers.pretrained import Pretrained
 from hubport.reference.workers.wire import PytorchRequest
-
-NAMES_SHOWN = 4
 
 
 class PytorchPretrained(Pretrained):
@@ -74,10 +71,7 @@ class PytorchPretrained(Pretrained):
                 folder, config=self.config, dtype=torch.float32, output_loading_info=True
             )
         missing = sorted(n for n in loading["missing_keys"] if n.split(".")[0] not in self.absent)
-        if missing:
-            raise RefusedError(
-                f"{self.name} would fill these at random: {', '.join(missing[:NAMES_SHOWN])}"
-            )
+        self._refuse_missing(missing)
         return model.eval().requires_grad_(False)
 
 

@@ -6,11 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from hubport.families.tf1.bert import reference as bert
-from hubport.reference.workers.tf1 import heads
-from hubport.reference.workers.tf1.forward import (
-    Encoder,
-)
-from hubport.reference.workers.tf1.original import serve_graph
+from hubport.reference.workers.tf1 import Encoder, heads, serve_graph
 
 
 class Albert(Encoder):

@@ -1,16 +1,9 @@
 """Where the graph runner finds BERT's parts."""
 
-from __future__ import annotations
+from hubport.reference.workers import tf1
+from hubport.reference.workers.tf1 import POSITIONS, TYPES, WORDS, heads
 
-from hubport.reference.workers.tensorflow.text_inputs import POSITIONS, TYPES, WORDS
-from hubport.reference.workers.tf1 import heads
-from hubport.reference.workers.tf1.forward import (
-    GoogleBert,
-)
-from hubport.reference.workers.tf1.landmarks import Landmarks
-from hubport.reference.workers.tf1.original import serve_graph
-
-LANDMARKS = Landmarks(
+LANDMARKS = tf1.Landmarks(
     tables={
         WORDS: "embeddings/word_embeddings",
         POSITIONS: "embeddings/position_embeddings",
@@ -28,10 +21,10 @@ LANDMARKS = Landmarks(
         "linear": {heads.LINEAR: "logits"},
         "squad": {heads.SQUAD: "logits"},
     },
-    forward=GoogleBert,
+    forward=tf1.GoogleBert,
     word_bias="cls/predictions/output_bias",
     word_transform="cls/predictions/transform",
 )
 
 if __name__ == "__main__":
-    serve_graph(LANDMARKS)
+    tf1.serve_graph(LANDMARKS)

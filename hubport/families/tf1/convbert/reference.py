@@ -6,20 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from hubport.families.tf1.electra import reference as electra
-from hubport.reference.workers.tf1.forward import (
-    Encoder,
-    attend,
-    convolving_heads,
-    join_heads,
-    split_heads,
-)
-from hubport.reference.workers.tf1.original import serve_graph
-from hubport.reference.workers.tf1.variables import tf
+from hubport.reference.workers import tf1
+from hubport.reference.workers.tf1 import attend, join_heads, split_heads, tf
 
 
-class ConvBert(Encoder):
+class ConvBert(tf1.Encoder):
     def _context(self, x: Any, projected: list[Any], penalty: Any, scope: str) -> Any:
-        count = convolving_heads(self._variables)  # as many heads attend as convolve
+        count = _convolving_heads(self._variables)  # as many heads attend as convolve
         convolved = self._convolve(x, projected[0], count, scope)
         return tf.concat([attend(projected, count, penalty), convolved], -1)
 
@@ -37,13 +30,31 @@ class ConvBert(Encoder):
         return join_heads(tf.einsum("blhk,blkhd->blhd", weights, split_heads(values, count)))
 
 
+class ConvBertConfig(electra.ElectraConfig):
+    @classmethod
+    def of(cls, files: dict[str, Any], width: int, variables: tf1.Variables) -> tf1.Config:
+        config = super().of(files, width, variables)
+        # transformers counts both kinds of heads, and divides them by the ratio.
+        config.implied = {"num_attention_heads": 2 * _convolving_heads(variables), "head_ratio": 2}
+        return config
+
+
+def _convolving_heads(variables: tf1.Variables) -> int:
+    """One dense layer makes the kernels of all of ConvBERT's heads, so its size counts them."""
+    all_taps, taps = (
+        variables.shapes[variables.in_tower(f"encoder/layer_0/attention/self/{name}")][0]
+        for name in ("conv_attn_kernel/bias", "conv_attn_key/depthwise_kernel")
+    )
+    return all_taps // taps
+
+
 def _windows(x: Any, size: int) -> Any:
     """For each position, the `size` positions around it, as a new third axis."""
     padded = tf.pad(x, [[0, 0], [(size - 1) // 2, size // 2], [0, 0]])
     return tf.stack([padded[:, at : at + x.shape[1]] for at in range(size)], axis=2)
 
 
-LANDMARKS = replace(electra.LANDMARKS, forward=ConvBert, has_convolutions=True)
+LANDMARKS = replace(electra.LANDMARKS, forward=ConvBert, config=ConvBertConfig, reads_padding=True)
 
 if __name__ == "__main__":
-    serve_graph(LANDMARKS)
+    tf1.serve_graph(LANDMARKS)

@@ -4,21 +4,13 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from hubport.reference.workers import disclosures
+from hubport.reference.workers import disclosures, tf1
 from hubport.reference.workers.tensorflow.google_tokenizers import Tokenizer
-from hubport.reference.workers.tensorflow.text_inputs import POSITIONS, WORDS
-from hubport.reference.workers.tf1 import heads
-from hubport.reference.workers.tf1.config import ACTIVATION, EPSILON, HEADS, WIDTH, Config
-from hubport.reference.workers.tf1.forward import (
-    Forward,
-    attend,
-)
-from hubport.reference.workers.tf1.landmarks import Landmarks
-from hubport.reference.workers.tf1.original import serve_graph
-from hubport.reference.workers.tf1.variables import tf
+from hubport.reference.workers.tf1 import POSITIONS, WORDS, attend, heads, tf
+from hubport.reference.workers.tf1.config import ACTIVATION, EPSILON, HEADS, WIDTH
 
 
-class Gpt2(Forward):
+class Gpt2(tf1.Forward):
     def _states(self, inputs: dict[str, Any]) -> list[Any]:
         def norm(x: Any, scope: str) -> Any:
             return self._normalised(x) * self._get(f"{scope}/g") + self._get(f"{scope}/b")
@@ -42,7 +34,7 @@ class Gpt2(Forward):
         return [*states, norm(x, "ln_f")]
 
 
-class Gpt2Config(Config):
+class Gpt2Config(tf1.Config):
     keys: ClassVar = {
         WIDTH: "n_embd",
         HEADS: "n_head",
@@ -58,7 +50,7 @@ class Gpt2Config(Config):
         return {key: disclosures.hint(key) for key in ("bos_token_id", "eos_token_id")}
 
 
-LANDMARKS = Landmarks(
+LANDMARKS = tf1.Landmarks(
     tables={WORDS: "wte", POSITIONS: "wpe"},
     layers=r"h\d+",
     layer_norm="ln_1/b",
@@ -69,4 +61,4 @@ LANDMARKS = Landmarks(
 )
 
 if __name__ == "__main__":
-    serve_graph(LANDMARKS)
+    tf1.serve_graph(LANDMARKS)

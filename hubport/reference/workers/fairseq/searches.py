@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, Sequence
 from unittest import mock
 
@@ -30,6 +31,7 @@ class Generator:
     def __init__(self, task: Any, model: Any, prefix: int | None = None, **step_options: Any):
         self.task, self.model, self.prefix, self.step_options = task, model, prefix, step_options
         self.defaults = self._build()
+        self._search = partial(Search, outputs=self.defaults.vocab_size, barred=[self.defaults.pad])
         weights = sum(parameter.numel() for parameter in model.parameters())
         self.text_count = min(max(FEWEST_TEXTS, WEIGHTS_BY_TEXTS // weights), MOST_TEXTS)
         self.longest = min(self.defaults.max_len_b, model.max_decoder_positions() - 1)
@@ -62,7 +64,7 @@ class Generator:
         """Greedy and beam search. Sources that are no probes must be the first batch."""
         tokens, cut = torch.tensor(sources.ids), self._affordable(GREEDY_TOKENS)
         ids = [each[:cut] for each in self._best(self._build(beam=1, max_len_b=cut), tokens)]
-        greedy = self._search("generation", {"num_beams": 1}, ids, sources.probes, cut)
+        greedy = self._search("generation", {"num_beams": 1}, ids, sources.probes, cut=cut)
         if not sources.probes:
             return [replace(greedy, batch=0)]
         return [greedy, *self._beam_search(tokens, sources.probes)]
@@ -76,7 +78,7 @@ class Generator:
             generator = self._build(beam=1, max_len_b=repeated + cut)
             [best] = self._best(generator, torch.tensor([prompt]))
             ids.append(best[repeated : repeated + cut])
-        return self._search("generation", {}, ids, probes, cut)
+        return self._search("generation", {}, ids, probes, cut=cut)
 
     def _beam_search(self, tokens: Any, probes: list[int]) -> list[Search]:
         """Without the texts at which rounding could decide which beams go on."""
@@ -92,17 +94,6 @@ class Generator:
     def _affordable(self, tokens: int) -> int:
         share = LARGE_SHARE if self.text_count == FEWEST_TEXTS else 1
         return int(min(share * tokens, self.longest))
-
-    def _search(
-        self,
-        name: str,
-        options: dict[str, Any],
-        ids: list[list[int]],
-        probes: list[int],
-        cut: int | None = None,
-    ) -> Search:
-        outputs, barred = self.defaults.vocab_size, [self.defaults.pad]
-        return Search(name, options, ids, probes, cut=cut, outputs=outputs, barred=barred)
 
     def _build(self, **flags: Any) -> Any:
         # To save memory BART would rewire itself for one beam size, and then fail at any other.

@@ -8,21 +8,18 @@ import functools
 import sys
 import typing
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 from unittest import mock
 
 import torch
 
-from .. import devices, disclosures, text_batches, torch_loading
-from ..digests import checksum
-from ..recording import Output, as_array
+from .. import disclosures, torch_loading
 from ..serve import RefusedError
 from ..torch_loading import load_restricted, plain, restricting_torch_load
 from ..wire import File
 from .strings import evaluate_only_literals, without_lookups
+from .text import recorded_flags
 
-LOGIT_POSITIONS = 32
-SINUSOIDS_PROBED = 1024
 _FAST_PATH = tuple(
     f".{layer}_{parameter}"
     for layer in ("in_proj", "out_proj", "fc1", "fc2")
@@ -58,7 +55,9 @@ def load_state(path: File) -> dict[str, Any]:
     from fairseq import checkpoint_utils
 
     saved = load_restricted(path)
-    state = {key: without_lookups(plain(saved[key])) for key in ("args", "cfg") if key in saved}
+    configs = {key: plain(saved[key]) for key in ("args", "cfg") if key in saved}
+    flags = recorded_flags(configs.get("args"), configs.get("cfg"))  # before fairseq adds defaults
+    state = without_lookups(configs)
     # Training progress has no bearing on the outputs, and stripped checkpoints lack it.
     state["optimizer_history"] = [{"optimizer_name": "", "lr_scheduler_state": {}}]
     state["extra_state"] = {}
@@ -68,8 +67,8 @@ def load_state(path: File) -> dict[str, Any]:
         checkpoint_utils, "convert_namespace_to_omegaconf", return_value=None
     )
     with keeping_args, mock.patch.object(torch, "load", return_value=state):
-        upgraded: dict[str, Any] = checkpoint_utils.load_checkpoint_to_cpu(path, {"user_dir": None})
-    return upgraded
+        upgraded = checkpoint_utils.load_checkpoint_to_cpu(path, {"user_dir": None})
+    return {**upgraded, "text_flags": flags}
 
 
 def name_with(subwords: Any) -> str:
@@ -88,12 +87,6 @@ def model_config(state: dict[str, Any], hints: dict[str, str]) -> argparse.Names
     # The paths are where training read its first embeddings from.
     options.update(load_checkpoint_heads=True, encoder_embed_path=None, decoder_embed_path=None)
     return argparse.Namespace(**options)
-
-
-def stated(config: Any, options: dict[str, str]) -> dict[str, Any]:
-    """The `options` by their keys in config.json. Building the model adds fairseq's defaults."""
-    values = {key: getattr(config, option, None) for key, option in options.items()}
-    return {key: value for key, value in values.items() if value is not None}
 
 
 def head_config(
@@ -149,11 +142,16 @@ def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str 
             parameter.data = stored.contiguous()
     if any(getattr(module, "can_use_fastpath", None) is False for module in model.modules()):
         disclosures.patch("the encoder's fused fast path is off, as it is in training")
+    return filled(model, weights, lambda name: bool(optional) and optional in name)
+
+
+def filled(model: Any, weights: dict[str, Any], may_lack: Callable[[str], Any]) -> Any:
+    """Load the `weights`, all of which must have a place, and ready `model` for inference."""
     loaded = model.load_state_dict(weights, strict=False)
-    missing = [name for name in loaded.missing_keys if not (optional and optional in name)]
+    missing = [name for name in loaded.missing_keys if not may_lack(name)]
     if missing or loaded.unexpected_keys:
         raise ValueError(f"fairseq misses {missing} and has no use for {loaded.unexpected_keys}")
-    return prepare_for_inference(model)
+    return model.float().eval().requires_grad_(False)
 
 
 def build_model(task: Any, config: Any) -> Any:
@@ -201,10 +199,6 @@ def _is_copy(name: str) -> bool:
     return name.endswith(_FAST_PATH) and name.split(".")[-2].isdigit()
 
 
-def prepare_for_inference(model: Any) -> Any:
-    return model.float().eval().requires_grad_(False)
-
-
 def settle_sinusoids(model: Any, dtype: str = "float32") -> None:
     """For a converted model that stores its sinusoids, and so cannot follow torch's own.
 
@@ -229,24 +223,6 @@ def round_weights(model: Any, dtype: str, stores_positions: bool) -> None:
     torch_loading.round_weights(model, dtype)
     if stores_positions:
         settle_sinusoids(model, dtype)
-
-
-def probed_length(stack: Any) -> int:
-    """Every row of a learned table is tried. Sinusoids may go on without end."""
-    length = int(stack.max_positions())
-    return length if hasattr(stack.embed_positions, "weight") else min(length, SINUSOIDS_PROBED)
-
-
-def layer_checksums(model: Any) -> dict[str, int]:
-    tensors = model.named_parameters()
-    return {name: checksum(as_array(each)) for name, each in tensors if ".layers." in name}
-
-
-def sampled_logits(decoder: Any, features: Any, mask: Any) -> Output:
-    """At some of the positions only: the vocabulary's projection dwarfs all else."""
-    sample = text_batches.sample_of(mask, LOGIT_POSITIONS)
-    logits = decoder.output_layer(features[devices.tensor(sample, decoder)])
-    return Output.sampled(logits, sample, mask)
 
 
 def names_in(option: Any) -> list[str]:

@@ -51,7 +51,8 @@ class SavedModel:
         if self._request["transcribes"]:
             symbols = pickled.state["symbols"][dictionary.nspecial :]
         else:
-            symbols = map(str, range(dictionary.nspecial, len(self._head_bias())))
+            outputs = len(self._saved["model"].get("w2v_encoder.proj.bias", ()))
+            symbols = map(str, range(dictionary.nspecial, outputs))
         for symbol in symbols:
             dictionary.add_symbol(symbol)
         return dictionary
@@ -77,11 +78,10 @@ class SavedModel:
         else:
             config = self._encoder(self._options)
         model = setup.build_model(self._task(), OmegaConf.create(config))
-        self._load_weights(model)
-        return setup.prepare_for_inference(model)
-
-    def _head_bias(self) -> Any:
-        return self._saved["model"].get("w2v_encoder.proj.bias", ())
+        weights, needs_head = self._saved["model"], self._request["task"] is None
+        if not needs_head:
+            weights = {name: w for name, w in weights.items() if not _PRETRAINING.search(name)}
+        return setup.filled(model, weights, lambda n: not needs_head and _PRETRAINING.search(n))
 
     def _encoder(self, options: Options) -> Options:
         heads = _stated_or_hinted(options, "encoder_attention_heads", "num_attention_heads")
@@ -107,18 +107,6 @@ class SavedModel:
         # With these in its state, the task looks for no dictionary files.
         task.load_state_dict({"target_dictionary": self.dictionary(), "dictionaries": [None]})
         return task
-
-    def _load_weights(self, model: Any) -> None:
-        weights = self._saved["model"]
-        needs_head = self._request["task"] is None
-        if not needs_head:
-            weights = {name: w for name, w in weights.items() if not _PRETRAINING.search(name)}
-        loaded = model.load_state_dict(weights, strict=False)
-        missing = [n for n in loaded.missing_keys if needs_head or not _PRETRAINING.search(n)]
-        if missing or loaded.unexpected_keys:
-            raise ValueError(
-                f"fairseq misses {missing} and has no use for {loaded.unexpected_keys}"
-            )
 
 
 def _stated_or_hinted(options: Options, option: str, hint: str) -> Any:

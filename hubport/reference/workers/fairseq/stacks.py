@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..digests import Digest
+from .. import devices, text_batches
+from ..digests import Digest, checksum
 from ..recording import Output, as_array
+
+LOGIT_POSITIONS = 32
+SINUSOIDS_PROBED = 1024
 
 
 def hidden_states(inner: list[Any], last: Any, mask: Any, prefix: str = "") -> dict[str, Output]:
@@ -49,6 +53,24 @@ def max_length(stack: Any) -> int:
     """Unlike `max_positions()`, this is not capped for sinusoids."""
     is_encoder = hasattr(stack, "max_source_positions")
     return int(stack.max_source_positions if is_encoder else stack.max_target_positions)
+
+
+def probed_length(stack: Any) -> int:
+    """Every row of a learned table is tried. Sinusoids may go on without end."""
+    length = int(stack.max_positions())
+    return length if hasattr(stack.embed_positions, "weight") else min(length, SINUSOIDS_PROBED)
+
+
+def layer_checksums(model: Any) -> dict[str, int]:
+    tensors = model.named_parameters()
+    return {name: checksum(as_array(each)) for name, each in tensors if ".layers." in name}
+
+
+def sampled_logits(decoder: Any, features: Any, mask: Any) -> Output:
+    """At some of the positions only: the vocabulary's projection dwarfs all else."""
+    sample = text_batches.sample_of(mask, LOGIT_POSITIONS)
+    logits = decoder.output_layer(features[devices.tensor(sample, decoder)])
+    return Output.sampled(logits, sample, mask)
 
 
 def untied(decoder: Any) -> dict[str, bool]:

@@ -4,40 +4,44 @@ from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Collection, Mapping, Sequence
+from typing import Any, Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
 from .. import disclosures
 from ..listing import Listing
+from ..recording import Probe
+from ..text_batches import TokenBatch, batches_of, probes_of, random_batches
 from ..vocabulary import (
-    RECENT_COMPOSITIONS,
     USUAL_OPTIONS,
     Example,
     Scores,
     Spellings,
     Vocabulary,
     decodings,
-    disguised,
     inputs_of,
     is_markup,
+    normalizer_examples,
     plain_word,
     special_tokens,
 )
-from ..wire import FairseqVocabulary, File, Subwords
+from ..wire import FairseqVocabulary, File, Subwords, Texts
 from . import text as fairseq_text
 from .fit import misfit
 from .inventory import Inventory, inventory_of
-from .record import recorded_flags
 
 MASK = "<mask>"
 _FILES = ("sentencepiece_model", "bpe_codes", "gpt2_vocab_bpe")
 
 
 class Symbols:
-    def __init__(self, dictionary: Any, request: FairseqVocabulary) -> None:
+    """A dictionary with its subword model. `state` is the checkpoint, from `setup.load_state`."""
+
+    def __init__(self, dictionary: Any, request: FairseqVocabulary, state: dict[str, Any]) -> None:
         self.dictionary = dictionary
-        self._flags = _flags(request["subwords"])
+        self.has_file = request["dictionary"] is not None
+        """Without a file, the dictionary holds placeholders and no text can be encoded."""
+        self._flags = _flags(state["text_flags"], request["subwords"])
         if "added_symbol" in self._flags:
             dictionary.add_symbol(self._flags["added_symbol"])
         dictionary.pad_to_multiple_(self._flags.get("padding_factor", 1))
@@ -63,6 +67,15 @@ class Symbols:
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.subwords.decode(" ".join(self.dictionary[index] for index in ids)))
+
+    def probes_and_batches(
+        self, texts: Texts, encode: Callable[..., Probe], length: int, closed: int = 1
+    ) -> tuple[list[Probe], list[TokenBatch]]:
+        """See `batches_of`. Without a dictionary there are no probes, and the ids are random."""
+        if not self.has_file:
+            return [], random_batches(self.words, length, self.dictionary.pad())
+        probes = probes_of(texts, self, encode, length)
+        return probes, batches_of(probes, length, self.dictionary.pad(), closed=closed)
 
     def vocabulary(
         self, max_length: int, tags: Sequence[str] = (), writes: Symbols | None = None
@@ -92,8 +105,7 @@ class Symbols:
             misfit=self._misfit(),
         )
         if self._flags.get("bpe") == "sentencepiece":
-            composed = Example(RECENT_COMPOSITIONS, self._encode(RECENT_COMPOSITIONS))
-            vocabulary.encodings = [*disguised(special, self._encode), composed]
+            vocabulary.encodings = normalizer_examples(special, self._encode)
         if inventory.scores is not None:
             scores = [inventory.scores.get(token or "") for token in (*tokens, *aliases)]
             vocabulary.scores = Scores.of(scores, bars_others=True)
@@ -139,11 +151,8 @@ class Symbols:
 
     @cached_property
     def _produced_words(self) -> list[int]:
-        tokens, ids, symbols = (
-            self._inventory.tokens,
-            self.dictionary.indices,
-            self.dictionary.symbols,
-        )
+        tokens = self._inventory.tokens
+        ids, symbols = self.dictionary.indices, self.dictionary.symbols
         return [n for n in self.words if tokens[n] is not None and ids[symbols[n]] == n]
 
     def _decodings(self) -> list[Example]:
@@ -187,11 +196,13 @@ class Symbols:
         return misfit(Path(path).name, strays, len(self.words), learnt, listed)
 
 
-def _flags(request: Subwords | None) -> dict[str, Any]:
+def _flags(recorded: Mapping[str, Any], request: Subwords | None) -> dict[str, Any]:
     """fairseq's flags for text: the checkpoint's own, and what the converter had to add to them."""
     if request is None:
         return {}
-    flags = {**recorded_flags(request["checkpoint"], request["language"]), **request["files"]}
+    flags = {**recorded, **request["files"]}
+    if flags["tokenizer"] == "moses" and (language := request["language"]):
+        flags.update(source_lang=language, target_lang=language)
     for key in request["hints"]:
         flags.update(disclosures.hint(key))
     return flags

@@ -12,6 +12,34 @@ from typing import Any
 
 from .. import disclosures
 
+_MOSES_SWITCHES = ("moses_no_dash_splits", "moses_no_escape")
+
+
+def recorded_flags(args: Any, cfg: Any) -> dict[str, Any]:
+    """A checkpoint's flags for its encoders, without their files, which are another machine's."""
+
+    def section(name: str) -> dict[str, Any]:
+        """Like fairseq, prefer `args`: one flat Namespace that stands for every section."""
+        saved = _as_dict(args or _as_dict(cfg).get(name))
+        options = {key: value for key, value in saved.items() if value != "???"}
+        kind = None if args else options.get("_name")
+        return {**options, "_name": kind or options.get(name)}
+
+    subwords, words = section("bpe"), section("tokenizer")
+    flags = {"bpe": subwords["_name"], "tokenizer": words["_name"]}
+    if flags["bpe"] == "subword_nmt":
+        flags["bpe_separator"] = subwords.get("bpe_separator") or "@@"
+    if flags["tokenizer"] == "moses":
+        flags.update(dict.fromkeys(("source_lang", "target_lang"), words.get("source_lang")))
+        flags.update({switch: bool(words.get(switch)) for switch in _MOSES_SWITCHES})
+    return flags
+
+
+def _as_dict(options: Any) -> dict[str, Any]:
+    if isinstance(options, argparse.Namespace):
+        return vars(options)
+    return options if isinstance(options, dict) else {}
+
 
 def build_subwords(options: dict[str, Any] | None) -> Any:
     """fairseq's own encoders, from the flags that it would be given.

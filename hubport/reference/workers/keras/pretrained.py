@@ -15,8 +15,7 @@ from ..transformers.inputs import Inputs
 from ..transformers.pretrained import Pretrained
 from ..transformers.searches import NOT_IN_TENSORFLOW
 from ..wire import File, H5Weights, KerasRequest
-
-NAMES_SHOWN = 4
+from .objects import load_weights
 
 # Most of these classes keep a table as a plain variable, so only its name tells what it is.
 _TABLE = re.compile(r".*(/embeddings|(embed[^/]*|wte|shared)[./]weight)")
@@ -84,8 +83,6 @@ class KerasPretrained(Pretrained):
     def _load(self, model_class: Any, weights: H5Weights | File) -> Any:
         if isinstance(weights, dict):
             return self._load_h5(model_class, weights)
-        from .objects import load_weights
-
         model = model_class(self.config)
         model.build_in_name_scope()
         load_weights(model, weights)
@@ -107,15 +104,8 @@ class KerasPretrained(Pretrained):
         if not weights["index"]:
             _load_top_level(model, weights["files"][0])
         weightless = {layer.name for layer in model.layers if not layer.weights}
-        missing = [
-            name
-            for name in sorted(set(loading["missing_keys"]) - weightless)
-            if not any(module in name.split("/") for module in self.absent)
-        ]
-        if missing:
-            raise RefusedError(
-                f"TF{self.name} would fill these at random: {', '.join(missing[:NAMES_SHOWN])}"
-            )
+        missing = sorted(set(loading["missing_keys"]) - weightless)
+        self._refuse_missing([n for n in missing if set(self.absent).isdisjoint(n.split("/"))])
         return model
 
 

@@ -20,14 +20,13 @@ from ..subword_models import (
     letters_for_bytes,
 )
 from ..vocabulary import (
-    RECENT_COMPOSITIONS,
     USUAL_OPTIONS,
     Example,
     Scores,
     Vocabulary,
     decodings,
-    disguised,
     inputs_of,
+    normalizer_examples,
     plain_word,
     special_tokens,
 )
@@ -150,8 +149,7 @@ class AlbertPieces:
         vocabulary.decodings = decodings(words, encode, self.decode)
         vocabulary.word = plain_word(words, encode, self.decode)
         special = [model.pieces[index] for index in sorted(set(roles.values()))]
-        composed = Example(RECENT_COMPOSITIONS, encode(RECENT_COMPOSITIONS))
-        vocabulary.encodings = [*disguised(special, encode), composed]
+        vocabulary.encodings = normalizer_examples(special, encode)
         vocabulary.options["do_lower_case"] = self._lower_case
         if (scores := model.scores()) is not None:
             vocabulary.scores = Scores.of(list(map(scores.get, model.pieces)), bars_others=True)

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from typing import Iterable
 
-from ..serve import RefusedError
-
 _ELEMENTWISE = """
     Abs Add AddN AddV2 BiasAdd Cast Ceil ClipByValue Cos Div DivNoNan Elu Erf Erfc Exp Floor
     FloorDiv FloorMod LeakyRelu Log Log1p Maximum Minimum Mod Mul Neg Pow RealDiv Reciprocal Relu
@@ -39,13 +37,8 @@ PURE_OPS = frozenset(
 )
 
 
-class ImpureGraphError(RefusedError):
-    """The graph would do more than compute."""
-
-
-def require_pure(ops: Iterable[str], *, also: Iterable[str] = ()) -> None:
-    """Refuse unless each of `ops` is listed, or among those that the caller `also` vouches for."""
-    if unlisted := sorted(set(ops) - PURE_OPS - set(also)):
-        raise ImpureGraphError(
-            f"the graph needs {', '.join(unlisted)}, which hubport does not run from a checkpoint"
-        )
+def why_impure(ops: Iterable[str], *, also: Iterable[str] = ()) -> str | None:
+    """The reason to refuse a graph, if any of its `ops` is neither listed nor among `also`."""
+    if not (unlisted := sorted(set(ops) - PURE_OPS - set(also))):
+        return None
+    return f"the graph needs {', '.join(unlisted)}, which hubport does not run from a checkpoint"

@@ -7,7 +7,7 @@ from typing import Any, Iterator
 
 from ..serve import RefusedError
 from ..wire import File
-from .pure_ops import ImpureGraphError, require_pure
+from .pure_ops import why_impure
 from .setup import import_tensorflow
 
 # Functions read their variables and call one another, and their traces for training drop out.
@@ -22,10 +22,8 @@ def load_pure(folder: File) -> Any:
     # Without objects, loading would run the main graph's own initialisers.
     if len(graphs) != 1 or not graphs[0].object_graph_def.nodes:
         raise RefusedError("saved_model.pb is not one model as TensorFlow 2 saves it")
-    try:
-        require_pure(_reachable_ops(graphs[0]), also=_FUNCTION_OPS.split())
-    except ImpureGraphError as error:
-        raise RefusedError(f"{error} (--no-verify converts without running it)") from error
+    if why := why_impure(_reachable_ops(graphs[0]), also=_FUNCTION_OPS.split()):
+        raise RefusedError(f"{why} (--no-verify converts without running it)")
     return tensorflow.saved_model.load(folder)
 
 

@@ -13,16 +13,12 @@ from typing import Any, Callable, ClassVar, Iterable, Mapping
 
 from .. import disclosures
 from ..tensorflow.google_tokenizers import AlbertPieces, Tokenizer, load_tokenizer
-from ..tensorflow.setup import import_tensorflow
 from ..wire import File, TensorFlowRequest
-
-tf = import_tensorflow()
+from .variables import Variables, tf
 
 WIDTH, HEADS, LAYERS = "hidden_size", "num_attention_heads", "num_hidden_layers"
 ACTIVATION, EPSILON = "hidden_act", "layer_norm_eps"
 CASING = "do_lower_case"
-
-_ELECTRA_HEAD_SIZE = 64
 
 
 def _tanh_gelu(x: Any) -> Any:
@@ -40,6 +36,8 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 
 
 class Config:
+    """The settings of a BERT-like model. A family that stores them otherwise has a subclass."""
+
     keys: ClassVar[Mapping[str, str]] = {}
     """The family's keys that differ from BERT's."""
     for_training: ClassVar[tuple[str, ...]] = (
@@ -53,6 +51,13 @@ class Config:
         self._width = width
         self.shown: dict[str, Any] = {}
         """What the graph or the shapes show. It overrules the files."""
+        self.implied: dict[str, Any] = {}
+        """Further values that the converted config.json must have."""
+
+    @classmethod
+    def of(cls, files: dict[str, dict[str, Any]], width: int, variables: Variables) -> Config:
+        """Make the config of a TF1 checkpoint. `files` holds its JSON files by name."""
+        return cls(list(files.values()), width)
 
     def head_count(self) -> int:
         return int(self.value(HEADS, lambda count: _is_count(count) and self._width % count == 0))
@@ -98,7 +103,7 @@ class Config:
             stated = [file[key] for file in self._files if type(file.get(key)) in (int, float)]
             if stated:
                 values[key] = stated[0]
-        return values
+        return {**values, **self.implied}
 
     def _own(self, key: str, is_valid: Callable[[Any], bool]) -> Any:
         """None if the files disagree. A file that states another width is another model's."""
@@ -117,17 +122,6 @@ class Config:
 
 def read_files(paths: Iterable[File]) -> dict[str, dict[str, Any]]:
     return {Path(path).name: json.loads(Path(path).read_bytes()) for path in paths}
-
-
-def electra_config(hparams: Mapping[str, Any], width: int, *, is_generator: bool) -> dict[str, Any]:
-    """The config that ELECTRA's scripts make of their hparams.json, for a tower of this width."""
-    overrides = hparams.get("model_hparam_overrides")
-    config = {CASING: hparams.get(CASING), **(overrides if isinstance(overrides, dict) else {})}
-    if is_generator:  # the overrides size the discriminator, and the generator is scaled from it
-        config.update(dict.fromkeys((WIDTH, HEADS)))
-    if config.get(HEADS) is None and "model_size" in hparams:
-        config[HEADS] = max(1, width // _ELECTRA_HEAD_SIZE)
-    return config
 
 
 def _is_count(value: Any) -> bool:

@@ -23,7 +23,7 @@ _MASKED = -10000.0
 
 
 class Forward(ABC):
-    """Gives the same outputs as `OwnGraph`, at any length. A subclass runs the layers."""
+    """Gives the same outputs as `OwnGraph`, at any length. A subclass defines `_states`."""
 
     name = "hubport's own forward pass"
 
@@ -162,15 +162,6 @@ class Encoder(Forward):
             return self._dense(x, f"{scope}/dense")
         kernel, bias = self._get(f"{scope}/g_dense/kernel"), self._get(f"{scope}/g_dense/bias")
         return join_heads(tf.einsum("blgi,gio->blgo", split_heads(x, len(kernel)), kernel)) + bias
-
-
-def convolving_heads(variables: Variables) -> int:
-    """One dense layer makes the kernels of all of ConvBERT's heads, so its size counts them."""
-    all_taps, taps = (
-        variables.shapes[variables.in_tower(f"encoder/layer_0/attention/self/{name}")][0]
-        for name in ("conv_attn_kernel/bias", "conv_attn_key/depthwise_kernel")
-    )
-    return all_taps // taps
 
 
 def attend(projected: list[Any], count: int, penalty: Any) -> Any:

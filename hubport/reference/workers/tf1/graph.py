@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Container, Iterable, Iterator, NamedTuple
 
-from ..tensorflow.setup import import_tensorflow
 from ..wire import File
-
-tf = import_tensorflow()
+from .variables import tf
 
 ADDS = ("Add", "AddV2", "BiasAdd")
 PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")

@@ -8,7 +8,8 @@ from __future__ import annotations
 from typing import Any, Iterator
 
 from .config import ACTIVATION, EPSILON, HEADS
-from .graph import ADDS, PRODUCTS, Edge, Graph, Node, ancestors, tf
+from .graph import ADDS, PRODUCTS, Edge, Graph, Node, ancestors
+from .variables import tf
 
 SOFTMAX, SIGMOID, SQUARED_ERROR, HALVES = "softmax", "sigmoid", "squared error", "halves"
 

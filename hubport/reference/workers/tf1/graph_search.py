@@ -10,9 +10,9 @@ from __future__ import annotations
 from typing import Container, NamedTuple
 
 from ..tensorflow.text_inputs import TYPES, WORDS
-from .graph import ADDS, PRODUCTS, Edge, Graph, Node, UnusableGraphError, ancestors, tf
+from .graph import ADDS, PRODUCTS, Edge, Graph, Node, UnusableGraphError, ancestors
 from .landmarks import Landmarks
-from .variables import Variables
+from .variables import Variables, tf
 
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
 _REARRANGES = ("Reshape", "Transpose", "ExpandDims", "Cast", "ConcatV2")

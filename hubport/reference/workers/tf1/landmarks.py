@@ -36,7 +36,5 @@ class Landmarks:
     layer_group: str | None = None
     """Where layers share weights: a pattern for the scopes that count as one layer together."""
     config: type[Config] = Config
-    has_electra_hparams: bool = False
-    """Whether a hparams.json holds the options of ELECTRA's scripts, and is not a config."""
-    has_convolutions: bool = False
-    """Whether half of the heads convolve. Those read the padding."""
+    reads_padding: bool = False
+    """Whether the outputs depend on the padding that follows a text, as with convolutions."""

@@ -19,8 +19,8 @@ from ..tensorflow.text_inputs import WORDS, TextInputs
 from ..text_batches import TokenBatch
 from ..wire import Tf1Request
 from . import heads
-from .config import LAYERS, Config, electra_config, read_files
-from .forward import Forward, convolving_heads
+from .config import LAYERS, Config, read_files
+from .forward import Forward
 from .generation import add_generation
 from .graph import Graph, UnusableGraphError
 from .graph_facts import layer_settings
@@ -30,7 +30,7 @@ from .own_graph import OwnGraph
 from .variables import Variables, tf
 
 WORD_POSITIONS = 12
-"""In each row."""
+"""At how many positions of each row the logits over the vocabulary are recorded."""
 
 
 class Tf1Original:
@@ -54,9 +54,6 @@ class Tf1Original:
         recording = self._record_outputs()
         recording.embeddings = self._digests()
         recording.config = self._config.unseen_in_outputs(self._text.tokenizer)
-        if self._landmarks.has_convolutions:  # transformers divides the heads by the ratio
-            attention_heads = 2 * convolving_heads(self._variables)
-            recording.config.update(num_attention_heads=attention_heads, head_ratio=2)
         if self._text.tokenizer:
             recording.vocabulary = self._text.tokenizer.vocabulary(self._text.max_length)
         if heads.LINEAR in self._names and heads.classifies_texts(recording.batches):
@@ -67,14 +64,9 @@ class Tf1Original:
 
     def _read_config(self) -> Config:
         variables, landmarks = self._variables, self._landmarks
-        files = read_files(self._request["configs"])
         norm = f"{variables.scopes(landmarks.layers)[0]}/{landmarks.layer_norm}"
         (width,) = variables.shapes[variables.in_tower(norm)]
-        if landmarks.has_electra_hparams and "hparams.json" in files:
-            is_generator = self._request["tower"].rpartition("/")[2] == "generator"
-            hparams = files["hparams.json"]
-            files["hparams.json"] = electra_config(hparams, width, is_generator=is_generator)
-        return landmarks.config(list(files.values()), width)
+        return landmarks.config.of(read_files(self._request["configs"]), width, variables)
 
     def _open_graph(self) -> OwnGraph | None:
         """A graph that cannot run may still show the settings, and the word table's row order."""
@@ -82,9 +74,8 @@ class Tf1Original:
         try:
             if self._request["meta"] is None:
                 raise UnusableGraphError("none was saved")
-            self._found = GraphSearch(
-                Graph(self._request["meta"]), self._variables, self._landmarks
-            )
+            graph = Graph(self._request["meta"])
+            self._found = GraphSearch(graph, self._variables, self._landmarks)
             self._config.shown = self._shown_by(self._found)
             return OwnGraph(self._found, self._variables, self._landmarks, list(self._names))
         except UnusableGraphError as why:
@@ -161,9 +152,7 @@ class Tf1Original:
         """A fixed graph computes its whole shape on every run. The converted model need not."""
         stack = text_batches.stacked(batches, self._text.pad)
         results = graph.run(self._inputs(stack))
-        if (
-            self._landmarks.has_convolutions
-        ):  # they read the padding, so the converted model needs it
+        if self._landmarks.reads_padding:  # so the converted model needs the same padding
             return [self._batch(stack, results)]
         runs, first = [], 0
         for batch in batches:
@@ -212,4 +201,5 @@ def _at_positions(logits: Any, positions: Any, shape: tuple[int, int]) -> Output
 
 
 def serve_graph(landmarks: Landmarks) -> None:
+    """Run the checkpoint of the request by these landmarks, and save the recording."""
     serve(partial(Tf1Original, landmarks))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable
+from typing import Any
 
 from .. import disclosures
-from ..tensorflow.pure_ops import ImpureGraphError, require_pure
-from .graph import VARIABLE_OPS, Edge, Graph, Node, UnusableGraphError, ancestors, tf
+from ..tensorflow.pure_ops import why_impure
+from .graph import VARIABLE_OPS, Edge, Graph, Node, UnusableGraphError, ancestors
 from .graph_search import Feed
-from .variables import Variables
+from .variables import Variables, tf
 
 _FLOAT32 = tf.float32.as_datatype_enum
 _NARROW = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
@@ -47,10 +47,8 @@ class Pruned:
             raise UnusableGraphError("its graph fails on the probes") from error
 
     def _check(self, nodes: list[Node]) -> None:
-        try:
-            require_pure((node.op for node in nodes), also=(*VARIABLE_OPS, "ResourceGather"))
-        except ImpureGraphError as error:
-            raise UnusableGraphError(str(error)) from error
+        if why := why_impure((node.op for node in nodes), also=(*VARIABLE_OPS, "ResourceGather")):
+            raise UnusableGraphError(why)
         if any(node.op == "Placeholder" for node in nodes):
             raise UnusableGraphError("its graph takes further inputs")
         if any(part.variable not in self._variables.shapes for part in self._parts.values()):
@@ -68,18 +66,12 @@ class Pruned:
             gather.attr["Tparams"].type = _FLOAT32
             gather.attr["Tindices"].type = node.definition.attr["Tindices"].type
         else:
-            _copy_attributes(
-                node.definition.attr.items(),
-                pruned.node.add(name=node.name, op=node.op, input=inputs),
-            )
-
-
-def _copy_attributes(attributes: Iterable[tuple[str, Any]], node: Any) -> None:
-    for key, value in attributes:
-        if not key.startswith("_"):  # placement, TPU replication and recorded shapes
-            node.attr[key].CopyFrom(value)
-            if value.type in _NARROW:
-                node.attr[key].type = _FLOAT32
+            copy = pruned.node.add(name=node.name, op=node.op, input=inputs)
+            for key, value in node.definition.attr.items():
+                if not key.startswith("_"):  # placement, TPU replication and recorded shapes
+                    copy.attr[key].CopyFrom(value)
+                    if value.type in _NARROW:
+                        copy.attr[key].type = _FLOAT32
 
 
 def _add_placeholder(pruned: Any, name: str, dtype: int) -> None:

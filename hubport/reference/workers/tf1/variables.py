@@ -30,7 +30,7 @@ class Variables:
 
     def __init__(self, prefix: File, tower: str, head_scope: str | None) -> None:
         self._reader = tf.train.load_checkpoint(prefix)
-        self._tower = f"{tower}/" if tower else ""
+        self.tower = f"{tower}/" if tower else ""
         self._head_scope = f"{head_scope}/" if head_scope else ""
         self._values: dict[str, Any] = {}
         self.shapes: dict[str, list[int]] = self._reader.get_variable_to_shape_map()
@@ -47,14 +47,14 @@ class Variables:
         return value.astype(tf.as_dtype(self.round_to).as_numpy_dtype).astype("float32")
 
     def has(self, name: str) -> bool:
-        return self._tower + name in self._stored
+        return self.tower + name in self._stored
 
     def in_tower(self, name: str) -> str:
         if self.has(name):
-            return self._stored[self._tower + name]
+            return self._stored[self.tower + name]
         if name.startswith("embeddings/"):  # ELECTRA's generator borrows them
             return self.anywhere(name)
-        raise RefusedError(f"TensorFlow finds no variable {self._tower}{name} in the checkpoint")
+        raise RefusedError(f"TensorFlow finds no variable {self.tower}{name} in the checkpoint")
 
     def anywhere(self, name: str) -> str:
         """Under any scope. Of several, the one whose scope begins most like the tower's."""
@@ -65,13 +65,13 @@ class Variables:
 
     def scopes(self, pattern: str) -> list[str]:
         """The scopes in the tower that match, in the order of their numbers."""
-        matches = (re.match(f"{re.escape(self._tower)}({pattern})/", n) for n in self._stored)
+        matches = (re.match(f"{re.escape(self.tower)}({pattern})/", n) for n in self._stored)
         found = {match[1] for match in matches if match}
         return sorted(found, key=lambda scope: list(map(int, re.findall(r"\d+", scope))))
 
     def task_layers(self) -> list[Linear]:
         """What fine-tuning added, whatever it is called: a matrix and a vector in one scope."""
-        top = self._tower[: self._tower.rfind("/", 0, -1) + 1]
+        top = self.tower[: self.tower.rfind("/", 0, -1) + 1]
         scopes: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         for name, shape in sorted(self.shapes.items()):
             inner = name[len(top) :] if name.startswith(top) else name
@@ -84,7 +84,7 @@ class Variables:
         ]
 
     def _shared_scopes(self, name: str) -> int:
-        same = [ours == theirs for ours, theirs in zip(self._tower.split("/"), name.split("/"))]
+        same = [ours == theirs for ours, theirs in zip(self.tower.split("/"), name.split("/"))]
         return [*same, False].index(False)
 
 

@@ -36,6 +36,7 @@ from .vocabulary import vocabulary_of
 
 LABEL_LENGTHS = (7, 4)
 SHORTEST_PROMPT = 3
+NAMES_SHOWN = 4
 _FILES: Final = ("config", "generation_config", "processor")
 _TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
 # Their `generate` builds a prompt of its own, which it does otherwise in each version.
@@ -125,6 +126,12 @@ class Pretrained(ABC):
             recording.losses = list(self._losses(recording.batches[0]))
             recording.searches = self._searches(recording.batches, self._generation)
         return recording
+
+    def _refuse_missing(self, missing: list[str]) -> None:
+        if names := ", ".join(missing[:NAMES_SHOWN]):
+            raise RefusedError(
+                f"{self.class_prefix}{self.name} would fill these at random: {names}"
+            )
 
     def _vocabulary(self) -> Vocabulary:
         """A tokenizer.json without a decoder only joins tokens, and its class may do better."""
@@ -230,7 +237,5 @@ class Pretrained(ABC):
         return [self._encoder_inputs(batches[number], [row]) for row in rows], {"batch": number}
 
     def _generate(self, inputs: Inputs, options: Settings) -> list[int]:
-        ids: list[int] = as_array(self.model.generate(**self._tensors(inputs), **options))[
-            0
-        ].tolist()
-        return ids
+        rows = as_array(self.model.generate(**self._tensors(inputs), **options))
+        return list(rows[0].tolist())

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from hubport.families.fairseq.translation.reference import Seq2SeqRequest, tasks
 from hubport.reference.workers import devices, disclosures, text_batches
-from hubport.reference.workers.digests import Digest
 from hubport.reference.workers.fairseq import setup, stacks
 from hubport.reference.workers.fairseq.searches import Generator
 from hubport.reference.workers.fairseq.symbols import Symbols
+from hubport.reference.workers.kit import Batch, Digest, Output, Probe, Recording, as_array, serve
 from hubport.reference.workers.losses import IGNORED, Loss, short_rows
-from hubport.reference.workers.recording import Batch, Output, Probe, Recording, as_array
-from hubport.reference.workers.serve import serve
 from hubport.reference.workers.text_batches import TokenBatch
+
+from . import Seq2SeqRequest, tasks
 
 HEADS = {key: key for key in ("encoder_attention_heads", "decoder_attention_heads")}
 
@@ -31,8 +30,8 @@ class Seq2Seq:
         _define(architecture, config)
         self.framing = tasks.set_up(architecture, options, request)
         self.task = self.framing.task
-        self.source = Symbols(self.task.source_dictionary, request["source"])
-        self.target = Symbols(self.task.target_dictionary, request["target"])
+        self.source = Symbols(self.task.source_dictionary, request["source"], state)
+        self.target = Symbols(self.task.target_dictionary, request["target"], state)
         self.name = setup.name_with(self.source.subwords)
         config.task = options["task"]
         self.model = setup.loaded_model(self.task, config, state["model"])
@@ -42,8 +41,6 @@ class Seq2Seq:
         if self.head:
             labels = request["labels"]
             self.head_config = setup.head_config(state, self.model, self.head, labels)
-        self.has_dictionary = request["source"]["dictionary"] is not None
-        self.pad = self.source.dictionary.pad()
         self.generator = Generator(self.task, self.model, self.framing.prefix)
         self.start, self.forced = self.generator.opening([self.source.dictionary.eos()])
 
@@ -51,34 +48,25 @@ class Seq2Seq:
         setup.round_weights(self.model, dtype, self.request["stores_positions"])
 
     def record(self) -> Recording:
-        reads, writes = map(setup.probed_length, (self.model.encoder, self.model.decoder))
+        reads, writes = map(stacks.probed_length, (self.model.encoder, self.model.decoder))
         if self.head:
             recording = self._record_classifier(min(reads, writes))
         else:
             recording = self._record_generator(reads, writes)
-        if self.has_dictionary:
+        if self.source.has_file:
             self._add_vocabularies(recording)
         return replace(
             recording,
             embeddings=self._tables(),
-            checksums=setup.layer_checksums(self.model),
+            checksums=stacks.layer_checksums(self.model),
             config=self._config(),
         )
 
     def _record_generator(self, reads: int, writes: int) -> Recording:
-        pad = self.pad
-        if self.has_dictionary:
-            probes = self._probes(self.source, self._read, reads)
-            labels = self._probes(self.target, self._write, writes)
-            closed = self.framing.closing_symbols
-            sources = text_batches.batches_of(probes, reads, pad, closed=closed)
-            targets = text_batches.batches_of(labels, writes, pad)
-            sentences = _sentences(probes, self.generator.text_count, reads, pad)
-        else:
-            probes, labels = [], []
-            sources = text_batches.random_batches(self.source.words, reads, pad)
-            targets = text_batches.random_batches(self.target.words, writes, pad)
-            sentences = sources[0]
+        texts, closed = self.request["texts"], self.framing.closing_symbols
+        probes, sources = self.source.probes_and_batches(texts, self._read, reads, closed)
+        labels, targets = self.target.probes_and_batches(texts, self._write, writes)
+        sentences = self._sentences(probes, reads) if probes else sources[0]
         batches = list(map(self._translate, sources, targets))
         # The converter may be wrong to think that one tokenizer will do for both sides.
         pairs = zip(probes, labels)
@@ -101,13 +89,13 @@ class Seq2Seq:
 
     def _record_classifier(self, length: int) -> Recording:
         """The head takes a batch only if each row has as many </s>."""
-        eos, pad = self.source.dictionary.eos(), self.pad
-        if self.has_dictionary:
-            probes = self._probes(self.source, self._read, length)
-            varied, long = text_batches.batches_of(probes, length, pad)
-            batches = [*text_batches.grouped(varied, (varied.ids == eos).sum(1), pad), long]
+        eos = self.source.dictionary.eos()
+        probes, batches = self.source.probes_and_batches(self.request["texts"], self._read, length)
+        if probes:
+            varied, long = batches
+            ends = (varied.ids == eos).sum(1)
+            batches = [*(varied.select(np.flatnonzero(ends == n)) for n in np.unique(ends)), long]
         else:
-            probes, batches = [], text_batches.random_batches(self.source.words, length, pad)
             for batch in batches:
                 batch.ids[np.arange(len(batch.ids)), batch.mask.sum(1) - 1] = eos
         return Recording(self.name, probes, list(map(self._classify, batches)))
@@ -147,8 +135,13 @@ class Seq2Seq:
             **self.head_config,
         }
 
-    def _probes(self, symbols: Symbols, encode: Any, length: int) -> list[Probe]:
-        return text_batches.probes_of(self.request["texts"], symbols, encode, length)
+    def _sentences(self, probes: list[Probe], length: int) -> TokenBatch:
+        """Short texts, whose outputs end soon: first prose, and last the model's own words."""
+        longest, count = min(length, text_batches.SHORT_LENGTH), self.generator.text_count
+        short = [n for n, probe in enumerate(probes) if probe.pieces and len(probe.ids) <= longest]
+        chosen = sorted({*short[: (count + 1) // 2], *short[::-1][: count // 2]})
+        rows = [probes[n].ids for n in chosen]
+        return text_batches.padded(rows, self.source.dictionary.pad(), chosen)
 
     def _read(self, *texts: str) -> Probe:
         lines = [self.source.line(text) for text in texts]
@@ -164,13 +157,13 @@ class Seq2Seq:
         mask = target.mask[rows]
         previous = self._shifted(target.ids[rows], mask)
         features, outputs = self._states(source, previous, mask)
-        outputs["logits"] = setup.sampled_logits(self.model.decoder, features, mask)
+        outputs["logits"] = stacks.sampled_logits(self.model.decoder, features, mask)
         return Batch({**source.inputs, "decoder_input_ids": previous}, outputs, source.probes)
 
     def _loss(self, source: TokenBatch, target: TokenBatch) -> Loss:
         """On two rows of the first batch, with the decoder's input as training makes it."""
         rows = short_rows(target.mask[: len(source.ids)])
-        read, written = _rows_of(source, rows), _rows_of(target, rows)
+        read, written = source.select(rows), target.select(rows)
         features, _ = self._states(read, self._shifted(written.ids, written.mask), written.mask)
         logits = as_array(self.model.decoder.output_layer(features))
         return Loss.teacher_forced(0, rows, logits, np.where(written.mask, written.ids, IGNORED))
@@ -213,22 +206,6 @@ def _define(architecture: str, config: Any) -> None:
             "size of the transformer, --set as_transformer=true builds it as one"
         )
     config._name = config.arch = "transformer"
-
-
-def _sentences(probes: list[Probe], count: int, length: int, pad: int) -> TokenBatch:
-    """Short texts, whose outputs end soon. The first are prose, the last the model's own words."""
-    longest = min(length, text_batches.SHORT_LENGTH)
-    short = [n for n, probe in enumerate(probes) if probe.pieces and len(probe.ids) <= longest]
-    chosen = sorted({*short[: (count + 1) // 2], *short[::-1][: count // 2]})
-    rows = [np.array([probes[n].ids]) for n in chosen]
-    return text_batches.stacked(
-        [TokenBatch(ids, np.ones_like(ids), [n]) for ids, n in zip(rows, chosen)], pad
-    )
-
-
-def _rows_of(batch: TokenBatch, rows: list[int]) -> TokenBatch:
-    width = batch.mask[rows].sum(1).max()
-    return TokenBatch(batch.ids[rows, :width], batch.mask[rows, :width], [])
 
 
 if __name__ == "__main__":

@@ -13,10 +13,11 @@ from typing import Any, Final, Sequence
 
 import torch
 
-from hubport.families.fairseq.translation.reference import Seq2SeqRequest
 from hubport.reference.workers import disclosures
 from hubport.reference.workers.fairseq.setup import language, names_in
 from hubport.reference.workers.fairseq.symbols import MASK, load_dictionary
+
+from . import Seq2SeqRequest
 
 _TAG_OPTIONS = (
     *("langs", "lang_pairs", "lang_tok_style", "langtoks", "langtoks_specs", "extra_data"),

@@ -6,23 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from hubport.families.keras.model_garden.reference import ModelGardenRequest
-from hubport.families.keras.model_garden.reference.forward import ForwardPass
-from hubport.families.keras.model_garden.reference.saved import SavedBert
-from hubport.families.keras.model_garden.reference.variables import (
-    POSITIONS,
-    TYPES,
-    WORDS,
-    Variables,
-)
 from hubport.reference.workers import disclosures, text_batches
-from hubport.reference.workers.digests import Digest
-from hubport.reference.workers.recording import Batch, Output, Recording
-from hubport.reference.workers.serve import serve
+from hubport.reference.workers.kit import Batch, Digest, Output, Recording, TokenBatch, serve
 from hubport.reference.workers.tensorflow import text_inputs
 from hubport.reference.workers.tensorflow.saved_models import layer_norm_epsilons
 from hubport.reference.workers.tf1.config import CASING, EPSILON, HEADS, Config, read_files
 from hubport.reference.workers.tf1.heads import classifies_texts, finds_spans
+
+from . import ModelGardenRequest
+from .forward import ForwardPass
+from .saved import SavedBert
+from .variables import POSITIONS, TYPES, WORDS, Variables
 
 LOGIT_POSITIONS = 48
 """In each batch, for logits over the vocabulary."""
@@ -70,7 +64,7 @@ class Bert:
             recording.config["problem_type"] = disclosures.hint("problem_type")
         return recording
 
-    def _run(self, batch: text_batches.TokenBatch) -> Batch:
+    def _run(self, batch: TokenBatch) -> Batch:
         if length := self._model.fixed_length:
             batch = _widened(batch, length, self._text.pad)
         inputs = self._text.arrays(batch)
@@ -91,10 +85,10 @@ class Bert:
         return Output.of(values, text_batches.sample_of(mask, LOGIT_POSITIONS) if is_wide else mask)
 
 
-def _widened(batch: text_batches.TokenBatch, length: int, pad: int) -> text_batches.TokenBatch:
+def _widened(batch: TokenBatch, length: int, pad: int) -> TokenBatch:
     margin = ((0, 0), (0, length - batch.ids.shape[1]))
     ids = np.pad(batch.ids, margin, constant_values=pad)
-    return text_batches.TokenBatch(ids, np.pad(batch.mask, margin), batch.probes)
+    return TokenBatch(ids, np.pad(batch.mask, margin), batch.probes)
 
 
 if __name__ == "__main__":

@@ -4,21 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from hubport.families.keras.model_garden.reference.variables import (
-    ANY_LOGITS,
-    POSITIONS,
-    SENTENCE_LOGITS,
-    TYPES,
-    WORDS,
-    Variables,
-)
-from hubport.reference.workers import disclosures
-from hubport.reference.workers.serve import RefusedError
-from hubport.reference.workers.tensorflow.setup import import_tensorflow
-from hubport.reference.workers.tf1.config import Config
-from hubport.reference.workers.tf1.forward import attend
+from hubport.reference.workers.kit import RefusedError, disclosures
+from hubport.reference.workers.tf1 import Config, attend
 
-tf = import_tensorflow()
+from .variables import ANY_LOGITS, POSITIONS, SENTENCE_LOGITS, TYPES, WORDS, Variables, tf
 
 
 class ForwardPass:

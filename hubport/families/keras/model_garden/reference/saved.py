@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hubport.reference.workers.serve import RefusedError
+from hubport.reference.workers.kit import File, RefusedError
 from hubport.reference.workers.tensorflow.saved_models import load_pure
-from hubport.reference.workers.tensorflow.setup import import_tensorflow
-from hubport.reference.workers.wire import File
 
-tf = import_tensorflow()
+from .variables import tf
 
 _INPUTS = ("input_word_ids", "input_mask", "input_type_ids")  # a list of them is in this order
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from hubport.reference.workers.keras.objects import StoredVariables
-from hubport.reference.workers.serve import RefusedError
+from hubport.reference.workers.kit import File, RefusedError
 from hubport.reference.workers.tensorflow.setup import import_tensorflow
-from hubport.reference.workers.wire import File
 
 tf = import_tensorflow()
 

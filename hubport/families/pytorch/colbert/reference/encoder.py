@@ -7,22 +7,23 @@ from __future__ import annotations
 
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 import torch
 
-from hubport.families.pytorch.colbert.reference import ColbertRequest
-from hubport.families.pytorch.colbert.reference.loading import load_original
-from hubport.families.pytorch.colbert.reference.texts import short_texts, too_long
 from hubport.reference.workers import devices, torch_loading
-from hubport.reference.workers.colbert_trainers import PLACEHOLDER
-from hubport.reference.workers.digests import Digest
-from hubport.reference.workers.recording import Batch, Output, Probe, Recording, as_array
-from hubport.reference.workers.serve import serve
+from hubport.reference.workers.kit import Batch, Digest, Output, Probe, Recording, as_array, serve
 from hubport.reference.workers.transformers.vocabulary import vocabulary_of
 from hubport.reference.workers.vocabulary import RECENT_COMPOSITIONS, Example, Vocabulary
 
+from . import ColbertRequest
+from .loading import load_original
+from .trainers import PLACEHOLDER
+
+EMBEDDED_PER_SIDE = 10
+"""About so many texts are embedded as queries, and as documents. All are tokenized."""
 POOLED_QUERIES = 2
 TIE = 1e-3
 """How close two segmentations' scores must be for float32 to confuse them in a long text."""
@@ -38,11 +39,13 @@ class ColbertEncoder:
     def __init__(self, request: ColbertRequest) -> None:
         self.loaded = load_original(request)
         self.model = self.loaded.checkpoint
-        self.texts = request["texts"]
-        config = self.model.colbert_config
-        longest = too_long(self._untied(self.texts), max(config.query_maxlen, config.doc_maxlen))
-        self.queries = [*self._untied(short_texts(self.texts, "query")), longest]
-        self.documents = [*self._untied(short_texts(self.texts, "document")), longest]
+        self.texts = texts = request["texts"]
+        config, stride = self.model.colbert_config, len(texts) // EMBEDDED_PER_SIDE
+        # Each word is at least one token, so both sides must truncate this text.
+        words = cycle(" ".join(self._untied(texts)[:EMBEDDED_PER_SIDE]).split())
+        longest = " ".join(islice(words, max(config.query_maxlen, config.doc_maxlen)))
+        self.queries = [*self._untied([*texts[::stride], ""]), longest]
+        self.documents = [*self._untied([*texts[:3], *texts[stride // 2 :: stride], ""]), longest]
 
     def record(self) -> Recording:
         probes: list[Probe] = []
@@ -101,10 +104,9 @@ class ColbertEncoder:
             return []
         ids = queries.inputs["query_ids"][:POOLED_QUERIES].astype(np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        tensors = {name: devices.tensor(array, self.model) for name, array in inputs.items()}
         with torch.no_grad():
-            outputs = self.model.bert(
-                **{k: devices.tensor(a, self.model) for k, a in inputs.items()}
-            )
+            outputs = self.model.bert(**tensors)
         return [Batch(inputs, {"pooler_output": Output.of(outputs.pooler_output)})]
 
     def _tables(self) -> dict[str, Digest]:

@@ -10,25 +10,18 @@ import argparse
 import json
 import re
 import shutil
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file, save_file
 
-from hubport.families.pytorch.colbert.reference import ColbertRequest
-from hubport.families.pytorch.colbert.reference.setup import import_colbert, load_checkpoint
-from hubport.reference.workers import disclosures
-from hubport.reference.workers.colbert_trainers import (
-    OPTIONS,
-    PLACEHOLDER,
-    Trainer,
-    prepare_text_as,
-    trainer_of,
-)
-from hubport.reference.workers.serve import RefusedError
+from hubport.reference.workers.kit import RefusedError, disclosures
 from hubport.reference.workers.torch_loading import load_restricted, plain
+
+from . import ColbertRequest
+from .setup import import_colbert, load_checkpoint
+from .trainers import OPTIONS, PLACEHOLDER, Trainer, prepare_text_as, trainer_of
 
 NAMES_SHOWN = 4
 _PROJECTION = "linear.weight"
@@ -135,19 +128,9 @@ def _stage_config(folder: Path, request: ColbertRequest, state: dict[str, Any]) 
 
 
 def _stage_weights(folder: Path, state: dict[str, Any]) -> None:
-    # safetensors takes no two tensors of one storage, and copying all of them takes seconds.
-    users = Counter(map(_storage_of, state.values()))
-    weights = {
-        name: tensor.contiguous()
-        if users[_storage_of(tensor)] == 1
-        else tensor.contiguous().clone()
-        for name, tensor in state.items()
-    }
+    """As copies, since safetensors takes no two tensors that share their storage."""
+    weights = {name: tensor.contiguous().clone() for name, tensor in state.items()}
     save_file(weights, str(folder / "model.safetensors"), {"format": "pt"})
-
-
-def _storage_of(tensor: Any) -> int:
-    return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -161,9 +144,7 @@ def _write_settings(target: Path, settings: dict[str, Any]) -> None:
 
 def _read_weights(path: Path) -> dict[str, Any]:
     if path.suffix != ".json":
-        return dict(
-            load_file(path) if path.suffix == ".safetensors" else load_restricted(str(path))
-        )
+        return dict(load_file(path) if path.suffix == ".safetensors" else load_restricted(path))
     state = {}
     for shard in set(json.loads(path.read_bytes())["weight_map"].values()):
         state.update(_read_weights(path.with_name(shard)))
