@@ -105,7 +105,7 @@ def test_it_verifies_against_fairseq(hubport, example):
 
 
 def test_the_colbert_runtime_finds_what_it_needs_of_the_host(installed, tmp_path):
-    code = "from hubport.reference.workers.colbert.setup import import_colbert; import_colbert()"
+    code = "from hubport.families.pytorch.colbert.reference import setup; setup.import_colbert()"
 
     run = subprocess.run(
         [installed.with_name("python"), "-c", code],

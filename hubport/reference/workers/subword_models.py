@@ -34,7 +34,7 @@ def last_merge(symbols: Sequence[str], rank: Rank) -> Merge | None:
 def live_merges(
     merges: Sequence[Merge], symbols_of: Callable[[str], Sequence[str]] = list
 ) -> list[Merge]:
-    """Those that some text reaches. `symbols_of` cuts a piece into what BPE starts from."""
+    """The merges that a text can reach. `symbols_of` cuts a piece into what BPE starts from."""
     rank = {merge: at for at, merge in enumerate(merges)}.get
     return [merge for merge in merges if last_merge(symbols_of("".join(merge)), rank) == merge]
 
@@ -68,11 +68,11 @@ class SentencePieces:
     trained: dict[str, float]
     """The score of each piece that training found."""
     kinds: dict[str, int]
-    """Those of all other pieces."""
+    """The kind of every other piece, such as `CONTROL`."""
 
     @classmethod
     def of(cls, processor: Any) -> SentencePieces:
-        """The processor does not tell user-defined pieces, and its Python may lack protobuf."""
+        """Parsed here: the API does not show user-defined pieces, and protobuf may be absent."""
         model = cls(UNIGRAM, [], {}, {})
         for number, message in _fields(processor.serialized_model_proto()):
             if number == 1:
@@ -91,7 +91,7 @@ class SentencePieces:
         return [piece for piece, each in self.kinds.items() if each == kind]
 
     def scores(self) -> dict[str, float] | None:
-        """By which a unigram model segments. A user-defined piece has a bonus for its length."""
+        """A unigram model's scores, or None. A user-defined piece has a bonus for its length."""
         if self.algorithm != UNIGRAM:
             return None
         bonuses = {piece: 0.1 * (len(piece.encode()) - 1) for piece in self.of_kind(USER_DEFINED)}

@@ -68,7 +68,7 @@ class AddedToken:
 @packable
 @dataclass
 class Scores:
-    """Those of a unigram model, for the entries and then the aliases."""
+    """The scores of a unigram model, for the entries and then the aliases."""
 
     values: Listing
     """None stands where a score has no say in segmentation."""
@@ -126,9 +126,9 @@ class Vocabulary:
     encodings: list[Example] = field(default_factory=list)
     """Texts at the limits of the subword model, which depend on its vocabulary."""
     decodings: list[Example] = field(default_factory=list)
-    """They count without the spaces at their ends."""
+    """Ids and their decoded text, which is compared without the spaces at its ends."""
     word: Example | None = None
-    """One that decodes to just itself, with no space before or after it."""
+    """A token that decodes to just itself, with no space before or after it."""
     spellings: Spellings | None = None
     decoded_by: str | None = None
     """`slow` or `fast`, where the original is that kind of tokenizer of transformers."""

@@ -131,7 +131,7 @@ def _plain_task(dictionary: Any, adds_bos: bool) -> Any:
 
 
 def _tagged_task(dictionary: File, langs: str) -> Any:
-    """It adds a tag for each folder of its data."""
+    """fairseq's task adds a language tag for each folder of its data, so these are made."""
     for language in set(langs.split(",")):
         if language in ("", "..") or Path(language).name != language:
             raise RefusedError(f"the language {language!r} is a path, where a name belongs")

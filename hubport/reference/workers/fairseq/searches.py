@@ -38,7 +38,7 @@ class Generator:
         """The most tokens of an output, without the closing one."""
 
     def opening(self, source: Sequence[int]) -> tuple[int, int | None]:
-        """The decoder's first input, and its first output if forced: the task passes them on."""
+        """Ask the task for the decoder's first input, and for its first output if forced."""
         listener = mock.Mock()
         self._step(listener, torch.tensor([source]))
         passed = listener.generate.call_args.kwargs
@@ -81,7 +81,7 @@ class Generator:
         return self._search("generation", {}, ids, probes, cut=cut)
 
     def _beam_search(self, tokens: Any, probes: list[int]) -> list[Search]:
-        """Without the texts at which rounding could decide which beams go on."""
+        """Leaves out the texts at which rounding could decide which beams go on."""
         limit = self._affordable(BEAM_TOKENS)
         generator = self._build(max_len_b=limit)
         near_ties = _watch_for_near_ties(generator)

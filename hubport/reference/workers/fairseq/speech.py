@@ -33,7 +33,7 @@ _TRAINING = {
     "mask_feature_prob": "mask_channel_prob",
     "mask_feature_length": "mask_channel_length",
 }
-"""fairseq's options by their keys in config.json, as in the next three."""
+"""This and the next three tables map keys of config.json to fairseq's options."""
 _PRETRAINING = {"layerdrop": "encoder_layerdrop"}
 _FINE_TUNING = {
     "layerdrop": "layerdrop",

@@ -15,7 +15,7 @@ _LINK = re.compile(r"\$\{[\w.]+\}")
 
 
 def evaluate_only_literals() -> None:
-    """Give each of fairseq's modules an `eval` of its own, which Python finds before its own."""
+    """Shadow the built-in `eval` with `literal` in each of fairseq's modules."""
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "fairseq" and module is not None:
             vars(module)["eval"] = literal

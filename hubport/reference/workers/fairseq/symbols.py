@@ -55,7 +55,7 @@ class Symbols:
         """The ids that stand for text."""
 
     def line(self, text: str) -> str:
-        """Its symbols, with a mask kept whole as `fill_mask` keeps it."""
+        """The symbols of `text`, with a mask kept whole as `fill_mask` keeps it."""
         if MASK not in text or MASK not in self.dictionary:
             return str(self.subwords.encode(text))
         return f" {MASK} ".join(self.subwords.encode(span.rstrip()) for span in text.split(MASK))
@@ -165,7 +165,7 @@ class Symbols:
         return [*examples, Example(self.decode(mixed), mixed)]
 
     def _plain_word(self) -> Example | None:
-        """Not from a SentencePiece model that marks the end of a word, where a space is left."""
+        """Skips pieces that end in SentencePiece's space mark, since they decode with a space."""
         words = [n for n in self._produced_words[:100] if not self.dictionary[n].endswith("▁")]
         return plain_word(words, self._encode, self.decode)
 
@@ -209,7 +209,7 @@ def _flags(recorded: Mapping[str, Any], request: Subwords | None) -> dict[str, A
 
 
 def load_dictionary(path: File | None, rows: int) -> Any:
-    """Without a file, one of placeholders."""
+    """Without a file, return a dictionary of `rows` placeholders."""
     from fairseq.data import Dictionary
 
     if path:

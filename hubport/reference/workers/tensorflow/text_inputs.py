@@ -35,7 +35,7 @@ class TextInputs:
         return text_batches.batches_of(probes, length, self.pad, closed=self._separator is not None)
 
     def arrays(self, batch: TokenBatch) -> dict[str, Any]:
-        """By transformers' names for them."""
+        """The inputs of a batch, under transformers' names."""
         if not self._types:
             return batch.inputs
         types = text_batches.token_types(batch, self._separator, self._types)

@@ -50,7 +50,7 @@ class Config:
         self._files = files
         self._width = width
         self.shown: dict[str, Any] = {}
-        """What the graph or the shapes show. It overrules the files."""
+        """The settings that the graph or the shapes show. They overrule the files."""
         self.implied: dict[str, Any] = {}
         """Further values that the converted config.json must have."""
 
@@ -106,7 +106,7 @@ class Config:
         return {**values, **self.implied}
 
     def _own(self, key: str, is_valid: Callable[[Any], bool]) -> Any:
-        """None if the files disagree. A file that states another width is another model's."""
+        """The stated value, or None if files disagree. A file of another width is skipped."""
         if key in self.shown:
             return self.shown[key]
         files = (file for file in self._files if file.get(self.key(WIDTH)) in (None, self._width))

@@ -53,7 +53,7 @@ class Edge(NamedTuple):
 
     @property
     def shape(self) -> list[int | None] | None:
-        """As far as the graph recorded it."""
+        """The shape, as far as the graph recorded it."""
         shapes = self.node.definition.attr["_output_shapes"].list.shape
         if self.port >= len(shapes) or shapes[self.port].unknown_rank:
             return None

@@ -18,7 +18,7 @@ _RESHAPES = ("Reshape", "Squeeze", "Transpose", "Cast", "ConcatV2")
 
 
 def layer_settings(states: list[Edge]) -> dict[str, Any]:
-    """Those of the layer between the first two hidden states."""
+    """The settings of the layer between the first two hidden states."""
     nodes = ancestors(states[1:2], states[:1])
     found = {HEADS: _head_count(nodes), ACTIVATION: _activation(nodes), EPSILON: _epsilon(nodes)}
     return {key: value for key, value in found.items() if value is not None}

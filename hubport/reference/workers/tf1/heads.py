@@ -33,5 +33,5 @@ def classifies_texts(batches: list[Batch]) -> bool:
 
 
 def problem_type(use: str | None) -> Any:
-    """Of a classifier of texts, by the `use` that its graph makes of the logits."""
+    """A text classifier's `problem_type`, from the `use` that its graph makes of the logits."""
     return _PROBLEM_TYPES[use] if use in _PROBLEM_TYPES else disclosures.hint("problem_type")

@@ -26,7 +26,7 @@ class Linear(NamedTuple):
 
 
 class Variables:
-    """Values go by their stored names. `in_tower` and `anywhere` find those from the original's."""
+    """Values by stored name. `in_tower` and `anywhere` turn the authors' names into those."""
 
     def __init__(self, prefix: File, tower: str, head_scope: str | None) -> None:
         self._reader = tf.train.load_checkpoint(prefix)
@@ -38,7 +38,7 @@ class Variables:
         self.round_to: str | None = None
 
     def value(self, stored: str) -> Any:
-        """In float32, however it is stored."""
+        """The variable's value in float32, however it is stored."""
         if stored not in self._values:
             self._values[stored] = self._reader.get_tensor(stored).astype("float32", copy=False)
         value = self._values[stored]
@@ -57,7 +57,7 @@ class Variables:
         raise RefusedError(f"TensorFlow finds no variable {self.tower}{name} in the checkpoint")
 
     def anywhere(self, name: str) -> str:
-        """Under any scope. Of several, the one whose scope begins most like the tower's."""
+        """Find `name` under any scope. Of several, take the one nearest to the tower's scope."""
         found = [each for each in self._stored if f"/{each}".endswith(f"/{name}")]
         if not found:
             raise RefusedError(f"TensorFlow finds no variable {name} in the checkpoint")

@@ -22,7 +22,7 @@ SHORT_LENGTH = 40
 LONGEST = (512, 2048)
 """The longest text has at least and at most this many tokens, if the model takes them."""
 WEIGHTS_TIMES_TOKENS = 2**36
-"""What decides in between: about a second or two of one core."""
+"""The budget that picks a length between those two: a second or two of one core."""
 SHORT_DECODER = 9
 PLAIN_TEXTS = 12
 """The first probes are ordinary prose."""
@@ -31,7 +31,7 @@ NOISE_PERIOD = 4093
 """Noise repeats, so that a recorded image compresses. A prime is in step with no stride."""
 AUDIO_SAMPLES = 4000
 VALUES_KEPT = 2**21
-"""Of each output in each batch: logits over a large vocabulary would dwarf all else."""
+"""The limit for each output of a batch: logits over a large vocabulary would dwarf all else."""
 FEWEST_ROWS = 64
 
 _EITHER_LENGTH = ("max_position_embeddings", "max_target_positions")

@@ -23,7 +23,7 @@ from ..vocabulary import (
 UNLIMITED = 10**9
 """transformers states no `model_max_length` with a huge number."""
 MOST_IN_TEXT = 256
-"""Of the added tokens. The others are only looked for."""
+"""How many added tokens are tested inside a text. The others need only be present."""
 FLAGS = ("lstrip", "rstrip", "single_word", "normalized")
 _CLEAN_UP = "clean_up_tokenization_spaces"
 

@@ -19,7 +19,7 @@ from .saved import SavedBert
 from .variables import POSITIONS, TYPES, WORDS, Variables
 
 LOGIT_POSITIONS = 48
-"""In each batch, for logits over the vocabulary."""
+"""At how many positions of a batch the logits over the vocabulary are recorded."""
 
 _TABLES = {text_inputs.WORDS: WORDS, text_inputs.POSITIONS: POSITIONS, text_inputs.TYPES: TYPES}
 

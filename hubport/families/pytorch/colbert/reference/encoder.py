@@ -129,7 +129,7 @@ class ColbertEncoder:
         return int(max(positions, self.model.colbert_config.doc_maxlen))
 
     def _untied(self, texts: list[str]) -> list[str]:
-        """Without those that have two best segmentations: a fast tokenizer may pick either."""
+        """Leave out texts that have two best segmentations: a fast tokenizer may pick either."""
         tokenizer = self.model.raw_tokenizer
         if tokenizer.is_fast:
             return texts
@@ -165,7 +165,7 @@ class ColbertEncoder:
         return Batch(arrays, {}, list(range(first, len(probes))))
 
     def _pieces(self, text: str) -> list[str] | None:
-        """Those after the marker, from a tokenizer that may break a tie in its own way."""
+        """The pieces after the marker, if a slow tokenizer may break a tie in its own way."""
         tokenizer = self.model.raw_tokenizer
         if tokenizer.is_fast:
             return None

@@ -44,7 +44,7 @@ class Loaded:
     """colbert-ai's `Checkpoint`."""
     trainer: Trainer
     options: dict[str, Any]
-    """Those that it runs with, by their keys in artifact.metadata."""
+    """The options that it runs with, by their keys in artifact.metadata."""
     has_pooler: bool
 
 

@@ -29,7 +29,7 @@ class Trainer:
     fixes: Mapping[str, Any] = field(default_factory=dict)
     """The options that are written into its code."""
     ignores: Sequence[str] = ()
-    """Those of them that it stores all the same."""
+    """Options that it stores in a checkpoint, though its code fixes them."""
 
 
 COLBERT_AI = Trainer()
