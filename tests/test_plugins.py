@@ -94,7 +94,11 @@ def said(text):
 
 
 def test_the_installed_example_conforms(installed, source, tmp_path):
-    harmless = {"It changes only offsets, of which the original has none.": [".*post_processor.*"]}
+    harmless = {
+        "It changes only offsets, of which the original has none.": [".*post_processor.*"],
+        "Every byte is a token, and merges reach every token.": [".*/(fuse_unk|ignore_merges)"],
+        "The option has nothing to act on.": [".*decoder/use_regex", ".*tokens/2/normalized"],
+    }
     checked = check_family(source, tmp_path, harmless=harmless)
 
     assert checked.manifest.verdict == "passed"

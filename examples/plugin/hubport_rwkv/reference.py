@@ -89,7 +89,8 @@ class Rwkv:
         stored = json.loads(tokenizer.to_str())
         added = []
         for token in stored["added_tokens"]:
-            text = "a\n{0}\nb{0}c".format(token["content"])
+            # Between spaces, inside a word, and before a mark that NFC would join to its `>`.
+            text = "a\n{0}\nb{0}c {0}\u0338".format(token["content"])
             example = Example(text, self.pipeline.encode(text))
             added.append(AddedToken(token["id"], token["special"], example))
         return Vocabulary(
