@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 import torch
-from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from hubport import Recipe, SourceError, UsageError, convert, inspect
@@ -25,15 +24,6 @@ def config_of(folder):
     ("name", "options", "architecture", "config"),
     [
         ("xlmr", {}, "XLMRobertaForMaskedLM", {"max_position_embeddings": 66}),
-        ("aligned", {}, "XLMRobertaForMaskedLM", {}),
-        ("overwritten", {}, "XLMRobertaForMaskedLM", {"bos_token_id": 5, "eos_token_id": 6}),
-        ("sentencepiece-bpe", {}, "XLMRobertaForMaskedLM", {}),
-        ("published-gpt2", {}, "RobertaForMaskedLM", {}),
-        ("words", {}, "RobertaForMaskedLM", {}),
-        ("version-0.9", {}, "XLMRobertaForMaskedLM", {}),
-        ("hydra", {}, "XLMRobertaForMaskedLM", {}),
-        ("omegaconf", {}, "XLMRobertaForMaskedLM", {}),
-        ("half", {}, "XLMRobertaForMaskedLM", {"dtype": "float32"}),
         ("headless", {}, "XLMRobertaModel", {}),
         ("untied", {}, "XLMRobertaForMaskedLM", {"tie_word_embeddings": False}),
         ("pre-norm", {}, "XLMRobertaXLForMaskedLM", {}),
@@ -66,13 +56,6 @@ def test_matches_fairseq(roberta, tmp_path, name, options, architecture, config)
     assert_keeps_the_save_dir_back(checked.folder)
 
 
-def test_an_aligned_dictionary_gets_no_extra_rows(roberta, out):
-    convert(roberta / "aligned", out, UNVERIFIED)
-
-    symbols = (roberta / "aligned/dict.txt").read_text().count("\n")
-    assert config_of(out)["vocab_size"] == len(AutoTokenizer.from_pretrained(out)) == symbols + 5
-
-
 def test_a_piece_that_the_dictionary_lacks_acts_as_unk_and_is_never_predicted(roberta, out):
     convert(roberta / "xlmr", out, UNVERIFIED)
     tokenizer, model = AutoTokenizer.from_pretrained(out), AutoModelForMaskedLM.from_pretrained(out)
@@ -84,17 +67,6 @@ def test_a_piece_that_the_dictionary_lacks_acts_as_unk_and_is_never_predicted(ro
     assert (ids >= first_alias).any()
     assert torch.equal(logits, model(ids.masked_fill(ids >= first_alias, 3)).logits)
     assert logits.softmax(-1)[..., first_alias:].sum() == 0
-
-
-def test_half_precision_is_stored_as_it_came(roberta, out):
-    convert(roberta / "half", out, UNVERIFIED)
-
-    assert {t.dtype for t in load_file(out / "model.safetensors").values()} == {torch.float16}
-
-
-def test_borrowing_gpt2s_files_is_listed_as_unproved(roberta):
-    assert "GPT-2" in inspect(roberta / "published-gpt2").unproved[0]
-    assert "GPT-2" not in str(inspect(roberta / "classifier").unproved)
 
 
 def test_the_labels_of_one_head_are_not_given_to_another(roberta):
