@@ -22,7 +22,6 @@ import torch
 from uv import find_uv_bin
 
 from forge.corpus import FACTS, PROSE, SENTENCES
-from hubport.families.pytorch.colbert.reference.setup import import_colbert
 from hubport.reference.runtimes import COLBERT
 
 PLAID_X = "plaid-x==0.3.3"
@@ -46,6 +45,9 @@ def import_plaid_x(folder):
     install = [find_uv_bin(), "pip", "install", "--quiet", "--no-deps", "--python", sys.executable]
     subprocess.run([*install, "--target", folder, PLAID_X], check=True)
     sys.path[:0] = [str(folder), str(COLBERT.install())]
+    # Only now: the family's package imports tokenizers, which has to be the runtime's.
+    from hubport.families.pytorch.colbert.reference.setup import import_colbert
+
     for name in ONLY_FOR_INDEXING:
         sys.modules[name] = mock.MagicMock(__spec__=ModuleSpec(name, None))
     real = dataclasses.dataclass

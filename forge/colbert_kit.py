@@ -10,10 +10,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hubport.families.pytorch.colbert.reference.setup import import_colbert, load_checkpoint
 from hubport.reference.runtimes import COLBERT
 
 sys.path.insert(0, str(COLBERT.install()))
+
+# Only now: the family's package imports tokenizers, which has to be the runtime's.
+from hubport.families.pytorch.colbert.reference.setup import import_colbert, load_checkpoint
+
 colbert = import_colbert()
 
 
