@@ -11,12 +11,19 @@ import torch
 from rwkv.model import RWKV
 from rwkv.utils import PIPELINE
 
-from hubport.reference.workers import disclosures, text_batches, torch_loading
-from hubport.reference.workers.digests import Digest
+from hubport.reference.workers import torch_loading
+from hubport.reference.workers.kit import (
+    Batch,
+    Digest,
+    Output,
+    Probe,
+    Recording,
+    disclosures,
+    serve,
+    text_batches,
+)
 from hubport.reference.workers.listing import Listing
-from hubport.reference.workers.recording import Batch, Output, Probe, Recording
 from hubport.reference.workers.searches import Search
-from hubport.reference.workers.serve import serve
 from hubport.reference.workers.vocabulary import USUAL_OPTIONS, AddedToken, Example, Vocabulary
 
 END_OF_TEXT = 0
