@@ -105,7 +105,9 @@ def test_it_verifies_against_fairseq(hubport, example):
 
 
 def test_the_colbert_runtime_finds_what_it_needs_of_the_host(installed, tmp_path):
-    code = "from hubport.families.pytorch.colbert.reference import setup; setup.import_colbert()"
+    # As a file, since a worker does not import the family around it.
+    setup = ROOT / "hubport/families/pytorch/colbert/reference/setup.py"
+    code = f"import runpy; runpy.run_path({str(setup)!r})['import_colbert']()"
 
     run = subprocess.run(
         [installed.with_name("python"), "-c", code],

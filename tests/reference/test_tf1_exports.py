@@ -8,7 +8,7 @@ import pytest
 from hubport import Recipe, SourceError, convert, inspect
 from hubport.reference.workers.recording import Recording
 from hubport.registry import plan_conversion
-from tests.reference.test_tf1_research import Case, changing, record_all
+from tests.reference.test_tf1_research import Case, changing, record_all, request_of
 from tests.tampering import editing_json
 
 pytestmark = pytest.mark.xdist_group("tf1 exports")
@@ -56,7 +56,7 @@ def cases(exports, tmp_path_factory):
         conversion = plan_conversion(source, recipe)
         cases[name] = Case(work / "out", conversion.target, work)
         (work / "graph").mkdir()
-        request = json.dumps(conversion.reference.request, default=str)
+        request = json.dumps(request_of(conversion), default=str)
         (work / "graph/request.json").write_text(request)
     record_all([case.recordings / "graph" for case in cases.values()])
     return cases

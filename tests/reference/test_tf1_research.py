@@ -68,6 +68,10 @@ class Case:
         return compare(folder or self.folder, self.target, lambda: recording)
 
 
+def request_of(conversion):
+    return {**conversion.reference.request, "worker": conversion.reference.worker}
+
+
 def record_all(folders):
     command = [sys.executable, "-m", "forge.tf1_recordings", *folders]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
@@ -90,7 +94,7 @@ def cases(tf1_checkpoint, tmp_path_factory):
         convert(tf1_checkpoint(source), work / "out", recipe)
         conversion = plan_conversion(tf1_checkpoint(source), recipe)
         cases[name] = Case(work / "out", conversion.target, work)
-        ask(work / "graph", request := dict(conversion.reference.request))
+        ask(work / "graph", request := request_of(conversion))
         ask(work / "forward", request | {"meta": None})
         if name == "scoped":  # the same variables and values, in a graph that uses them otherwise
             other = tf1_checkpoint("bert-mean-pooled") / "model.ckpt"
