@@ -18,8 +18,8 @@ from tests.conftest import ROOT
 from tests.reference.standin_gpu import GPU, StandInGpu
 
 WORKER_WITH_A_STAND_IN = f"""#!{sys.executable}
-import runpy, sys
-sys.path[:0] = ["", *{{packages}}, "{ROOT}"]
+import os, runpy, sys
+sys.path[:0] = [os.getcwd(), *{{packages}}, "{ROOT}"]
 from tests.reference.standin_gpu import StandInGpu
 from hubport.reference.workers import devices
 devices.gpu_count = lambda: 1
