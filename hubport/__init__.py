@@ -1,5 +1,7 @@
 """Convert research checkpoints to Hugging Face format, prove that they match, and publish them."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from hubport.errors import (
@@ -9,28 +11,19 @@ from hubport.errors import (
     SourceError,
     UnprovedError,
     UsageError,
+    refuse_windows,
 )
-from hubport.lazy import importing_from
-from hubport.platforms import refuse_windows
 from hubport.progress import Progress
 from hubport.version import __version__
 
 if TYPE_CHECKING:
     from hubport.manifest import Manifest, Summary
     from hubport.parity.report import Check, Report
-    from hubport.pipeline import (
-        ParityError,
-        Publication,
-        Verification,
-        convert,
-        convert_in_place,
-        inspect,
-        load_metadata,
-        load_model,
-        publish,
-        save_model,
-        verify,
-    )
+    from hubport.pipeline.bundles import load_metadata, load_model, save_model
+    from hubport.pipeline.converting import convert, convert_in_place, inspect
+    from hubport.pipeline.proving import ParityError
+    from hubport.pipeline.publishing import Publication, publish
+    from hubport.pipeline.verifying import Verification, verify
     from hubport.project import Job, Project
     from hubport.recipe import CardOptions, Delivery, Recipe
 
@@ -65,12 +58,18 @@ __all__ = [
     "verify",
 ]
 
-_LAZY_MODULES = ("recipe", "parity.report", "manifest", "pipeline", "project")
+# Searched in this order, so the cheapest to import come first.
+_LAZY_MODULES = ("recipe", "parity.report", "manifest", "project")
+_LAZY_STEPS = ("converting", "bundles", "publishing", "verifying")
 
 if not TYPE_CHECKING:  # so that `hubport --help` does not wait for numpy and pydantic
-    _import_lazily = importing_from(__name__, _LAZY_MODULES, __all__)
 
     def __getattr__(name: str) -> object:
         if name in __all__:
             refuse_windows()
-        return _import_lazily(name)
+            for each in (*_LAZY_MODULES, *(f"pipeline.{step}" for step in _LAZY_STEPS)):
+                if name in (found := vars(import_module(f"hubport.{each}"))):
+                    return found[name]
+        if name.isidentifier() and not name.startswith("_") and find_spec(f"hubport.{name}"):
+            return import_module(f"hubport.{name}")
+        raise AttributeError(f"module 'hubport' has no attribute {name!r}")

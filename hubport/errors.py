@@ -1,5 +1,6 @@
 """The ways a run can end badly. Each knows its exit status and may carry a hint."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -57,6 +58,12 @@ class MissingLibraryError(RuntimeSetupError):
             hint="install hubport with all its dependencies; "
             "without them it can only publish a folder that is converted already",
         )
+
+
+def refuse_windows() -> None:
+    """Call it before importing a library, so that the user does not meet an obscure error first."""
+    if sys.platform == "win32":
+        raise UsageError("hubport does not run on Windows; run it in WSL (`wsl --install`)")
 
 
 class Refusals:

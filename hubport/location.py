@@ -5,6 +5,8 @@ import re
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+from hubport.errors import UsageError
+
 Location = str | os.PathLike[str]
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -12,12 +14,27 @@ _SCHEME = re.compile(r"([a-z][a-z0-9+]+)://|(release|named):", re.IGNORECASE)
 # The second form is a password whose `/`, `?` or `#` was not escaped.
 _CREDENTIALS = re.compile(r"^(\w+://)(?:[^/?#]*@|[^/?#:\[]*:(?!\d+(?:[/?#]|$))[^@]*@)")
 _SCRIPTS = ("", ".php", ".asp", ".aspx", ".jsp", ".cgi")
+_OPTION = re.compile(r"[#&](sha256|path)=([^#&]*)")
 
 
 def scheme_of(location: str) -> str | None:
     """None for a local path."""
     found = _SCHEME.match(location)
     return (found[1] or found[2]).lower() if found else None
+
+
+def split_options(
+    source: Location, sha256: str | None = None
+) -> tuple[str, str | None, str | None]:
+    """Split `LOCATION#sha256=HEX&path=a/b.pt` into those three. The argument `sha256` wins."""
+    location, options = os.fspath(source), {}
+    if found := re.search(r"#(sha256|path)=", location):
+        options = dict(_OPTION.findall(location, found.start()))
+        location = location[: found.start()]
+    sha256 = sha256 or options.get("sha256")
+    if sha256 is not None and not re.fullmatch(r"[0-9a-f]{64}", sha256 := sha256.lower()):
+        raise UsageError(f"the SHA-256 of {public_form(location)} is not 64 hexadecimal digits")
+    return location, sha256, options.get("path")
 
 
 def local_path(source: Location) -> Path | None:

@@ -92,6 +92,11 @@ _Device = Annotated[str, _written_as(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda o
 _Sha256 = Annotated[str, AfterValidator(str.lower), _written_as(r"[0-9a-f]{64}", "64 hex digits")]
 
 
+def flag_name(field: str) -> str:
+    """Without its dashes, which is also its key in hubport.yaml."""
+    return field.removeprefix("model_").replace("_", "-")
+
+
 class Options(BaseModel):
     """Validated options. A bad one is a `UsageError` that names its flag."""
 
@@ -102,8 +107,7 @@ class Options(BaseModel):
             super().__init__(**options)
         except ValidationError as invalid:
             faults = (
-                f"--{str(fault['loc'][0]).removeprefix('model_').replace('_', '-')}: "
-                f"{fault['msg'].removeprefix('Value error, ')}"
+                f"--{flag_name(str(fault['loc'][0]))}: {fault['msg'].removeprefix('Value error, ')}"
                 for fault in invalid.errors()
             )
             raise UsageError("; ".join(faults)) from None

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from hubport.action.inputs import Inputs
 from hubport.errors import HubportError, NetworkError, UsageError
 from hubport.project import FILE_NAME, Project
-from hubport.pull import lfs_pointers
+from hubport.pull.local import lfs_pointers
 
 # git runs this when the server asks for a login. The token thus stays off disk and command line.
 _CREDENTIALS = '!f() { echo username=x-access-token; echo "password=$GITHUB_TOKEN"; }; f'

@@ -5,17 +5,24 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+from jinja2 import ChoiceLoader, PackageLoader
+
 from hubport.action import runner
 from hubport.action.inputs import Inputs
 from hubport.action.lfs import fetch_lfs_files
-from hubport.action.summary import Result, render_summary
 from hubport.errors import HubportError, UsageError
+from hubport.hub.markdown import ENVIRONMENT, single_spaced
+from hubport.manifest import Summary
+from hubport.parity.report import Report
 
 _WORST_FIRST = ("failed", "", "unverified", "passed")
+Result = Mapping[str, Any]
+"""What `--json` says of one model, with its `repo`."""
 
 
 def main() -> int:
@@ -39,7 +46,7 @@ def report(inputs: Inputs, document: dict[str, Any]) -> None:
         _annotate(result)
     runner.set_outputs(_outputs(results))
     try:
-        runner.set_summary(summary := render_summary(results))
+        runner.set_summary(summary := _summary(results))
         runner.set_outputs(_artifact(inputs, summary, document))
     except Exception as error:  # the pull request is open already, so this must not fail the job
         runner.annotate("warning", "hubport", f"The report could not be written: {error}")
@@ -85,6 +92,21 @@ def _outputs(results: list[Result]) -> dict[str, str]:
 
     verdict = min((result.get("verdict", "") for result in results), key=_WORST_FIRST.index)
     return {"verdict": verdict, "pr-url": each("pr_url"), "commit": each("commit")}
+
+
+def _summary(results: list[Result]) -> str:
+    """The job summary, in the words of the model card."""
+    loader = ChoiceLoader([PackageLoader("hubport.action", "."), PackageLoader("hubport.hub")])
+    template = ENVIRONMENT.overlay(loader=loader).get_template("summary.md.jinja")
+    sections = (
+        template.render(
+            result=result,
+            model=result.get("model") and Summary.model_validate(result["model"]),
+            parity=result.get("parity") and Report.model_validate(result["parity"]),
+        )
+        for result in results
+    )
+    return single_spaced("\n".join(sections))
 
 
 def _artifact(inputs: Inputs, summary: str, document: dict[str, Any]) -> dict[str, str]:

@@ -1,27 +1,27 @@
 """The commands. Each calls the Python API and shows what it returns."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
+from rich.rule import Rule
 from rich.text import Text
 from typer import Argument, Exit, Option
 
 import hubport
 from hubport.cli import flags, runtimes, views
-from hubport.cli.families import families
-from hubport.cli.flags import Config, Fingerprint, with_flags
+from hubport.cli.flags import Config, Fingerprint, Plugins, with_flags
 from hubport.cli.help import Commands
 from hubport.cli.init import init
-from hubport.cli.outcomes import show_outcome, showing_failed_parity
-from hubport.cli.project import list_models, open_project, resolve
-from hubport.cli.publish import publish
-from hubport.cli.releases import preflight, tag
+from hubport.cli.project import for_each_model, list_models, open_project, preflight, resolve, tag
 from hubport.cli.terminal import Terminal
+from hubport.cli.views import show_outcome, showing_failed_parity
 
 app = Commands(hubport.__doc__)
 app.add_typer(runtimes.app, name="runtimes")
 
 _SOURCE = "A checkpoint, or a folder or archive with one: a path, a URL or named:NAME."
+_FAMILY_COLUMNS = ("framework", "name", "takes", "becomes", "reference")
 
 
 def _print_version(asked: bool) -> None:
@@ -141,6 +141,95 @@ def verify(
     show_outcome(terminal, result.model, result.report)
     if result.report.verdict == "failed":
         raise hubport.ParityError(result.model, result.report)
+
+
+@with_flags(flags.model, flags.parity, flags.writing)
+def publish(
+    repo: Annotated[
+        str | None,
+        Argument(metavar="[ORG/MODEL]", help="The Hub repo. Default: all in hubport.yaml."),
+    ] = None,
+    source: Annotated[
+        str | None,
+        Option(
+            "--from",
+            metavar="SOURCE",
+            help="A checkpoint, or a folder that convert wrote. "
+            "Default: as in hubport.yaml, else the repo itself.",
+        ),
+    ] = None,
+    direct: Annotated[
+        bool, Option("--direct", help="Commit to main, with no pull request.")
+    ] = False,
+    private: Annotated[bool, Option("--private", help="The repo must be private.")] = False,
+    tag: Annotated[
+        str | None,
+        Option(
+            "--tag", metavar="NAME", help="Tag the model once it is on main. Never moves a tag."
+        ),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Do all but write to the Hub.")] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Delete others' files that would shadow the new ones.")
+    ] = False,
+    allow_unverified: Annotated[
+        bool, Option("--allow-unverified", help="Publish without proof; the card says so.")
+    ] = False,
+    fingerprint: Fingerprint = False,
+    config: Config = None,
+    *,
+    recipe: "hubport.Recipe",
+    terminal: Terminal,
+) -> None:
+    """Convert, verify and open a pull request on the Hub."""
+    options = {
+        "direct": direct,
+        "private": private,
+        "tag": tag,
+        "dry_run": dry_run,
+        "replace": replace,
+        "allow_unverified": allow_unverified,
+        "fingerprint": fingerprint,
+    }
+    # Only what was given, so that the rest may come from the file.
+    given = {name: value for name, value in options.items() if value not in (None, False)}
+    delivery = hubport.Delivery(**given)
+    if repo is None and (source or recipe.sha256):
+        raise hubport.UsageError("--from and --sha256 are for one model", hint="name its repo")
+    project = open_project(config, required=repo is None)
+    if repo is not None:
+        _publish(repo, project.job(repo, source, recipe, delivery), terminal)
+        return
+
+    def step(name: str, job: "hubport.Job") -> None:
+        terminal.show(Rule(Text(name), align="left"), {})
+        _publish(name, job, terminal)
+
+    jobs = {name: project.job(name, None, recipe, delivery) for name in project.models}
+    for_each_model(jobs, step, terminal, failed="were not published", overview=views.publications)
+
+
+def _publish(repo: str, job: "hubport.Job", terminal: Terminal) -> None:
+    with showing_failed_parity(terminal):
+        result = hubport.publish(repo, job.source, job.recipe, job.delivery, progress=terminal)
+    show_outcome(terminal, result.manifest.model, result.manifest.parity)
+    dry_run = job.delivery.dry_run
+    document = {"repo": repo, "dry_run": dry_run, **asdict(result.pushed)}
+    terminal.show(views.push(repo, result.pushed, dry_run=dry_run), document)
+
+
+@with_flags()
+def families(plugin: Plugins = None, *, terminal: Terminal) -> None:
+    """Show what converts, into which class, and against which reference it is verified."""
+    from hubport.plugins import load_plugins
+    from hubport.registry import all_families
+
+    known = all_families(load_plugins(plugin or ()))
+    rows = [tuple(getattr(family, key) for key in _FAMILY_COLUMNS) for family in known]
+    entries = [
+        {key: getattr(family, key) for key in (*_FAMILY_COLUMNS, "switches")} for family in known
+    ]
+    terminal.show(views.table(rows, styles=("bold", "bold", "", "", "dim")), {"families": entries})
 
 
 for _command in (inspect, convert, verify, publish, init, preflight, tag, families):

@@ -10,8 +10,7 @@ from typer import Option
 
 import hubport
 from hubport.cli.terminal import Terminal
-from hubport.errors import UsageError
-from hubport.platforms import refuse_windows
+from hubport.errors import UsageError, refuse_windows
 
 Flags = Callable[..., dict[str, Any]]
 """A function whose parameters are flags, and whose result is the `Recipe` fields that they set."""

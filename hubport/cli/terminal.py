@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -11,7 +12,6 @@ from typing import Any, Self
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from hubport.cli.shortening import shortened
 from hubport.errors import HubportError, MissingLibraryError, RuntimeSetupError, UsageError
 from hubport.progress import Advance, Progress
 
@@ -21,6 +21,9 @@ LONGEST_MESSAGE = 1800
 LONGEST_HINT = 600
 # The Action installs hubport without these for a job that only pushes.
 _LARGE_LIBRARIES = ("torch", "transformers", "sentence_transformers", "scipy")
+MOST_LINES = 20
+SHORTEST_CUT = 240
+"""A line that is cut still has room for a cause and its hint."""
 
 
 class Terminal(Progress):
@@ -113,7 +116,33 @@ class Terminal(Progress):
 
 
 def _fitted(text: str, most_characters: int) -> str:
-    return text if os.environ.get("HUBPORT_DEBUG") else shortened(text, most_characters)
+    """Fit an error on one screen. Its start says what failed, and its end often what to do.
+
+    The middle of the longest lines goes first, so that one cause cannot crowd out the others.
+    """
+    if os.environ.get("HUBPORT_DEBUG"):
+        return text
+    lines = text.split("\n")
+
+    def size_at(width: int) -> int:
+        return sum(min(len(line), width) + 1 for line in lines)
+
+    widest = bisect_right(range(most_characters + 1), most_characters + 1, key=size_at) - 1
+    *head, last = (_cut(line, max(widest, SHORTEST_CUT)) for line in lines)
+    if len(lines) <= MOST_LINES and widest >= SHORTEST_CUT:
+        return "\n".join([*head, last])
+
+    def keeping(count: int) -> str:
+        gap = f"  … {len(head) - count:,} more lines; HUBPORT_DEBUG=1 shows all …"
+        return "\n".join([*head[:count], gap, last])
+
+    counts = range(1, min(len(head), MOST_LINES - 1))
+    return keeping(bisect_right(counts, most_characters, key=lambda count: len(keeping(count))))
+
+
+def _cut(line: str, width: int) -> str:
+    half = (width - len(" … ")) // 2
+    return line if len(line) <= width else f"{line[:half]} … {line[-half:]}"
 
 
 def printable(text: str) -> str:

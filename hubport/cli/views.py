@@ -2,14 +2,16 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from hubport.cli.terminal import printable
+import hubport
+from hubport.cli.terminal import Terminal, printable
 
 if TYPE_CHECKING:
     from hubport import Check, Report, Summary
@@ -43,7 +45,31 @@ def config(model: "Summary") -> RenderableType:
     return Group("", table(rows, styles=("", "cyan", "dim")), *_caveats(model))
 
 
-def outcome(model: "Summary", report: "Report | None") -> RenderableType:
+def show_outcome(terminal: Terminal, model: "Summary", report: "Report | None") -> None:
+    document = {
+        "verdict": report.verdict if report else "unverified",
+        "unproved": model.unproved,
+        "warnings": model.warnings,
+        "model": model.model_dump(mode="json"),
+        "parity": report and report.model_dump(mode="json"),
+    }
+    terminal.show(summary(model), {})
+    terminal.show(_outcome(model, report), document)
+
+
+@contextmanager
+def showing_failed_parity(terminal: Terminal) -> Iterator[None]:
+    try:
+        yield
+    except hubport.ParityError as failure:
+        show_outcome(terminal, failure.model, failure.report)
+        raise
+    except hubport.UnprovedError:
+        terminal.show(Text(end=""), {"verdict": "unverified"})
+        raise
+
+
+def _outcome(model: "Summary", report: "Report | None") -> RenderableType:
     if report is None:
         return Group("", _verdict("unverified", "nothing was compared"), *_caveats(model))
     checks = Table.grid(Column(), Column(), Column(no_wrap=True), Column(), padding=(0, 1))

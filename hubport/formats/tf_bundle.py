@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,17 @@ import numpy as np
 from hubport.errors import SourceError
 from hubport.formats.leveldb_table import Cursor, MalformedError, masked, read_table
 from hubport.formats.source_file import LFS_POINTER, Checksummed, SourceFile, Span, read_bytes
-from hubport.formats.tensor import Tensor, dtype_named
+from hubport.formats.tensor import Array, Tensor, dtype_named
 from hubport.formats.tf_protos import DTYPES, STRING, parse
-from hubport.formats.tf_slices import SLICE_KEY_START, joined, slice_key
 from hubport.formats.view import View, is_shape, lazy_tensor
 
 MAX_SHARDS = 10_000
 MAX_STRING_BYTES = 256 << 20
 """Of all strings together: entries may overlap."""
+SLICE_KEY_START = b"\0"
+
+Piece = tuple[tuple[int, ...], Tensor]
+"""The corner at which a slice starts, and its values."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,7 @@ class _Reader:
         for piece in entry.slices:
             # An extent with no length is a whole axis.
             extents = [(e.start, e.length if e.HasField("length") else -1) for e in piece.extent]
-            if (stored := self._unused_slices.pop(slice_key(key, extents), None)) is None:
+            if (stored := self._unused_slices.pop(_slice_key(key, extents), None)) is None:
                 raise self._index.damaged(f"a slice of {name} is missing, or is listed twice")
             part = parse("BundleEntry", stored, self._index)
             if part.dtype != entry.dtype:
@@ -150,3 +154,54 @@ def _check_crc(name: str, shard: SourceFile, expected: int, blocks: Iterable[mem
     # As arrays, since the library takes no memoryview.
     if masked(reduce(google_crc32c.extend, map(np.asarray, blocks), 0)) != expected:
         raise shard.damaged(f"{name} fails its CRC32C checksum")
+
+
+def _slice_key(name: bytes, extents: Sequence[tuple[int, int]]) -> bytes:
+    """The index key of the slice with these starts and lengths, in TensorFlow's "ordered code"."""
+    escapes = {0x00: b"\x00\xff", 0xFF: b"\xff\x00"}
+    escaped = b"".join(escapes.get(byte, bytes([byte])) for byte in name)
+    rank = bytes([1, len(extents) % 256]) if extents else b"\0"
+    numbers = b"".join(_ordered(number) for extent in extents for number in extent)
+    return SLICE_KEY_START + escaped + b"\0\1" + rank + numbers
+
+
+def joined(shape: tuple[int, ...], pieces: Sequence[Piece]) -> Tensor:
+    """The tensor that `pieces` tile."""
+    if any({len(corner), len(piece.shape)} != {len(shape)} for corner, piece in pieces):
+        raise MalformedError("differ in rank")
+    if not _is_grid(shape, [(corner, piece.shape) for corner, piece in pieces if piece.size]):
+        raise MalformedError("overlap or leave gaps")
+    first = pieces[0][1]
+    if len(pieces) == 1:
+        return first
+
+    def rows(start: int, stop: int) -> Array:
+        start, stop, _ = slice(start, stop).indices(shape[0])
+        values = np.empty((max(0, stop - start), *shape[1:]), first.dtype)
+        for (top, *corner), piece in pieces:
+            low, high = max(start, top), min(stop, top + piece.shape[0])
+            if low < high:
+                across = (slice(at, at + n) for at, n in zip(corner, piece.shape[1:], strict=True))
+                values[low - start : high - start, *across] = piece.rows(low - top, high - top)
+        return values
+
+    return Tensor(shape, first.dtype, rows)
+
+
+def _is_grid(shape: tuple[int, ...], boxes: list[tuple[tuple[int, ...], tuple[int, ...]]]) -> bool:
+    """Whether the boxes (corner, shape) form a grid over `shape`, as every partitioner's do."""
+    if not shape:
+        return len(boxes) == 1
+    reached = 0
+    for (start, length), band in groupby(sorted(boxes), lambda box: (box[0][0], box[1][0])):
+        if start != reached or not _is_grid(shape[1:], [(at[1:], size[1:]) for at, size in band]):
+            return False
+        reached += length
+    return reached == shape[0]
+
+
+def _ordered(number: int) -> bytes:
+    """Two's complement, with as many leading bits flipped as it has bytes."""
+    width = (~number if number < 0 else number).bit_length() // 7 + 1
+    header = (1 << width) - 1 << 7 * width
+    return (number % (1 << 8 * width) ^ header).to_bytes(width, "big")

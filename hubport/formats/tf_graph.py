@@ -48,9 +48,9 @@ class Node:
 
     @cached_property
     def attrs(self) -> dict[str, Any]:
-        """Numbers, text, dtypes, shapes (-1 where unknown), names of functions, lists of those."""
+        """Those that are one number, or the name of a function."""
         return {
-            entry.key: _attribute(kind.name, value)
+            entry.key: value.name if kind.name == "func" else value
             for entry in self._message.attr
             for kind, value in entry.value.ListFields()
             if kind.name != "tensor"
@@ -119,28 +119,13 @@ def _graph(message: Any, file: SourceFile) -> Graph:
     )
 
 
-def _attribute(kind: str, value: Any) -> Any:
-    match kind:
-        case "list":
-            return [_attribute(of.name, one) for of, many in value.ListFields() for one in many]
-        case "s":
-            return value.decode(errors="backslashreplace")
-        case "type":
-            return _dtype_of(value)
-        case "shape":
-            return None if value.unknown_rank else tuple(axis.size for axis in value.dim)
-        case "func":
-            return value.name
-    return value
-
-
 def _constant(tensor: Any) -> Array | None:
     shape = tuple(axis.size for axis in tensor.shape.dim)
     if not is_shape(shape) or (size := math.prod(shape)) > MAX_CONSTANT_SIZE:
         raise ValueError(f"it declares the shape {shape}")
     if tensor.dtype == STRING:
         listed = np.array(list(tensor.string_val) or [b""], object)
-    elif (dtype := _dtype_of(tensor.dtype)) is None or dtype.kind == "c":
+    elif tensor.dtype not in DTYPES or (dtype := dtype_named(DTYPES[tensor.dtype])).kind == "c":
         return None
     elif tensor.content:
         return np.frombuffer(tensor.content, dtype).reshape(shape)
@@ -154,7 +139,3 @@ def _constant(tensor: Any) -> Array | None:
         return None
     # The last value that is listed stands for all that follow.
     return np.pad(listed, (0, size - len(listed)), "edge").reshape(shape)
-
-
-def _dtype_of(code: int) -> np.dtype[Any] | None:
-    return dtype_named(DTYPES[code]) if code in DTYPES else None

@@ -29,7 +29,7 @@ DTYPES = {
 # A map is its list of entries, as on the wire.
 _MESSAGES = {
     "Dimension": "size:1:int64",
-    "Shape": "dim:2:*Dimension unknown_rank:3:bool",
+    "Shape": "dim:2:*Dimension",
     "Extent": "start:1:int64 length:2:int64",
     "Slice": "extent:1:*Extent",
     "BundleHeader": "num_shards:1:int32 endianness:2:int32",
@@ -39,10 +39,7 @@ _MESSAGES = {
         double_val:6:*double int_val:7:*int32 string_val:8:*bytes int64_val:10:*int64
         bool_val:11:*bool half_val:13:*int32 uint32_val:16:*uint32 uint64_val:17:*uint64""",
     "NamedFunction": "name:1:string",
-    "AttrList": """s:2:*bytes i:3:*int64 f:4:*float b:5:*bool type:6:*int32 shape:7:*Shape
-        func:9:*NamedFunction""",
-    "Attr": """list:1:AttrList s:2:bytes i:3:int64 f:4:float b:5:bool type:6:int32 shape:7:Shape
-        tensor:8:Tensor func:10:NamedFunction""",
+    "Attr": "i:3:int64 f:4:float b:5:bool tensor:8:Tensor func:10:NamedFunction",
     "AttrEntry": "key:1:string value:2:Attr",
     "Node": "name:1:string op:2:string input:3:*string attr:5:*AttrEntry",
     "Signature": "name:1:string",

@@ -10,15 +10,16 @@ from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO, cast
 
 from hubport.formats.pickled_values import (
+    CHARACTERS_PER_VALUE,
     PLAIN_VALUES,
     PickleError,
     PickleLimitError,
     Rules,
     StandIn,
+    check_unfolded,
     checked_key,
     text_from_python2,
 )
-from hubport.formats.unfolding import CHARACTERS_PER_VALUE, check_unfolded
 
 MAX_PICKLE_BYTES = 256 << 20
 MAX_PICKLE_STEPS = 5_000_000

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -88,16 +89,14 @@ def oidc_resource() -> str | None:
 
 
 def check_repo_id(repo: str) -> None:
-    try:
+    with suppress(HFValidationError):
         validate_repo_id(repo)
-        valid = "/" in repo
-    except HFValidationError:
-        valid = False
-    if not valid:
-        raise UsageError(
-            f"{repo!r} is not the name of a Hub repo",
-            hint="write it as org/model, in letters, digits, '-', '_' and '.'",
-        )
+        if "/" in repo:
+            return
+    raise UsageError(
+        f"{repo!r} is not the name of a Hub repo",
+        hint="write it as org/model, in letters, digits, '-', '_' and '.'",
+    )
 
 
 def ask_hub(to: str, attempt: Callable[[HfApi], Result], progress: Progress) -> Result:
@@ -120,9 +119,8 @@ def _ask_once(to: str, attempt: Callable[[HfApi], Result]) -> Result:
         if token:
             reason = reason.replace(token, "***")
         reason = " ".join(_CREDENTIAL.sub("***", reason).split())
-        error = (TransientHubError if _is_transient(cause) else NetworkError)(
-            f"could not {to}: {reason}", hint=hint
-        )
+        kind = TransientHubError if _is_transient(cause) else NetworkError
+        error = kind(f"could not {to}: {reason}", hint=hint)
         if isinstance(error, TransientHubError) and isinstance(cause, HfHubHTTPError):
             error.wait_seconds = _wait_asked(cause.response)
         # The cause holds the request, and so the token.

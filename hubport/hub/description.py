@@ -3,13 +3,13 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from hubport.hub.card_section import read_metadata
 from hubport.hub.changes import Changes
 from hubport.hub.markdown import render
+from hubport.hub.push_plan import Plan
 from hubport.hub.release import Release
-from hubport.hub.revision import Revision
 from hubport.manifest import Manifest
 
 CONFIG = "config.json"
@@ -35,15 +35,8 @@ class Proposal:
     """Of the pull request, once it has one."""
 
     @classmethod
-    def of(
-        cls,
-        release: Release,
-        main: Revision,
-        changes: Changes,
-        *,
-        is_direct: bool,
-        number: int | None,
-    ) -> "Proposal":
+    def of(cls, release: Release, plan: Plan, *, is_direct: bool, number: int | None) -> Self:
+        main, changes = plan.main, plan.against_main
         config, metadata = [], []
         if CONFIG in changes.updated:
             ours = (release.folder / CONFIG).read_bytes()

@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from huggingface_hub import HfApi, constants
-from huggingface_hub.errors import RevisionResolutionError
 
 from hubport.errors import UsageError
 from hubport.hub.client import TransientHubError, ask_hub, check_repo_id
@@ -131,15 +130,14 @@ def _snapshot(
     repo_type: RepoType = "model",
 ) -> Path:
     def attempt(api: HfApi) -> Path:
-        info = known = None
+        info = None
         if not constants.is_offline_mode():
             info = fetch_info(api, repo, repo_type, revision, files_metadata=False)
-            known = _cached_revision(api, repo, repo_type, revision, info.sha)
         folder = Path(
             api.snapshot_download(
                 repo,
                 repo_type=repo_type,
-                revision=known or revision,
+                revision=revision,
                 allow_patterns=patterns,
                 ignore_patterns=list(ignored),
             )
@@ -158,15 +156,3 @@ def _snapshot(
     check_repo_id(repo)
     name = f"{repo} at {revision}" if revision else repo
     return ask_hub(f"download {name}", attempt, progress)
-
-
-def _cached_revision(
-    api: HfApi, repo: str, repo_type: RepoType, revision: str | None, commit: str | None
-) -> str | None:
-    """If the cache knows `revision` as this commit, the client need not ask the Hub once more."""
-    with suppress(RevisionResolutionError):
-        cached = api.resolve_revision(
-            repo, repo_type=repo_type, revision=revision, local_files_only=True
-        )
-        return cached if cached.resolved == commit else None
-    return None

@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import cache
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -31,26 +30,21 @@ def brief(value: Any) -> str:
 
 
 FILTERS = {"plain": plain_text, "code": code, "brief": brief}
+ENVIRONMENT = Environment(
+    loader=ChoiceLoader([PackageLoader("hubport.hub"), PackageLoader("hubport", "targets")]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+ENVIRONMENT.filters.update(FILTERS)
+ENVIRONMENT.globals.update(EVIDENCE_NAME=EVIDENCE_NAME, PLOT_NAME=PLOT_NAME, LIBRARIES=LIBRARIES)
 
 
 def render(template: str, **context: Any) -> str:
-    return single_spaced(environment().get_template(template).render(context)).strip()
+    return single_spaced(ENVIRONMENT.get_template(template).render(context)).strip()
 
 
 def single_spaced(text: str) -> str:
     """Without the runs of blank lines that a template's unused parts leave."""
     return re.sub(r"\n{3,}", "\n\n", text)
-
-
-@cache
-def environment() -> Environment:
-    made = Environment(
-        loader=ChoiceLoader([PackageLoader("hubport.hub"), PackageLoader("hubport", "targets")]),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    made.filters.update(FILTERS)
-    made.globals.update(EVIDENCE_NAME=EVIDENCE_NAME, PLOT_NAME=PLOT_NAME, LIBRARIES=LIBRARIES)
-    return made

@@ -2,8 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from huggingface_hub import DiscussionComment, DiscussionWithDetails, HfApi
+
+from hubport.hub.client import refusal_of
+from hubport.progress import Progress
 
 _MARKER = re.compile(r"<!-- hubport:pull-request base=([0-9a-f]+) model=([0-9a-f]+)( new)? -->")
 _UPDATE_MARKER = re.compile(r"<!-- hubport:update commit=([0-9a-f]+) -->")
@@ -62,14 +66,29 @@ class PullRequest:
     def ref(self) -> str:
         return f"refs/pr/{self.number}"
 
-    def rename(self, title: str) -> None:
-        self.api.rename_discussion(self.repo, self.number, title)
+    def describe(self, title: str, text: str, model: str, head: str, progress: Progress) -> None:
+        """The model is on the Hub by now, so what the Hub refuses is a notice and no failure."""
+        api, repo, number = self.api, self.repo, self.number
+        rename = partial(api.rename_discussion, repo, number, title)
+        if title != self.title and (refusal := refusal_of(rename)):
+            progress.notice(f"The Hub refused to change the title of {self.url} ({refusal})")
+        # The marker goes last, so a run that dies before this point is finished by the next.
+        marked = with_marker(text, base=self.base, model=model)
+        edit = partial(api.edit_discussion_comment, repo, number, self.description_id, marked)
+        if not (refusal := refusal_of(edit)):
+            return
+        said = f"The Hub refused to edit the description of {self.url} ({refusal})"
+        if self.described_model == model and not self.commented_commits:
+            progress.notice(said)
+        elif head in self.commented_commits or not refusal_of(partial(self._comment, text, head)):
+            progress.notice(f"{said}, so a comment holds the new one")
+        else:
+            progress.notice(
+                f"{said}, and a comment too, so it describes an earlier model: "
+                "close it and publish again"
+            )
 
-    def describe(self, description: str, model: str) -> None:
-        text = with_marker(description, base=self.base, model=model)
-        self.api.edit_discussion_comment(self.repo, self.number, self.description_id, text)
-
-    def comment(self, description: str, commit: str) -> None:
+    def _comment(self, description: str, commit: str) -> None:
         text = (
             f"**As of commit {commit:.7}, this comment replaces the descriptions above**, which "
             f"hubport may not edit.\n\n{description.rstrip()}\n\n"
@@ -77,8 +96,13 @@ class PullRequest:
         )
         self.api.comment_discussion(self.repo, self.number, text)
 
-    def close(self, comment: str) -> None:
-        self.api.change_discussion_status(self.repo, self.number, "closed", comment=comment)
+    def close(self, comment: str, why: str, progress: Progress) -> None:
+        """`comment` is for the pull request's readers, and `why` for the user."""
+        change = partial(self.api.change_discussion_status, self.repo, self.number, comment=comment)
+        if refusal := refusal_of(lambda: change("closed")):
+            progress.notice(f"Close {self.url}, {why}: the Hub does not let this token ({refusal})")
+        else:
+            progress.notice(f"Closed {self.url}, {why}")
 
 
 def with_marker(description: str, *, base: str | None, model: str, is_new: bool = False) -> str:

@@ -10,18 +10,17 @@ from pathlib import Path
 
 from huggingface_hub import HfApi
 
-from hubport.hub.access import check_access, check_names, check_visibility
 from hubport.hub.account import Account
 from hubport.hub.client import ask_hub
 from hubport.hub.description import Proposal
 from hubport.hub.merging import find_obstacle
 from hubport.hub.ownership import claim, find_own_pull_requests
+from hubport.hub.preflight import check_access, check_names, check_visibility
 from hubport.hub.pull_request import PullRequest, with_marker
 from hubport.hub.push_plan import Plan, check_overwrites_nothing_new, plan_push
 from hubport.hub.release import Release
 from hubport.hub.revision import Revision
 from hubport.hub.tag import is_tagged
-from hubport.hub.upkeep import close_others, update_description
 from hubport.hub.upload import upload_and_commit, validate_card
 from hubport.progress import SILENT, Progress
 from hubport.recipe import Delivery
@@ -151,8 +150,16 @@ class _Push:
         claim(kept, account, self.progress)
         if pushed.commit and (plan.changes or kept.is_new or kept.described_model != model):
             text = self._description(plan, kept)
-            update_description(kept, self.title, text, model, pushed.commit, self.progress)
-        close_others(kept, copies, plan.replaced, self.progress)
+            kept.describe(self.title, text, model, pushed.commit, self.progress)
+        for copy in copies:
+            comment = f"#{kept.number} holds the same model."
+            copy.close(comment, f"a copy of {kept.url}", self.progress)
+        for old, obstacle in plan.replaced.items():
+            comment = (
+                f"#{kept.number} replaces this pull request, because {obstacle}. "
+                "What others committed here is not carried over."
+            )
+            old.close(comment, f"which {kept.url} replaces, because {obstacle}", self.progress)
         return pushed
 
     def _with_copies(self, plan: Plan, ours: PullRequest, account: Account) -> list[PullRequest]:
@@ -167,9 +174,7 @@ class _Push:
 
     def _description(self, plan: Plan, pull_request: PullRequest | None) -> str:
         number, direct = pull_request.number if pull_request else None, self.delivery.direct
-        text = self.describe(
-            Proposal.of(self.release, plan.main, plan.against_main, is_direct=direct, number=number)
-        )
+        text = self.describe(Proposal.of(self.release, plan, is_direct=direct, number=number))
         for old, obstacle in plan.replaced.items():
             text = f"{text.rstrip()}\n\nThis replaces #{old.number}, because {obstacle}.\n"
         return text

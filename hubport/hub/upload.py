@@ -67,7 +67,12 @@ def upload_and_commit(
             else:
                 advance(addition.upload_info.size)
         api.preupload_lfs_files(repo, additions, revision=branch, create_pr=create_pr)
-        _check_none_ignored(repo, additions)
+        # The client would leave such files out of the commit, and report success.
+        if ignored := [each.path_in_repo for each in additions if private.is_gitignored(each)]:
+            raise UsageError(
+                f"the .gitignore of {repo} excludes {', '.join(ignored)}",
+                hint="remove the lines that match from it",
+            )
         return api.create_commit(
             repo,
             [*additions, *(CommitOperationDelete(name) for name in changes.deleted)],
@@ -87,15 +92,6 @@ def _addition(release: Release, changes: Changes, name: str) -> CommitOperationA
     sha256 = (release.files | release.record)[name]
     addition.upload_info.sha256 = bytes.fromhex(sha256)
     return addition
-
-
-def _check_none_ignored(repo: str, additions: list[CommitOperationAdd]) -> None:
-    """The client would leave such files out of the commit, and report success."""
-    if ignored := [each.path_in_repo for each in additions if private.is_gitignored(each)]:
-        raise UsageError(
-            f"the .gitignore of {repo} excludes {', '.join(ignored)}",
-            hint="remove the lines that match from it",
-        )
 
 
 class _CountingReader(io.BufferedReader):

@@ -1,7 +1,9 @@
 """From what the user typed to a planned conversion."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
@@ -9,16 +11,19 @@ from hubport.conversion.draft import Conversion
 from hubport.errors import UsageError
 from hubport.location import HUB_ID, Location, local_path, scheme_of
 from hubport.manifest import Manifest
+from hubport.mapping.settings import Settings
 from hubport.output import Output
-from hubport.pipeline.overrides import unread_overrides
 from hubport.progress import SILENT, Progress
 from hubport.pull import Pulled, pull
 from hubport.recipe import NO_TOKENIZER, Recipe
 from hubport.registry import plan_conversion
+from hubport.sdk.transformers.files import host_transformers
 from hubport.targets import LIBRARIES
 from hubport.tokenization.text import read_json
 
 DEFAULT_RECIPE = Recipe()
+LIKENESS = 0.75
+MOST_SUGGESTED = 3
 
 
 def plan(source: Location | Pulled, recipe: Recipe, progress: Progress = SILENT) -> Output:
@@ -30,7 +35,7 @@ def plan(source: Location | Pulled, recipe: Recipe, progress: Progress = SILENT)
             source.path, recipe, tokenizers, partial(_fetch_vocabulary, progress)
         )
     _refuse_pointless_flags(recipe, conversion, tokenizers)
-    warnings = (*conversion.warnings, *unread_overrides(conversion.settings))
+    warnings = (*conversion.warnings, *_unread_overrides(conversion.settings))
     conversion = replace(conversion, warnings=warnings)
     return _with_earlier_doubts(Output(conversion, recipe, pulled=source.record))
 
@@ -103,6 +108,39 @@ def _refuse_pointless_flags(recipe: Recipe, conversion: Conversion, tokenizers: 
             )
 
 
+def _unread_overrides(settings: Settings) -> Iterator[str]:
+    """A warning for each key that neither the family nor the config's class knows."""
+    if not (unknown := settings.unknown_overrides):
+        return  # without importing transformers, which takes seconds
+    known = settings.known | _config_keys(settings.get("model_type"))
+    for key in (key for key in unknown if key not in known):
+        nearest = " or ".join(_nearest(key, known))
+        yield (
+            f"--set {key} is written to config.json, but neither hubport nor the model's class "
+            f"reads it.{f' Did you mean {nearest}?' if nearest else ''}"
+        )
+
+
+def _nearest(key: str, known: set[str]) -> list[str]:
+    """Whole keys first, then their words: one class's `dropout` is another's `hidden_dropout`."""
+    names = sorted(name for name in known if not name.startswith("_"))
+    by_word = (name for name in names if get_close_matches(key, name.split("_"), cutoff=LIKENESS))
+    return get_close_matches(key, names, n=1, cutoff=LIKENESS) or list(by_word)[:MOST_SUGGESTED]
+
+
+def _config_keys(model_type: str | None) -> set[str]:
+    with host_transformers() as transformers:
+        config_class = transformers.PreTrainedConfig
+        if model_type in transformers.CONFIG_MAPPING:
+            config_class = transformers.CONFIG_MAPPING[model_type]
+        names = {
+            *dir(config_class),
+            *config_class.__dataclass_fields__,
+            *config_class.attribute_map,
+        }
+        return {name for name in names if not callable(getattr(config_class, name, None))}
+
+
 def _with_earlier_doubts(output: Output) -> Output:
     """Matching an earlier conversion proves no more than that conversion had proved."""
     conversion = output.conversion
@@ -114,10 +152,8 @@ def _with_earlier_doubts(output: Output) -> Output:
     if earlier.verdict != "passed" or earlier.changed_files(folder):
         note += ", and is unverified or was changed since. So this one is unverified too"
         output = replace(output, recipe=output.recipe.model_copy(update={"verify": False}))
-    notes, unproved = (
-        (*conversion.notes, f"{note}."),
-        (*earlier.model.unproved, *conversion.unproved),
-    )
+    notes = (*conversion.notes, f"{note}.")
+    unproved = (*earlier.model.unproved, *conversion.unproved)
     warnings = tuple(dict.fromkeys((*earlier.model.warnings, *conversion.warnings)))
     conversion = replace(conversion, notes=notes, unproved=unproved, warnings=warnings)
     return replace(output, conversion=conversion)

@@ -1,17 +1,40 @@
 """Checks a folder or a Hub repo, against the original or against its recorded outputs."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from hubport.errors import UsageError
+from hubport.hub.changes import find_shadowing
+from hubport.hub.comment import post_result
+from hubport.hub.download import download_model
+from hubport.hub.merging import check_merge
 from hubport.location import HUB_ID, Location
-from hubport.manifest import MANIFEST_NAME, Manifest, Summary
-from hubport.parity.report import Report
+from hubport.manifest import EVIDENCE_NAME, MANIFEST_NAME, Manifest, Summary
+from hubport.parity.cpu_retry import Attempt, compare_with_cpu_retry
+from hubport.parity.evidence import Evidence
+from hubport.parity.report import Check, Report, failing_as
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan
 from hubport.pipeline.proving import check_device, run_original
 from hubport.plugins import require_plugin
 from hubport.progress import SILENT, Progress
 from hubport.recipe import MODEL_FLAGS, NO_TOKENIZER, Recipe
+from hubport.targets import LIBRARIES
+from hubport.targets.library import Library
+
+_KINDS = {
+    "hubport-*": "the evidence",
+    "*.safetensors*": "the weights",
+    "*.h5*": "the weights",
+    "*token*": "the tokenizer",
+    "*vocab*": "the tokenizer",
+    "*merges*": "the tokenizer",
+    "*.model": "the tokenizer",
+    "*.spm": "the tokenizer",
+    "*": "the config",
+}
 
 
 @dataclass(frozen=True)
@@ -43,9 +66,6 @@ def verify(
         result = _against_original(folder, source, recipe, progress)
     if pr is None:
         return result
-    from hubport.hub.comment import post_result
-    from hubport.hub.merging import check_merge
-
     repo, commit = str(target), folder.name  # a snapshot is named after its commit
     report = result.report.with_checks(check_merge(repo, pr, commit, progress))
     if comment:
@@ -56,8 +76,6 @@ def verify(
 def _against_record(
     folder: Path, target: Location, recipe: Recipe, progress: Progress
 ) -> Verification:
-    from hubport.pipeline.rechecking import recheck
-
     if recipe.model_dump(exclude_defaults=True, exclude={"device"}):
         raise UsageError("only --device applies without the original", hint="name it with --from")
     if (manifest := Manifest.find(folder)) is None:
@@ -65,7 +83,7 @@ def _against_record(
             f"{target} has no {MANIFEST_NAME}, and so no recorded outputs",
             hint="name the original with --from, or an open pull request with --pr",
         )
-    return Verification(manifest.model, recheck(folder, manifest, recipe.device, progress))
+    return Verification(manifest.model, _recheck(folder, manifest, recipe.device, progress))
 
 
 def _against_original(
@@ -98,6 +116,81 @@ def _converted_folder(
         return Path(target)
     if not HUB_ID.fullmatch(str(target)):
         raise UsageError(f"{target} is neither a folder nor a Hub repo such as org/model")
-    from hubport.hub.download import download_model
-
     return download_model(str(target), revision=revision, pr=pr, progress=progress)
+
+
+def _recheck(folder: Path, manifest: Manifest, device: str, progress: Progress) -> Report:
+    """The hashes, then the original's recorded outputs."""
+    with progress.step("Checking the hashes"):
+        checks = [files := _check_files(folder, manifest)]
+    library, evidence = LIBRARIES[manifest.model.library], None
+    if manifest.verdict != "passed" or not library.leaves_evidence:
+        why = (
+            "a bundle cannot run without its class" if manifest.parity else "it was never verified"
+        )
+        return Report.of_hashes(checks, why)
+    with failing_as("evidence", checks, folder):
+        evidence = Evidence.read(folder / EVIDENCE_NAME)
+        checks.append(_check_binding(evidence, manifest))
+    if evidence is None:
+        return Report.of_hashes(checks, "the recorded outputs cannot be read")
+
+    check_device(device)
+    attempt = partial(_compare, library, folder, evidence, progress)
+    report = compare_with_cpu_retry(attempt, device, progress)
+    is_intact = files.passed and all(check.passed for check in checks)
+    diagnosis = "; ".join(filter(None, [_blame_tools(library, manifest), report.diagnosis]))
+    return report.model_copy(
+        update={
+            "reference": f"the recorded outputs of {report.reference}",
+            "checks": checks + report.checks,
+            "diagnosis": diagnosis if is_intact and report.first_failure else None,
+        }
+    )
+
+
+def _compare(
+    library: Library, folder: Path, evidence: Evidence, progress: Progress, requested: str
+) -> Attempt:
+    with progress.step("Comparing with the original's recorded outputs"):
+        from hubport.reference.workers.devices import Device
+
+        compare, device = library.comparison(Recipe()), Device(requested)
+        report = compare(folder, evidence.target, lambda: evidence.recording, device)
+    if device.fallback:
+        progress.notice(f"The model {device.fallback}, so it ran on the CPU")
+    return Attempt(report, device.used_gpu)
+
+
+def _check_files(folder: Path, manifest: Manifest) -> Check:
+    changed = defaultdict(list)
+    for name in manifest.changed_files(folder):
+        kind = next(kind for pattern, kind in _KINDS.items() if fnmatchcase(name, pattern))
+        changed[kind].append(name if (folder / name).exists() else f"{name} is gone")
+    faults = [f"{kind} changed ({', '.join(names)})" for kind, names in changed.items()]
+    if added := find_shadowing(manifest.files, [path.name for path in folder.iterdir()]):
+        faults.append(f"added files shadow or alter the model ({', '.join(added)})")
+    detail = "; ".join(faults) or f"all {len(manifest.hashes)} have their recorded hash"
+    return Check(name="files", passed=not faults, detail=detail)
+
+
+def _check_binding(evidence: Evidence, manifest: Manifest) -> Check:
+    """Catches a file that was edited together with its hash in hubport.json."""
+    other = sorted({name for name, _ in evidence.files.items() ^ manifest.files.items()})
+    detail = f"recorded for another {', '.join(other)}" if other else "recorded for these files"
+    return Check(name="evidence", passed=not other, detail=detail)
+
+
+def _blame_tools(library: Library, manifest: Manifest) -> str:
+    now = library.tool_versions(verified=True)
+    moved = [
+        f"{name} was {manifest.tools[name]} and is {version}"
+        for name, version in now.items()
+        if manifest.tools.get(name, version) != version
+    ]
+    if moved:
+        return f"the files are as converted, so a library changed the behaviour: {'; '.join(moved)}"
+    return (
+        "the files and the libraries are as hubport.json records them, so either this hardware "
+        "computes differently or the record was edited; verify with --from"
+    )

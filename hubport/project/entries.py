@@ -8,22 +8,15 @@ from typing import Any, Self
 from hubport.errors import UsageError
 from hubport.location import scheme_of
 from hubport.project.document import Item, did_you_mean
-from hubport.recipe import NO_TOKENIZER, CardOptions, Delivery, Options, Recipe
+from hubport.recipe import NO_TOKENIZER, CardOptions, Delivery, Options, Recipe, flag_name
 from hubport.reference.workers.user_code import names_a_file
 
 _LISTS = {"also", "base-model", "datasets", "labels", "language", "metadata", "tags", "tokenizer"}
 _WORKFLOW_KEYS = ("runs-on", "requirements")
-
-
-def _keys(options: type[Options]) -> dict[str, str]:
-    """The name of each field, by its key in the file."""
-    return {name.removeprefix("model_").replace("_", "-"): name for name in options.model_fields}
-
-
-CARD_KEYS = _keys(CardOptions)
-_FOR_ONE_RUN = ("dry-run", "fingerprint")
-_DELIVERY_KEYS = {key: name for key, name in _keys(Delivery).items() if key not in _FOR_ONE_RUN}
-_RECIPE_KEYS = {key: name for key, name in _keys(Recipe).items() if key != "verify"}
+CARD_KEYS = {flag_name(name): name for name in CardOptions.model_fields}
+_FOR_ONE_RUN = ("dry_run", "fingerprint")
+_DELIVERY_KEYS = {flag_name(f): f for f in Delivery.model_fields if f not in _FOR_ONE_RUN}
+_RECIPE_KEYS = {flag_name(name): name for name in Recipe.model_fields if name != "verify"}
 KEYS = ("from", *_RECIPE_KEYS, "no-verify", "license", "language", *_DELIVERY_KEYS, *_WORKFLOW_KEYS)
 
 
@@ -99,9 +92,8 @@ class Entry:
         name = CARD_KEYS[key]
         if name in self.recipe.get("card", {}):
             raise item.mistake(f"{key} is given twice, under `card` and beside it")
-        self.recipe.setdefault("card", {})[name] = _checked(
-            CardOptions, name, item, _value(key, item)
-        )
+        value = _checked(CardOptions, name, item, _value(key, item))
+        self.recipe.setdefault("card", {})[name] = value
 
 
 def _value(key: str, item: Item) -> Any:

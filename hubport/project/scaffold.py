@@ -10,8 +10,8 @@ import yaml
 
 from hubport.errors import UsageError
 from hubport.manifest import Summary
-from hubport.project.jobs import VERSION
-from hubport.recipe import Recipe
+from hubport.project import VERSION
+from hubport.recipe import Recipe, flag_name
 from hubport.targets import LIBRARIES
 
 ACTION_PLACEHOLDER = "OWNER/hubport@REF"
@@ -43,7 +43,7 @@ def project_file(repo: str, source: str, recipe: Recipe, model: Summary | None) 
     for name, value in recipe.model_dump(mode="json", exclude_defaults=True).items():
         if name == "verify":
             name, value = "no-verify", True
-        options[name.removeprefix("model_").replace("_", "-")] = value
+        options[flag_name(name)] = value
     entry = yaml.safe_dump(options, sort_keys=False, allow_unicode=True).split("\n")[:-1]
     entry += map(_comment, _remarks(recipe, model))
     lines = [f"version: {VERSION}", "", "models:", f"  {repo}:", *(f"    {line}" for line in entry)]

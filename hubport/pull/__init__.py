@@ -1,26 +1,38 @@
-"""A location becomes a local file or folder: fetched, checked against its hash and unpacked."""
+"""What each kind of location means: how it is fetched, and how a change in it is noticed.
 
+The client for a scheme is imported only when it is needed.
+"""
+
+import hashlib
+import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hubport.errors import SourceError, UsageError
-from hubport.formats.source_file import SourceFile, refuse_lfs_pointer
+from hubport.formats.source_file import SourceFile, lfs_oid, refuse_lfs_pointer
 from hubport.hashing import sha256_of
-from hubport.location import Location, file_name, is_telling, public_form, scheme_of
+from hubport.location import Location, file_name, is_telling, public_form, scheme_of, split_options
 from hubport.manifest import Pull
 from hubport.progress import SILENT, Progress
 from hubport.pull.archive import is_archive, member_of, unpack, unwrapped
-from hubport.pull.fingerprints import fingerprint, fingerprint_of_own
-from hubport.pull.local import lfs_pointers
-from hubport.pull.options import parse
+from hubport.pull.local import files_of, is_named_as_archive
 from hubport.pull.remote import NotReleasedError, Remote, WrongContentError
-from hubport.pull.schemes import remotes_of
-from hubport.pull.store import Stored, download, download_parts, find, forget, holding
-from hubport.pull.unpacked import folder_of, is_intact
+from hubport.pull.store import (
+    Stored,
+    download,
+    download_parts,
+    find,
+    forget,
+    holding,
+    is_intact,
+    unpacked_folder,
+)
+from hubport.retry import retrying
 
-__all__ = ["Pulled", "fingerprint", "fingerprint_of_own", "lfs_pointers", "pull"]
+Content = list[str] | dict[str, str]
+"""What identifies each part of one file, or each of several files by name."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +48,8 @@ class Pulled:
 
 
 def pull(source: Location, *, sha256: str | None = None, progress: Progress = SILENT) -> Pulled:
-    """A location may end in its own hash and a place in its archive: `#sha256=HEX&path=a/b.pt`."""
-    location, sha256, member = parse(source, sha256)
+    """Make a location a local file or folder: fetched, checked against its hash and unpacked."""
+    location, sha256, member = split_options(source, sha256)
     pulled = _obtain(location, sha256, progress)
     # Only a file has a hash, so a folder with a hash is an unpacked archive.
     if pulled.sha256 and pulled.path.is_dir():
@@ -91,7 +103,7 @@ def _remote(location: str, sha256: str | None, progress: Progress) -> Pulled:
         return _name_or_unpack(stored, location, progress)
     if scheme_of(location) == "gh":
         return _release_asset(location, sha256, progress)
-    return _fetch(remotes_of(location, progress), location, sha256, progress)
+    return _fetch(_remotes_of(location, progress), location, sha256, progress)
 
 
 def _release_asset(location: str, sha256: str | None, progress: Progress) -> Pulled:
@@ -148,10 +160,10 @@ def _name_or_unpack(stored: Stored, location: str, progress: Progress) -> Pulled
             except WrongContentError:
                 shutil.rmtree(downloads)  # the transfer may be at fault
                 raise
-        elif not (stored.path.is_dir() or is_intact(folder_of(stored.sha256))):
+        elif not (stored.path.is_dir() or is_intact(unpacked_folder(stored.sha256))):
             raise WrongContentError(f"another run found {stored.path.name} truncated or damaged")
         shutil.rmtree(downloads, ignore_errors=True)
-    return Pulled(folder_of(stored.sha256), public_form(location), stored.sha256)
+    return Pulled(unpacked_folder(stored.sha256), public_form(location), stored.sha256)
 
 
 def _name(path: Path, location: str) -> str:
@@ -159,3 +171,75 @@ def _name(path: Path, location: str) -> str:
     name = file_name(location) if is_telling(file_name(location)) else path.name
     is_hdf5 = SourceFile(path).head().startswith(b"\x89HDF")
     return f"{name}.h5" if is_hdf5 and not name.endswith(".h5") else name
+
+
+def fingerprint(
+    source: Location, *, sha256: str | None = None, progress: Progress = SILENT
+) -> str | None:
+    """A digest of the content, found without downloading it. None if the server cannot tell."""
+    location, sha256, member = split_options(source, sha256)
+    return _digest(_content(location, sha256, progress), member)
+
+
+def fingerprint_of_own(repo: str, *, replace: bool, progress: Progress = SILENT) -> str | None:
+    """The same for a Hub repo's own checkpoint. Merging its conversion does not change it."""
+    from hubport.pull.hub import blobs_of_own
+
+    return _digest(blobs_of_own(repo, replace=replace, progress=progress), None)
+
+
+def _digest(content: Content | None, member: str | None) -> str | None:
+    text = json.dumps([content, member], sort_keys=True)
+    return None if content is None else hashlib.sha256(text.encode()).hexdigest()
+
+
+def _content(location: str, sha256: str | None, progress: Progress) -> Content | None:
+    """A given hash is ignored for a file that comes with a release, as it may be out of date."""
+    match scheme_of(location):
+        case None:
+            return _local_content(Path(location), sha256, progress)
+        case scheme if sha256 and scheme not in ("release", "gh"):
+            return [f"sha256:{sha256}"]
+        case "hf":
+            from hubport.pull.hub import blobs_at
+
+            return blobs_at(public_form(location), progress)
+        case "release":
+            from hubport.pull.github import in_this_release
+
+            location = in_this_release(location)
+    parts = [retrying(part.content_id, progress) for part in _remotes_of(location, progress)]
+    return list(filter(None, parts)) if all(parts) else None
+
+
+def _local_content(source: Path, sha256: str | None, progress: Progress) -> Content:
+    if sha256 and not source.is_file():  # the file may exist only on another runner
+        return [f"sha256:{sha256}"]
+    with progress.step(f"Hashing {source}"):
+        hashes = {name: lfs_oid(path) or sha256_of(path) for name, path in files_of(source).items()}
+    is_archive = source.is_file() and is_named_as_archive(source)
+    return [f"sha256:{hashes[source.name]}"] if is_archive else hashes
+
+
+def _remotes_of(location: str, progress: Progress) -> list[Remote]:
+    """One file, or its parts in order."""
+    match scheme_of(location):
+        case "https" | "http":
+            from hubport.pull.http import HttpFile
+
+            return [HttpFile(location)]
+        case "s3" | "gs":
+            from hubport.pull.cloud import CloudFile
+
+            return [CloudFile(location)]
+        case "gh":
+            from hubport.pull.github import ReleaseAsset
+
+            return ReleaseAsset(public_form(location), progress).wait_for_parts()
+        case "named":
+            raise UsageError(f"{location} is not among the `sources` of a hubport.yaml")
+        case scheme:
+            raise UsageError(
+                f"hubport cannot pull from {scheme}://",
+                hint="it knows https://, hf://, s3://, gs://, gh://, release: and named:",
+            )

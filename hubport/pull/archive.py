@@ -21,9 +21,8 @@ from hubport.formats.source_file import SourceFile
 from hubport.formats.torch_file import is_torch_file
 from hubport.formats.zip_archive import ZIP_SIGNATURE
 from hubport.progress import Advance, Progress
-from hubport.pull import unpacked
 from hubport.pull.remote import CHUNK_BYTES, WrongContentError
-from hubport.pull.store import Stored, link, locked
+from hubport.pull.store import Stored, install, is_intact, link, locked, unpacked_folder
 from hubport.scratch import scratch_folder
 
 MAX_ENTRIES = 100_000
@@ -65,9 +64,9 @@ def is_archive(path: Path) -> bool:
 
 def unpack(archive: Stored, progress: Progress) -> Path:
     """The archive's contents, in the cache. They appear whole or not at all."""
-    folder = unpacked.folder_of(archive.sha256)
+    folder = unpacked_folder(archive.sha256)
     with locked(folder.with_suffix(".lock"), progress):
-        if unpacked.is_intact(folder):
+        if is_intact(folder):
             return folder
         try:
             with (
@@ -76,7 +75,7 @@ def unpack(archive: Stored, progress: Progress) -> Path:
             ):
                 (fresh := scratch / "contents").mkdir()
                 _extract(archive.path, fresh, advance)
-                unpacked.install(fresh, folder)
+                install(fresh, folder)
         except _DAMAGE as error:
             if getattr(error, "errno", None) not in _ERRNOS_OF_DAMAGE:
                 raise

@@ -28,19 +28,16 @@ class CloudFile:
         self.name = file_name(location)
 
     def is_at(self, version: str) -> bool:
-        with self._asking() as storage:
-            return self._describe(storage)[1] == version
+        return self._size_and_version()[1] == version
 
     def content_id(self) -> str | None:
-        with self._asking() as storage:
-            version = self._describe(storage)[1]
+        _, version = self._size_and_version()
         return version and f"{self.key} {version}"
 
     @contextmanager
     def open(self, start: int, version: str | None) -> Iterator[Reply]:
-        with self._asking() as storage:
-            size, current = self._describe(storage)
-            start = start if version == current else 0
+        size, current = self._size_and_version()
+        start = start if version == current else 0
         yield Reply(self._chunks(start), start, size, current)
 
     def _chunks(self, start: int) -> Iterator[bytes]:
@@ -51,8 +48,9 @@ class CloudFile:
             file.seek(start)
             yield from iter(partial(file.read, CHUNK_BYTES), b"")
 
-    def _describe(self, storage: Any) -> tuple[int, str | None]:
-        info = storage.info(self.key)
+    def _size_and_version(self) -> tuple[int, str | None]:
+        with self._asking() as storage:
+            info = storage.info(self.key)
         if info["type"] != "file":
             raise UsageError(f"{self.key} is not one file", hint="pack the folder as a .tar.gz")
         return info["size"], info.get("ETag") or info.get("generation")
@@ -67,8 +65,6 @@ class CloudFile:
                 f"{scheme}:// needs a client that is not installed",
                 hint=f"install hubport with its [{scheme}] extra",
             ) from None
-        except UsageError:
-            raise
         except FileNotFoundError:
             raise NetworkError(f"{shown} does not exist, or is hidden") from None
         except Exception as error:  # the clients' errors have no common base

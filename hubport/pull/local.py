@@ -18,8 +18,7 @@ from hubport.formats.tf_paths import (
     data_shards,
     saved_model_of,
 )
-from hubport.location import Location, scheme_of
-from hubport.pull.options import parse
+from hubport.location import Location, scheme_of, split_options
 
 _NEVER_READ = ("__pycache__", "hubport.yaml")
 _ARCHIVES = ("*.tar", "*.tgz", "*.zip", "*.gz", "*.bz2", "*.xz")
@@ -37,7 +36,7 @@ _COMPANIONS_BELOW = ("input0/dict.txt", "label/dict.txt")
 
 def lfs_pointers(source: Location) -> list[Path]:
     """Those files of a local source that Git LFS has yet to fetch. Any other source has none."""
-    location, _, _ = parse(source)
+    location, _, _ = split_options(source)
     path = Path(location)
     if scheme_of(location) or not (path.exists() or bundle_prefix(path)):
         return []

@@ -1,10 +1,12 @@
 """The download cache. Whole files are kept under their SHA-256, and so never change.
 
 Each remote file also has a slot: a locked folder for its partial download, and for the version,
-name and hash that it had last time.
+name and hash that it had last time. An unpacked archive has a list of its files' hashes, to detect
+damage.
 """
 
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -23,7 +25,6 @@ from hubport.hashing import sha256_of
 from hubport.location import is_telling
 from hubport.progress import SILENT, Progress
 from hubport.pull.remote import CHUNK_BYTES, Remote, TransferError, WrongContentError
-from hubport.pull.unpacked import folder_of, has_hash, is_intact
 from hubport.retry import retrying
 
 _FROM_A_SERVER = "the server may want a login, or the link leads to a page about the file"
@@ -70,7 +71,7 @@ def holding(sha256: str, progress: Progress) -> Iterator[Path]:
 def find(sha256: str, name: str | None = None, progress: Progress = SILENT) -> Stored | None:
     """What is cached under this hash, unless it has been damaged since. `name` is tried first."""
     with holding(sha256, progress) as folder:
-        if is_intact(contents := folder_of(sha256)):
+        if is_intact(contents := unpacked_folder(sha256)):
             return Stored(contents, sha256)
         paths = sorted(folder.glob("*"), key=lambda path: (path.name != name, path))
         return next((Stored(path, sha256) for path in paths if sha256_of(path) == sha256), None)
@@ -111,6 +112,39 @@ def forget(remotes: Sequence[Remote], progress: Progress) -> None:
     for remote in remotes:
         with _slot(remote.key, progress) as slot:
             _clear(slot)
+
+
+def unpacked_folder(sha256: str) -> Path:
+    return cache_folder("unpacked") / sha256
+
+
+def is_intact(folder: Path) -> bool:
+    try:
+        hashes = json.loads(_inventory(folder).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    return folder.is_dir() and all(has_hash(folder / name, hashes[name]) for name in hashes)
+
+
+def install(fresh: Path, folder: Path) -> None:
+    """Move unpacked files into place. An intact old file stays, as a run may be reading it."""
+    files = filter(Path.is_file, fresh.rglob("*"))
+    hashes = {path.relative_to(fresh).as_posix(): sha256_of(path) for path in files}
+    if folder.exists():
+        for name in (name for name in hashes if not has_hash(folder / name, hashes[name])):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (fresh / name).replace(folder / name)
+    else:
+        fresh.rename(folder)
+    _inventory(folder).write_text(json.dumps(hashes), encoding="utf-8")
+
+
+def _inventory(folder: Path) -> Path:
+    return folder.with_suffix(".json")
+
+
+def has_hash(path: Path, sha256: str) -> bool:
+    return path.is_file() and sha256_of(path) == sha256
 
 
 def link(existing: Path, new: Path) -> None:

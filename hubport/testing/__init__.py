@@ -8,8 +8,8 @@ from pathlib import Path
 from random import Random
 
 from hubport.manifest import CARD_NAME, Manifest
-from hubport.pipeline import verify
 from hubport.pipeline.planning import DEFAULT_RECIPE
+from hubport.pipeline.verifying import verify
 from hubport.recipe import Recipe
 from hubport.testing.harmless import Harmless
 from hubport.testing.mutants import Bench, Outcome

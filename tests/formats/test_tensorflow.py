@@ -10,11 +10,10 @@ from hubport import SourceError
 from hubport.formats.leveldb_table import MalformedError, read_table
 from hubport.formats.source_file import SourceFile
 from hubport.formats.tensor import Tensor
-from hubport.formats.tf_bundle import read_bundle
+from hubport.formats.tf_bundle import joined, read_bundle
 from hubport.formats.tf_graph import read_meta_graph, read_saved_model
 from hubport.formats.tf_objects import read_variables
 from hubport.formats.tf_paths import bundle_prefix
-from hubport.formats.tf_slices import joined
 from tests.formats.crafting import FLOAT32, ONE_RESTART, message, shape, table
 
 PREFIX = "model.ckpt-7"
@@ -134,9 +133,8 @@ def test_nodes_have_their_inputs_and_attributes(made):
     product = graph.nodes["product"]
 
     assert (product.op, product.inputs, product.value) == ("MatMul", ("given", "float32"), None)
-    assert (product.attrs["transpose_b"], product.attrs["T"]) == (True, np.float32)
-    assert graph.producer("given:0").attrs["shape"] == (-1, 3)
-    assert graph.nodes["squeezed"].attrs["squeeze_dims"] == [0, 1]
+    assert product.attrs["transpose_b"] is True
+    assert graph.producer("given:0").op == "Placeholder"
 
 
 def test_a_saved_model_has_its_functions_and_the_names_of_its_variables(made):

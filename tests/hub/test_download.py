@@ -45,17 +45,6 @@ def test_offline_mode_uses_the_cache(hub, publish, monkeypatch):
         download_model(REPO)
 
 
-def test_the_hub_is_asked_once_about_a_snapshot_that_is_still_the_newest(hub, publish):
-    publish()
-    folder, asked = download_model(REPO, pr=1), []
-    hub.intercept(
-        "model_info", lambda request, proceed: asked.append(request) or proceed(), times=2
-    )
-
-    assert download_model(REPO, pr=1) == folder
-    assert len(asked) == 1
-
-
 def test_an_outdated_snapshot_never_stands_in_for_a_failed_download(hub, publish):
     publish()
     download_model(REPO, pr=1)

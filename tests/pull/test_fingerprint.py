@@ -3,7 +3,8 @@ import shutil
 import pytest
 
 from hubport.errors import SourceError
-from hubport.pull import fingerprint, fingerprint_of_own, lfs_pointers
+from hubport.pull import fingerprint, fingerprint_of_own
+from hubport.pull.local import lfs_pointers
 from hubport.pull.remote import NoReleaseError, NotReleasedError
 from tests.pull.github import Release
 from tests.pull.servers import files_of, pointer_to, sha256

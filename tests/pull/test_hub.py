@@ -6,7 +6,7 @@ from hubport import inspect
 from hubport.errors import NetworkError, SourceError, UsageError
 from hubport.progress import SILENT
 from hubport.pull import pull
-from hubport.pull.hub_blobs import blobs_at
+from hubport.pull.hub import blobs_at
 from tests.pull.servers import files_of, sha256
 from tests.standin_hub.dataset_routes import serve_datasets
 
