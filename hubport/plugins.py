@@ -84,7 +84,8 @@ def _blaming(name: str, attempt: str) -> Iterator[None]:
     except HubportError:
         raise
     except Exception as error:  # it is the user's code, and may fail in any way
-        frame = extract_tb(error.__traceback__)[-1]
+        frames, ours = extract_tb(error.__traceback__), Path(__file__).parent
+        frame = ([f for f in frames if not Path(f.filename).is_relative_to(ours)] or frames)[-1]
         raise UsageError(
             f"the plug-in {name} failed {attempt}: {type(error).__name__}: {error} "
             f"({Path(frame.filename).name}, line {frame.lineno})",

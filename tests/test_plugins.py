@@ -176,6 +176,11 @@ def test_verifying_from_the_source_needs_the_plugin(converted, source):
         ("del FAMILY", "rwkv4.py defines no family"),
         ("FAMILY = replace(FAMILY, matches=lambda _: {}[1])", "rwkv4.py failed to match.*KeyError"),
         ("_rules = None", r"rwkv4.py failed to plan.*TypeError.*\(rwkv4.py, line \d+\)"),
+        ("_record_config = lambda *_: None", r"KeyError: 'vocab_size' \(rwkv4.py, line"),
+        (
+            "from hubport.sdk.rules import constant\nconstant((1,), 0, 'float32')",
+            r"TypeError.*\(rwkv4.py, line",
+        ),
         ("FAMILY = replace(FAMILY, name='bundle')", "rwkv4.py brings a second pytorch family"),
         ("Path(__file__).with_name('reference.py').unlink()", "reference.py, is missing"),
         ("Path(__file__).with_name('pins.txt').unlink()", "rwkv4.py failed to plan.*pins.txt"),
@@ -185,6 +190,17 @@ def test_a_fault_in_a_plugin_is_named(source, own, code, message):
     append(own, code)
 
     with pytest.raises(UsageError, match=message):
+        inspect(source, Recipe(plugin=[own]))
+
+
+def test_a_reference_may_be_a_folder_with_only_a_main(source, own):
+    (folder := own.with_name("reference")).mkdir()
+    main = own.with_name("reference.py").rename(folder / "__main__.py")
+
+    assert "reference/__main__.py" in inspect(source, Recipe(plugin=[own])).plugin.files
+
+    main.rename(folder / "model.py")
+    with pytest.raises(UsageError, match=r"reference/__main__\.py, is missing"):
         inspect(source, Recipe(plugin=[own]))
 
 

@@ -20,6 +20,7 @@ def unchanged(tensor: Tensor) -> Tensor:
 
 def constant(shape: tuple[int, ...], dtype: np.dtype[Any], value: float = 0.0) -> Tensor:
     """A tensor that holds `value` everywhere, as `fill` often needs."""
+    dtype = np.dtype(dtype)  # or a wrong argument would fail far from the rule that has it
     return Tensor(
         shape, dtype, lambda start, stop: np.full((stop - start, *shape[1:]), value, dtype)
     )

@@ -87,9 +87,12 @@ def resolve_roles(rules: Rules, roles: Sequence[Move], refusals: Refusals) -> li
         "more than one rule fills": [t.target for role, t in tensors.items() if uses[role] > 1],
         "there is no such tensor as": [role for role in uses if role not in tensors],
     }
+    unfilled = [role for role in tensors if uses[role] == 0]
+    hint = f"the unfilled roles are {_listed(unfilled, ())}" if unfilled else None
     for fault, names in faults.items():
         if names:
-            refusals.add(f"in the class that the config describes, {fault} {_listed(names, ())}")
+            cause = f"in the class that the config describes, {fault} {_listed(names, ())}"
+            refusals.add(cause, hint=hint if names[0] in uses.keys() - tensors.keys() else None)
     return resolved
 
 

@@ -143,9 +143,13 @@ def _foreign_code(worker: str) -> dict[Path, Path]:
     """A plug-in's worker is one file, or a folder with a `__main__.py`. By its place in a copy."""
     if worker.startswith("hubport."):
         return {}
-    if not ((spec := find_spec(worker)) and spec.origin):
-        raise UsageError(f"the plug-in's reference, {worker.rpartition('.')[2]}.py, is missing")
-    path = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+    spec = find_spec(worker)
+    if is_folder := spec and spec.submodule_search_locations:
+        spec = find_spec(f"{worker}.__main__")
+    if not (spec and spec.origin):
+        name = worker.rpartition(".")[2] + ("/__main__.py" if is_folder else ".py")
+        raise UsageError(f"the plug-in's reference, {name}, is missing")
+    path = Path(spec.origin).parent if is_folder else Path(spec.origin)
     return {Path(*worker.split(".")[:-1], path.name): path}
 
 

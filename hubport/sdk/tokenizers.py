@@ -1,6 +1,6 @@
 """The parts of a tokenizer.json, for a family whose framework's usual tokenizers do not fit."""
 
-from hubport.tokenization import albert
+from hubport.tokenization import albert, wordpiece
 from hubport.tokenization.casing import is_lower_cased
 from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
 from hubport.tokenization.pieces import Pieces
@@ -11,5 +11,5 @@ from hubport.tokenization.two_dictionaries import decoding_as
 from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing, Vocabulary
 
 __all__ = ["AS_IN_ROBERTA", "BOS", "EOS", "MASK", "Dictionary", "Framing", "Vocabulary"]
-__all__ += ["Pieces", "albert", "is_lower_cased", "normalizers_for", "pipeline_for"]
+__all__ += ["Pieces", "albert", "is_lower_cased", "normalizers_for", "pipeline_for", "wordpiece"]
 __all__ += ["AS_WRITTEN", "Step", "Template", "decoding_as", "replace", "tokenizer_files"]

@@ -115,5 +115,5 @@ def test_lists_the_tensors_that_are_unfilled_filled_twice_or_surplus():
     assert [line.partition(", ")[2] for line in str(refusal.value).splitlines()[1:]] == [
         "nothing fills intermediate.dense.bias",
         "more than one rule fills intermediate.dense.weight",
-        "there is no such tensor as down.bias",
+        "there is no such tensor as down.bias (the unfilled roles are up.bias)",
     ]
