@@ -130,13 +130,15 @@ class Draft:
         """
         self.hints[key] = Hint(value, doubt, is_needed)
 
-    def no_such_task(self, tasks: Collection[str], refusal: str) -> SourceError:
-        """The error for a `--task` that is none of the `tasks` that the model can do.
+    def choose_task(self, tasks: Collection[str], refusal: str) -> str | None:
+        """`--task`, which must be one of the `tasks` that the model can do, or None without it.
 
-        `refusal` starts its message, as in "a RoBERTa checkpoint cannot become".
+        `refusal` starts the message for any other, as in "a RoBERTa checkpoint cannot become".
         """
-        hint = f"--task is one of {', '.join(dict.fromkeys(tasks))}"
-        return SourceError(f"{refusal} a {self.recipe.task} model", hint=hint)
+        if (task := self.recipe.task) is not None and task not in tasks:
+            hint = f"--task is one of {', '.join(dict.fromkeys(tasks))}"
+            raise SourceError(f"{refusal} a {task} model", hint=hint)
+        return task
 
     def refuse_part(self) -> None:
         """Refuse `--part`, for a checkpoint that holds only one model."""

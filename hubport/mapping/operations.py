@@ -10,6 +10,9 @@ import numpy as np
 from hubport.errors import SourceError
 from hubport.formats.tensor import Array, Tensor
 
+__all__ = ["Operation", "append_constant", "blockwise", "cast", "concatenate", "constant"]
+__all__ += ["in_turn", "permute", "reshape", "row_range", "split", "transpose", "unchanged"]
+
 Operation = Callable[..., Tensor]
 
 

@@ -1,4 +1,4 @@
-"""Every row of every embedding table, against the digests of the original's.
+"""Every row of every embedding table, and every layer tensor, against the original's digests.
 
 The forward pass shows that each table plays the right part, by the few rows that it looks up. So a
 table needs no name here: it is recognised by its rows, and must then agree in all of them.
@@ -12,9 +12,8 @@ import numpy as np
 from accelerate.utils import align_module_device
 
 from hubport.formats.tensor import Array
-from hubport.parity.faults import first_fault
-from hubport.parity.findings import Findings
-from hubport.reference.workers.digests import Digest, block_sums, row_sums
+from hubport.parity.findings import Findings, first_fault
+from hubport.reference.workers.digests import Digest, block_sums, checksum, row_sums
 from hubport.reference.workers.recording import as_array
 
 DIGEST_TOLERANCE = 1e-6
@@ -116,3 +115,16 @@ def _faults(table: Array, match: _Match, digest: Digest) -> Iterator[str]:
         differs = (table[digest.rows :] != table[digest.unknown]).any(axis=1)
         for row in digest.rows + np.flatnonzero(differs)[:1]:
             yield f"row {row} is past the original's last, and is no copy of the unknown token's"
+
+
+def compare_checksums(model: Any, originals: Mapping[str, int]) -> Findings:
+    """Some parameter must have each checksum. The outputs show whether it is the right one.
+
+    A ReLU unit that no probe activates leaves no trace in any output, and other texts may.
+    """
+    if not originals:
+        return Findings()
+    ours = {checksum(values) for name, values in parameters_of(model) if ".layer" in f".{name}"}
+    lacking = (name for name, theirs in originals.items() if theirs not in ours)
+    faults = map("no tensor equals the original's {}".format, lacking)
+    return first_fault("layer tensors", faults, f"{len(originals)} equal")

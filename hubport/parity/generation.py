@@ -1,8 +1,9 @@
 """The original's searches, repeated by `generate` with the folder's own generation config."""
 
+import math
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -12,8 +13,8 @@ from hubport import private
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.findings import Findings
 from hubport.parity.generation_v1 import compare_generations
+from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.report import Check
-from hubport.parity.scoring import Scoring
 from hubport.parity.settings import KEYS_SHOWN, VALUE_SHOWN
 from hubport.parity.token_ids import TEXT_SHOWN, describe_difference
 from hubport.reference.workers import devices
@@ -23,6 +24,8 @@ from hubport.reference.workers.searches import Search
 Outputs = dict[int, list[int]]
 """The new tokens for some inputs of a search, by their rows in it."""
 _WITHOUT_EFFECT_ON_TOKENS = ("use_cache", "transformers_version", "_from_model_config")
+NEGLIGIBLE = 50.0
+"""A token whose score is this far below the best is never generated."""
 
 
 def compare_generation(model: ConvertedModel, recording: Recording) -> Findings:
@@ -58,6 +61,63 @@ def _compare_settings(model: ConvertedModel, recording: Recording) -> Findings:
             f"suppress_tokens has {barred!r:.{VALUE_SHOWN}}, and the original bars {search.barred}"
         )
     return Findings.of(search.name, False, "; ".join(faults[:KEYS_SHOWN])) if faults else Findings()
+
+
+@dataclass
+class Scoring:
+    """A logits processor, whose `read_logits` must be a forward hook of the model meanwhile."""
+
+    search: Search
+    as_original: bool = False
+    """Whether to correct what transformers' beam search does otherwise by construction."""
+    pushes: list[tuple[list[int], int]] = field(default_factory=list)
+    """Outputs along which the scores move by the tolerance, each with its direction."""
+    step: int = field(default=0, init=False)
+    logits: torch.Tensor = field(init=False)
+
+    def read_logits(self, _module: Any, _inputs: Any, outputs: Any) -> None:
+        if self.as_original and self.search.outputs:
+            outputs.logits[..., self.search.outputs :] = -math.inf
+        self.logits = outputs.logits[:, -1]
+
+    def __call__(self, ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        self._require_barred(scores)
+        if self._scores_forced_token():
+            is_allowed = scores.isfinite()
+            scores = torch.where(is_allowed, self.logits.log_softmax(-1), scores)
+        if self.pushes:
+            scores = self._pushed(ids, scores)
+        self.step += 1
+        return scores
+
+    def _require_barred(self, scores: torch.Tensor) -> None:
+        """Greedy search hides an added id that ties with the unknown token. Sampling would not."""
+        outputs = self.search.outputs
+        if outputs is None or outputs >= scores.shape[1]:
+            return
+        is_likely = scores[:, outputs:] > scores.amax(1, keepdim=True) - NEGLIGIBLE
+        if is_likely.any():
+            token = outputs + int(is_likely.any(0).nonzero()[0])
+            raise ValueError(f"the token {token} can be generated, and the original has none such")
+
+    def _scores_forced_token(self) -> bool:
+        """The closing token at a limit that was set to save time always gets its true score.
+
+        A user's outputs end before their limit, so a difference there is none of the folder's.
+        """
+        is_at_limit = self.step + 1 == self.search.options.get("max_new_tokens")
+        is_first = self.step == 0 and self.as_original
+        return self.search.scores_forced_tokens and (is_at_limit or is_first)
+
+    def _pushed(self, ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        # The best logit sets the scale: the worst ones are there to bar a token.
+        tolerance = RELATIVE_TOLERANCE * max(1.0, abs(float(self.logits.max())))
+        step, pushed = self.step, scores.clone()
+        for beam, so_far in enumerate(ids[:, ids.shape[1] - step :].tolist()):
+            for path, direction in self.pushes:
+                if step < len(path) and so_far == path[:step]:
+                    pushed[beam, path[step]] += direction * tolerance
+        return pushed
 
 
 @dataclass(frozen=True)

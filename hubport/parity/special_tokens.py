@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from hubport.parity.faults import first_fault
-from hubport.parity.findings import Findings
+from hubport.parity.findings import Findings, first_fault
 from hubport.parity.target import Aliases
 from hubport.parity.token_ids import bare_ids
 from hubport.reference.workers.vocabulary import AddedToken, Vocabulary, is_markup

@@ -12,8 +12,7 @@ from typing import Any
 import tokenizers
 import transformers
 
-from hubport.parity.faults import differences, first_fault
-from hubport.parity.findings import Findings
+from hubport.parity.findings import Findings, differences, first_fault
 from hubport.parity.probes import PAIRS
 from hubport.parity.special_tokens import is_rebuilt
 from hubport.reference.workers.file_digests import digests_of

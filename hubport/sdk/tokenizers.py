@@ -6,10 +6,11 @@ from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
 from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.sentencepiece import normalizers_for, pipeline_for
 from hubport.tokenization.steps import Step, replace
-from hubport.tokenization.tokenizer import AS_WRITTEN, Template, tokenizer_files
+from hubport.tokenization.tokenizer import AS_WRITTEN, Template, Tokenizer, tokenizer_files
 from hubport.tokenization.two_dictionaries import decoding_as
 from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing, Vocabulary
 
 __all__ = ["AS_IN_ROBERTA", "BOS", "EOS", "MASK", "Dictionary", "Framing", "Vocabulary"]
 __all__ += ["Pieces", "albert", "is_lower_cased", "normalizers_for", "pipeline_for", "wordpiece"]
-__all__ += ["AS_WRITTEN", "Step", "Template", "decoding_as", "replace", "tokenizer_files"]
+__all__ += ["AS_WRITTEN", "Step", "Template", "Tokenizer", "tokenizer_files"]
+__all__ += ["decoding_as", "replace"]

@@ -5,28 +5,25 @@ from pathlib import Path
 
 from hubport.conversion.draft import Draft
 from hubport.errors import SourceError
+from hubport.formats import tf_paths
 from hubport.formats.tf_graph import Graph, read_meta_graph, read_saved_model
-from hubport.formats.tf_paths import (
-    SAVED_MODEL,
-    SAVED_MODEL_AS_TEXT,
-    graph_file_of,
-    saved_model_of,
-)
 
 
 def read_graph(prefix: Path, draft: Draft) -> tuple[Path | None, Graph]:
     """The file that holds a TF1 checkpoint's graph, and that graph. It is empty without one."""
-    if (path := graph_file_of(prefix)) is None:
+    if (path := tf_paths.graph_file_of(prefix)) is None:
         return None, Graph({})
     draft.depend_on(path)
-    if path.name == SAVED_MODEL_AS_TEXT:
+    if path.name == tf_paths.SAVED_MODEL_AS_TEXT:
         draft.notes.append(
             f"The graph in {path.name} is text, which only the reference reads. "
             "If parity fails in the first layer, try --set hidden_act=gelu."
         )
         return path, Graph({})
     try:
-        graph = read_saved_model(path) if path.name == SAVED_MODEL else read_meta_graph(path)
+        graph = (
+            read_saved_model(path) if path.name == tf_paths.SAVED_MODEL else read_meta_graph(path)
+        )
     except SourceError as fault:
         raise SourceError(
             fault.message,
@@ -57,6 +54,6 @@ def is_own(path: Path, draft: Draft) -> bool:
 
 def _saved_model_folder(draft: Draft) -> Path | None:
     checkpoint = draft.companions.checkpoint
-    if checkpoint.name in (SAVED_MODEL, SAVED_MODEL_AS_TEXT):
+    if checkpoint.name in (tf_paths.SAVED_MODEL, tf_paths.SAVED_MODEL_AS_TEXT):
         return checkpoint.parent
-    return graphs.parent if (graphs := saved_model_of(checkpoint)) else None
+    return graphs.parent if (graphs := tf_paths.saved_model_of(checkpoint)) else None

@@ -1,7 +1,8 @@
 """A finished tokenizer: the files that `AutoTokenizer` loads, and what the model must know."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -113,6 +114,23 @@ def tokenizer_files(
         "tokenizer.json": to_json(tokenizer) + b"\n",  # takes far less memory than json.dumps
         "tokenizer_config.json": to_json(config, indent=2) + b"\n",
     }
+
+
+def surrounded(
+    tokenizer: Tokenizer, normalizers: Sequence[Step], decoders: Sequence[Step]
+) -> Tokenizer:
+    """`normalizers` come before its own, and `decoders` after its own, which end in one string."""
+    document = json.loads(tokenizer.files["tokenizer.json"])
+    normalizers = [*normalizers, *_steps(document["normalizer"], "normalizers")]
+    decoders = [*_steps(document["decoder"], "decoders"), *decoders]
+    document["normalizer"] = {"type": "Sequence", "normalizers": normalizers}
+    document["decoder"] = {"type": "Sequence", "decoders": decoders}
+    content = json.dumps(document, ensure_ascii=False, separators=(",", ":")) + "\n"
+    return replace(tokenizer, files={**tokenizer.files, "tokenizer.json": content.encode()})
+
+
+def _steps(step: Step | None, key: str) -> list[Step]:
+    return step.get(key, [step]) if step else []
 
 
 def _added_token(token: str, template: Template) -> dict[str, Any]:

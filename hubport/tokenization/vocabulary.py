@@ -13,6 +13,7 @@ from itertools import compress, count, repeat
 from hubport.errors import SourceError
 from hubport.tokenization.dictionary import BOS, EOS, MASK, PAD, UNK, Dictionary
 from hubport.tokenization.files import Files
+from hubport.tokenization.steps import FUSE, WHITESPACE, one_of, replace, split
 from hubport.tokenization.tokenizer import (
     AS_WRITTEN,
     Pipeline,
@@ -160,6 +161,20 @@ class Vocabulary:
                 "fairseq: they are not pieces of the subword model."
             )
         return notes
+
+
+def whitespace_tokenizer(
+    dictionary: Dictionary, *, max_length: int, framing: Framing = AS_IN_ROBERTA
+) -> Tokenizer:
+    """No subword model: every word between spaces is looked up in the dictionary."""
+    vocabulary = Vocabulary.by_name(dictionary, dictionary.symbols, needed=(), framing=framing)
+    pipeline = Pipeline(
+        model={"type": "WordLevel", "vocab": vocabulary.ids, "unk_token": UNK},
+        pre_tokenizers=[split(one_of(WHITESPACE) + "+", "Removed")],
+        # Per-token `Replace` steps, `Fuse`, then whole-string `Replace` steps.
+        decoders=[replace(UNUSED, ""), replace(r"\z", " "), FUSE, replace(r" \z", "")],
+    )
+    return vocabulary.tokenizer(pipeline, max_length=max_length)
 
 
 def examples(symbols: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ import transformers
 
 from hubport import Recipe, convert, inspect
 from hubport.manifest import EVIDENCE_NAME
-from hubport.parity import reloading, saved_processors
+from hubport.parity import reloading
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.evidence import Evidence
 from hubport.parity.loss import compare_loss
@@ -254,7 +254,7 @@ def test_a_save_that_changes_something_fails(copied, monkeypatch, owner, file, k
 
 def test_a_large_tokenizer_is_judged_by_its_settings(copied, monkeypatch):
     judge = copied("xglm")
-    monkeypatch.setattr(saved_processors, "LARGE_VOCABULARY", 10)
+    monkeypatch.setattr(reloading, "LARGE_VOCABULARY", 10)
     assert judge(compare_reloaded).passed
 
     spoil_saving(monkeypatch, "PreTrainedTokenizerBase", "tokenizer_config.json", "unk_token", "a")

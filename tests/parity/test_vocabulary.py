@@ -10,7 +10,7 @@ import pytest
 import transformers
 
 from hubport import Recipe
-from hubport.parity.faults import differences
+from hubport.parity.findings import differences
 from hubport.parity.target import Aliases
 from hubport.parity.vocabulary import compare_vocabulary
 from hubport.pipeline.planning import plan

@@ -8,10 +8,9 @@ from tokenizers import Tokenizer
 
 from hubport.parity.probes import TEXTS
 from hubport.tokenization.dictionary import Dictionary
-from hubport.tokenization.moses import Moses
-from hubport.tokenization.moses_decoding import moses_decoders
-from hubport.tokenization.surrounding import surrounded
-from hubport.tokenization.whitespace import whitespace_tokenizer
+from hubport.tokenization.moses import Moses, moses_decoders
+from hubport.tokenization.tokenizer import surrounded
+from hubport.tokenization.vocabulary import whitespace_tokenizer
 from tests.tokenization.support import noise
 
 SCRAPS = [

@@ -15,7 +15,7 @@ from hubport.tokenization.codes import Codes
 from hubport.tokenization.dictionary import Dictionary
 from hubport.tokenization.gpt2 import plain_gpt2_tokenizer, published_gpt2_files, read_encoder
 from hubport.tokenization.moses import Moses
-from hubport.tokenization.whitespace import whitespace_tokenizer
+from hubport.tokenization.vocabulary import whitespace_tokenizer
 from hubport.tokenization.wordpiece import read_vocabulary, wordpiece_tokenizer
 from tests.tokenization.support import Original, load, train
 from tests.tokenization.test_marked_bpe import assert_same_ids, convert, counted, write_codes

@@ -7,7 +7,7 @@ from sentencepiece import SentencePieceNormalizer
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from hubport.errors import SourceError
-from hubport.tokenization.rule_table import read_rules
+from hubport.tokenization.charsmap import read_rules
 from tests.tokenization.support import hub_file, train
 
 ENDS_RULE, IS_VALUE = 1 << 8, 1 << 31

@@ -1,6 +1,6 @@
 from hubport.parity.probes import TEXTS
 from hubport.tokenization.dictionary import Dictionary
-from hubport.tokenization.whitespace import whitespace_tokenizer
+from hubport.tokenization.vocabulary import whitespace_tokenizer
 from tests.tokenization.support import load
 
 

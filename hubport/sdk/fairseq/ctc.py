@@ -46,24 +46,20 @@ def plan_head(checkpoint: FairseqCheckpoint, draft: Draft) -> Rules:
 
 
 def plan_tokenizer(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
-    pickled = _pickled_dictionary(checkpoint)
-    path = draft.companions.find(*_dictionary_names(checkpoint, is_needed=pickled is None))
-    listed = Dictionary.read(draft.depend_on(path, Text.TABLE)) if path else None
-    dictionary = pickled or listed
-    if dictionary is None:
-        raise SourceError(
-            f"{_dictionary_names(checkpoint, is_needed=True)[0]} is not beside the checkpoint",
-            hint=f"name it with --tokenizer; {WITHOUT_TOKENIZER}",
-        )
-    if path and listed != dictionary:
-        raise SourceError(
-            f"{path.name} differs from the dictionary that the checkpoint holds",
-            hint="it is another model's; without it, hubport uses the checkpoint's",
-        )
-    _check_fit(dictionary, draft.settings["vocab_size"])
+    pickled, own = _pickled_dictionary(checkpoint), _dictionary_name(checkpoint)
     if pickled is None:
+        needed = draft.companions.require(own, "dict.txt", what=own)
+        dictionary = Dictionary.read(draft.depend_on(needed, Text.TABLE))
         doubt = "that the dictionary is the one that the model was fine-tuned with"
-        draft.hint("dictionary", path, doubt)
+        draft.hint("dictionary", needed, doubt)
+    else:
+        dictionary, path = pickled, draft.companions.find(own)
+        if path and Dictionary.read(draft.depend_on(path, Text.TABLE)) != pickled:
+            raise SourceError(
+                f"{path.name} differs from the dictionary that the checkpoint holds",
+                hint="it is another model's; without it, hubport uses the checkpoint's",
+            )
+    _check_fit(dictionary, draft.settings["vocab_size"])
 
     symbols = (*SPECIAL.values(), *dictionary.symbols[len(SPECIAL) :])
     config = {"processor_class": PROCESSOR, "clean_up_tokenization_spaces": False, **SPECIAL}
@@ -103,13 +99,11 @@ def _pickled_dictionary(checkpoint: FairseqCheckpoint) -> Dictionary | None:
     return None
 
 
-def _dictionary_names(checkpoint: FairseqCheckpoint, *, is_needed: bool) -> list[str]:
+def _dictionary_name(checkpoint: FairseqCheckpoint) -> str:
     match checkpoint.task.get("labels"):
         case str(labels) | [str(labels), *_] if labels.replace("_", "").isalnum():
-            own = f"dict.{labels}.txt"
-        case _:
-            own = "dict.ltr.txt"
-    return [own, "dict.txt"] if is_needed else [own]
+            return f"dict.{labels}.txt"
+    return "dict.ltr.txt"
 
 
 def _check_fit(dictionary: Dictionary, outputs: int) -> None:

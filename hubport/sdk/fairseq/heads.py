@@ -23,11 +23,9 @@ def choose_task(
     checkpoint: FairseqCheckpoint, draft: Draft, tasks: Collection[str], usual: str, *, what: str
 ) -> str:
     """`--task` if it is given, else classification if there is such a head, else the `usual`."""
-    task, part = draft.recipe.task, draft.recipe.part
+    task, part = draft.choose_task(tasks, f"{what} cannot become"), draft.recipe.part
     if task is None:
         return TASK if part or checkpoint.children(SCOPE) else usual
-    if task not in tasks:
-        raise draft.no_such_task(tasks, f"{what} cannot become")
     if part and task != TASK:
         raise UsageError(f"--part names a classification head, which {task} does not use")
     return task

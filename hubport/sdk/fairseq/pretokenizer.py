@@ -3,17 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from hubport.conversion.draft import Draft
+from hubport.conversion.draft import Draft, Hint
 from hubport.errors import SourceError
-from hubport.sdk.fairseq.text_hints import TextHint
 from hubport.sources.fairseq import FairseqCheckpoint
 from hubport.tokenization.casing import is_lower_cased
-from hubport.tokenization.moses import DASH, Moses
-from hubport.tokenization.moses_decoding import moses_decoders
+from hubport.tokenization.moses import DASH, Moses, moses_decoders
 from hubport.tokenization.steps import WHITESPACE, Step, one_of, replace
-from hubport.tokenization.surrounding import surrounded
-from hubport.tokenization.tokenizer import Tokenizer
+from hubport.tokenization.tokenizer import Tokenizer, surrounded
 
 _OPTIONS = {
     "moses_no_dash_splits": "Moses leaves hyphenated words whole",
@@ -25,6 +23,21 @@ _HYPHENATED = re.compile(r"[^\W_]-(?:[^\W_]|@@)")
 _ENOUGH_WORDS = 50
 """To tell anything of their case."""
 _COMMONEST, _COMMON = 20, 300
+
+
+@dataclass(frozen=True)
+class TextHint:
+    key: str
+    flags: dict[str, Any]
+    """They take the place of the checkpoint's own, under the names that fairseq gives them."""
+    doubt: str
+
+    def offer(self, draft: Draft) -> str:
+        """Return its key in `draft`. The two sides of a translation share one if they agree."""
+        hint = Hint(self.flags, self.doubt)
+        key = self.key if draft.hints.get(self.key, hint) == hint else f"target {self.key}"
+        draft.hint(key, self.flags, self.doubt)
+        return key
 
 
 @dataclass(frozen=True)

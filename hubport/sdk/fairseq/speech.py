@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hubport.architectures.architecture import BARE, CTC, PRETRAINING, Architecture
 from hubport.conversion.draft import Conversion, Draft, json_bytes
-from hubport.errors import SourceError, UsageError
+from hubport.errors import UsageError
 from hubport.family import Family
 from hubport.mapping.rules import Rules, drop, under
 from hubport.parity.target import Target
@@ -59,7 +59,12 @@ class SpeechModel:
         self, speech: SpeechCheckpoint, draft: Draft, head: PretrainingHead | None = None
     ) -> Conversion:
         """Finish the draft. A pretraining `head` is kept if it is given and `--task` is not."""
-        checkpoint, task = speech.checkpoint, self._task(speech, draft, has_head=head is not None)
+        if draft.recipe.part:
+            raise UsageError(f"--part does not apply to a {self.name} checkpoint")
+        kind = "fine-tuned" if speech.is_fine_tuned else "pretrained"
+        tasks = (RECOGNITION, FEATURES) if speech.is_fine_tuned else (FEATURES,)
+        asked = draft.choose_task(tasks, f"a {kind} {self.name} checkpoint cannot become")
+        checkpoint, task = speech.checkpoint, asked or (None if head else tasks[0])
         suffix = CLASS_SUFFIXES[task]
         draft.settings.record("architecture", **self.architecture.class_settings(suffix))
         rules = [plan_encoder(speech, draft), self._unused(speech)]
@@ -85,20 +90,6 @@ class SpeechModel:
             target=Target(f"AutoModel{suffix}"),
             reference=Reference(FAIRSEQ, "hubport.reference.workers.fairseq.speech", request),
         )
-
-    def _task(self, speech: SpeechCheckpoint, draft: Draft, *, has_head: bool) -> str | None:
-        if draft.recipe.part:
-            raise UsageError(f"--part does not apply to a {self.name} checkpoint")
-        tasks = (RECOGNITION, FEATURES) if speech.is_fine_tuned else (FEATURES,)
-        if (task := draft.recipe.task) is None:
-            return None if has_head else tasks[0]
-        if task not in tasks:
-            kind = "fine-tuned" if speech.is_fine_tuned else "pretrained"
-            raise SourceError(
-                f"a {kind} {self.name} checkpoint cannot become a model for {task}",
-                hint=f"--task is {' or '.join(tasks)}",
-            )
-        return task
 
     def _unused(self, speech: SpeechCheckpoint) -> Rules:
         pretraining = [drop(f"{m}*", because="pretraining head") for m in self.pretraining_modules]

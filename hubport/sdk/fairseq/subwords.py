@@ -13,8 +13,7 @@ from hubport.conversion.companions import HOW_TO_SUPPLY
 from hubport.conversion.draft import Draft
 from hubport.conversion.text_files import Text
 from hubport.errors import SourceError
-from hubport.sdk.fairseq.pretokenizer import find_pretokenizer, note_casing
-from hubport.sdk.fairseq.text_hints import TextHint
+from hubport.sdk.fairseq.pretokenizer import TextHint, find_pretokenizer, note_casing
 from hubport.sources.fairseq import FairseqCheckpoint, Options
 from hubport.tokenization.codes import Codes
 from hubport.tokenization.dictionary import Dictionary
@@ -23,7 +22,7 @@ from hubport.tokenization.marked_bpe import SEPARATOR, marked_bpe_tokenizer
 from hubport.tokenization.sentencepiece import sentencepiece_tokenizer
 from hubport.tokenization.text import read_bytes, tidy
 from hubport.tokenization.tokenizer import Tokenizer
-from hubport.tokenization.whitespace import whitespace_tokenizer
+from hubport.tokenization.vocabulary import whitespace_tokenizer
 
 TOP_GPT2_IDS = range(40_000, 50_257)
 """Where the highest id falls when GPT-2's BPE encodes even a page of text."""

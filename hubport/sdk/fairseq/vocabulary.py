@@ -11,8 +11,8 @@ from hubport.errors import SourceError
 from hubport.mapping.operations import Operation, append_constant, append_copies, unchanged
 from hubport.parity.target import Aliases
 from hubport.reference.workers import wire
+from hubport.sdk.fairseq.pretokenizer import TextHint
 from hubport.sdk.fairseq.subwords import Subwords, find_subwords
-from hubport.sdk.fairseq.text_hints import TextHint
 from hubport.sources.fairseq import FairseqCheckpoint
 from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
 from hubport.tokenization.tokenizer import Tokenizer

@@ -52,8 +52,7 @@ def choose(draft: Draft, offered: Sequence[Head]) -> Head:
     """
     heads = [*offered, Head(NO_HEAD)]
     by_task = {head.kind.task: head for head in heads}
-    if (task := draft.recipe.task) is not None and task not in by_task:
-        raise draft.no_such_task(by_task, "the checkpoint has no head that makes it")
+    task = draft.choose_task(by_task, "the checkpoint has no head that makes it")
     head = by_task[task] if task else heads[0]
     head.record()
     return head

@@ -119,10 +119,9 @@ def choose_class(
         raise SourceError("`architectures` in config.json is not a list of class names")
     chosen = _named(stated.removeprefix("TF"), classes) if stated else None
     if (task := draft.recipe.task) and not (chosen and chosen.serves(task)):
-        tasks = [each.task for each in classes]
+        tasks = [each.task for each in classes if each.serves(each.task)]
+        draft.choose_task(tasks, f"a {model_type} checkpoint cannot become")
         chosen, classes = None, [each for each in classes if each.serves(task)]
-        if not classes:
-            raise draft.no_such_task(tasks, f"a {model_type} checkpoint cannot become")
     if chosen:
         draft.settings.record("checkpoint", architectures=[chosen.name])
         if "architectures" in draft.recipe.set:

@@ -26,17 +26,12 @@ from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Batch, Output, Recording, as_array
 from hubport.scratch import scratch_folder
 from hubport.targets.library import Compare
+from hubport.targets.sentence_transformers import colbert_tokens
 from hubport.targets.sentence_transformers.colbert_files import (
     COLBERT_FILES,
     PYLATE_FILES,
     compare_colbert_files,
     compare_pylate_files,
-)
-from hubport.targets.sentence_transformers.colbert_tokens import (
-    SIDES,
-    compare_tokenizer,
-    compare_tokens,
-    texts_of,
 )
 
 TEXTS_PER_BATCH = 7
@@ -62,7 +57,7 @@ class _Colbert:
 
     def compare_outputs(self, recording: Recording) -> Findings:
         findings = Findings()
-        for side in SIDES:
+        for side in colbert_tokens.SIDES:
             batch, name = _embedded_batch(side, recording), f"{side}_embeddings"
             self.vectors[side] = _embed_all(self.model, side, recording)
             output, scored = batch.outputs[name], batch.inputs[f"{side}_scored"].ravel()
@@ -99,7 +94,7 @@ class _Colbert:
     def compare_own_dtype(self, recording: Recording) -> Findings:
         def outputs() -> Iterator[tuple[str, Array, Array]]:
             as_loaded = self.as_loaded.to(self.model.device)
-            for side in SIDES:
+            for side in colbert_tokens.SIDES:
                 ours = _joined(_embed_all(as_loaded, side, recording))
                 yield "the embeddings hold", ours, _joined(self.vectors[side])
 
@@ -113,9 +108,11 @@ class _Colbert:
         with scratch_folder("hubport-saved-") as saved:
             self.model.save_pretrained(str(saved), create_model_card=False)
             reloaded = _load(saved)
-        for side in SIDES:
-            checks += compare_tokens(reloaded, side, recording).checks
-            texts = texts_of(_embedded_batch(side, recording), recording)[:TEXTS_AFTER_RELOAD]
+        for side in colbert_tokens.SIDES:
+            checks += colbert_tokens.compare_tokens(reloaded, side, recording).checks
+            texts = colbert_tokens.texts_of(_embedded_batch(side, recording), recording)[
+                :TEXTS_AFTER_RELOAD
+            ]
             ours, before = _embed(reloaded, side, texts), self.vectors[side][: len(texts)]
             checks.append(compare_output(f"{side}_embeddings", [_joined(ours)], [_joined(before)]))
         if failure := next((check for check in checks if not check.passed), None):
@@ -124,14 +121,14 @@ class _Colbert:
 
 
 def _stages(recording: Recording, so_far: Findings) -> Stages[_Colbert]:
-    yield "query ids", lambda c, r: compare_tokens(c.model, "query", r)
-    yield "document ids", lambda c, r: compare_tokens(c.model, "document", r)
+    yield "query ids", lambda c, r: colbert_tokens.compare_tokens(c.model, "query", r)
+    yield "document ids", lambda c, r: colbert_tokens.compare_tokens(c.model, "document", r)
     yield "outputs", _Colbert.compare_outputs
     yield COLBERT_FILES, lambda c, r: compare_colbert_files(c.model, c.folder, r)
     if recording.format_version == 1:
         return
     yield PYLATE_FILES, lambda c, r: compare_pylate_files(c.model, c.folder, r)
-    yield "vocabulary", lambda c, r: compare_tokenizer(c.folder, r)
+    yield "vocabulary", lambda c, r: colbert_tokens.compare_tokenizer(c.folder, r)
     yield "backbone", _Colbert.compare_backbone
     # A model that is wrong already would only fail these for the same cause.
     if so_far.passed:
@@ -159,7 +156,7 @@ def _embedded_batch(side: str, recording: Recording) -> Batch:
 
 def _embed_all(model: Any, side: str, recording: Recording) -> list[Any]:
     """The last text is too long on purpose. It runs alone, or all would be padded to its length."""
-    *short, too_long = texts_of(_embedded_batch(side, recording), recording)
+    *short, too_long = colbert_tokens.texts_of(_embedded_batch(side, recording), recording)
     return [*_embed(model, side, short), *_embed(model, side, [too_long])]
 
 

@@ -7,9 +7,8 @@ from functools import cache, partial
 
 from hubport.formats.tensor import Array
 from hubport.parity import dtypes
-from hubport.parity.checksums import compare_checksums
 from hubport.parity.converted import ConvertedModel
-from hubport.parity.embeddings import compare_embeddings
+from hubport.parity.embeddings import compare_checksums, compare_embeddings
 from hubport.parity.findings import Findings
 from hubport.parity.generation import compare_generation
 from hubport.parity.images import compare_processor

@@ -3,21 +3,12 @@
 import math
 from typing import TYPE_CHECKING
 
-from hubport.sdk import (
-    FAIRSEQ,
-    Conversion,
-    Draft,
-    Family,
-    Reference,
-    SourceError,
-    Target,
-    Tensor,
-    probes,
-)
+from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, Reference, SourceError, Target, probes
 from hubport.sdk.architectures import CAUSAL_LM, bart
 from hubport.sdk.fairseq import FairseqCheckpoint, layers, stack
 from hubport.sdk.fairseq.generation import write_generation_config
 from hubport.sdk.fairseq.languages import chosen_language, required_langs
+from hubport.sdk.fairseq.layers import FLOAT32
 from hubport.sdk.fairseq.pretokenizer import MOSES_SWITCHES
 from hubport.sdk.fairseq.stack import Stack
 from hubport.sdk.fairseq.vocabulary import Vocabulary, plan_vocabulary
@@ -25,7 +16,7 @@ from hubport.sdk.rules import Operation, Rules, blockwise, drop, duplicate, in_t
 from hubport.sdk.tokenizers import BOS, EOS, Dictionary, Framing
 
 if TYPE_CHECKING:
-    from hubport.families.fairseq.language_model.reference import LanguageModelRequest
+    from .reference import LanguageModelRequest
 
 TASK = "text-generation"
 OUTPUT = "decoder.output_projection.weight"
@@ -182,18 +173,14 @@ def _output(decoder: Stack, draft: Draft, vocabulary: Vocabulary, *, may_tie: bo
 
 def _scaling(decoder: Stack, draft: Draft) -> Operation:
     """OPT never scales its embeddings, so the factor goes into them."""
-    scale = layers.FLOAT32.type(math.sqrt(decoder.width))
+    scale = FLOAT32.type(math.sqrt(decoder.width))
     draft.notes.append("The embedding is stored times its scale, and is not tied to the output.")
     if draft.recipe.dtype not in (None, "float32") and math.frexp(scale)[0] != 0.5:
         draft.refusals.add(
             f"as {draft.recipe.dtype}, the scaled embedding rounds otherwise than the original's",
             hint="leave out --dtype",
         )
-
-    def scaled(table: Tensor) -> Tensor:
-        return blockwise(table, lambda rows: rows.astype(layers.FLOAT32) * scale, layers.FLOAT32)
-
-    return scaled
+    return lambda table: blockwise(table, lambda rows: rows.astype(FLOAT32) * scale, FLOAT32)
 
 
 def _scales(decoder: Stack) -> bool:
@@ -201,8 +188,7 @@ def _scales(decoder: Stack) -> bool:
 
 
 def _check_options(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
-    if draft.recipe.task not in (None, TASK):
-        raise SourceError(f"a language model cannot become a {draft.recipe.task} model")
+    draft.choose_task([TASK], "a language model cannot become")
     layers.refuse_options(draft, checkpoint.model, {"layernorm_embedding": "norms the embeddings"})
     targets = dict.fromkeys(("self_target", "past_target"), "predicts another token than the next")
     layers.refuse_options(draft, checkpoint.task, targets)

@@ -11,7 +11,7 @@ from hubport.sdk.fairseq.vocabulary import Vocabulary
 from hubport.sdk.tokenizers import MASK, Dictionary
 
 if TYPE_CHECKING:
-    from hubport.families.fairseq.roberta.reference import RobertaRequest
+    from .reference import RobertaRequest
 
 ARCHITECTURES = ("roberta", "roberta_base", "roberta_large", "roberta_prenorm", "xlm")
 

@@ -3,10 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hubport.families.fairseq.translation.bitext import Bitext, plan_bitext
-from hubport.families.fairseq.translation.classes import choose_layout
-from hubport.families.fairseq.translation.directions import Direction, find_direction
-from hubport.families.fairseq.translation.embeddings import PAD_TARGET, Embeddings
 from hubport.sdk import (
     FAIRSEQ,
     Conversion,
@@ -26,8 +22,13 @@ from hubport.sdk.fairseq.stack import Stack
 from hubport.sdk.rules import Rules, module, under
 from hubport.sdk.tokenizers import BOS, MASK, Dictionary
 
+from .bitext import Bitext, plan_bitext
+from .classes import choose_layout
+from .directions import Direction, find_direction
+from .embeddings import PAD_TARGET, Embeddings
+
 if TYPE_CHECKING:
-    from hubport.families.fairseq.translation.reference import Seq2SeqRequest
+    from .reference import Seq2SeqRequest
 
 TASKS = ("translation", "summarization", "text-generation", heads.TASK)
 LANDMARKS = (

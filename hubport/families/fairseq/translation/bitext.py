@@ -1,15 +1,17 @@
 """The vocabularies of an encoder and a decoder, and the tokenizers that they make."""
 
 import glob
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hubport.families.fairseq.translation.directions import Direction
-from hubport.sdk import HOW_TO_SUPPLY, TARGET_FOLDER, Draft, SourceError, are_alike, fine_tuning
+from hubport.sdk import TARGET_FOLDER, Draft, SourceError, are_alike, fine_tuning
 from hubport.sdk.fairseq import FairseqCheckpoint
 from hubport.sdk.fairseq.stack import Stack, shares_all
 from hubport.sdk.fairseq.vocabulary import Vocabulary, read_vocabulary
-from hubport.sdk.tokenizers import Dictionary, decoding_as
+from hubport.sdk.tokenizers import Dictionary, Framing, Tokenizer, decoding_as
+
+from .directions import Direction
 
 _JOINT_NAMES = ("input0/dict.txt", "dict.txt", "dict.input0.txt", "dictionary.txt")
 
@@ -38,26 +40,23 @@ def plan_bitext(
 def _with_tokenizers(
     checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction, source: Stack, target: Stack
 ) -> Bitext:
-    paths = _find_dictionaries(checkpoint, draft, direction, source, target)
-    (reads, encoder), (writes, decoder) = (
-        read_vocabulary(
+    is_shared = shares_all(checkpoint) or direction.added
+    names = (*_JOINT_NAMES, "model_dict*.txt", "*dict*.txt") if is_shared else _JOINT_NAMES
+
+    def read(side: Stack, framing: Framing, language: str | None) -> tuple[Vocabulary, Tokenizer]:
+        return read_vocabulary(
             checkpoint,
             draft,
-            path,
+            direction.dictionary or _find_dictionary(draft, names, language, side.rows),
             rows=side.rows,
             added=direction.added,
             max_length=side.max_length,
             framing=framing,
             language=language,
         )
-        for path, side, framing, language in zip(
-            paths,
-            (source, target),
-            (direction.source, direction.target),
-            (direction.source_language, direction.target_language),
-            strict=True,
-        )
-    )
+
+    reads, encoder = read(source, direction.source, direction.source_language)
+    writes, decoder = read(target, direction.target, direction.target_language)
     is_joint = reads.symbols == writes.symbols
     if direction.added and not is_joint:
         raise SourceError(
@@ -75,29 +74,14 @@ def _with_tokenizers(
     return Bitext(reads, writes, is_joint, not is_one, starts_with_last_label)
 
 
-def _find_dictionaries(
-    checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction, source: Stack, target: Stack
-) -> list[Path]:
+def _find_dictionary(draft: Draft, names: Sequence[str], language: str | None, rows: int) -> Path:
     """A size alone never picks between two files that could be swapped."""
-    if direction.dictionary:
-        return [direction.dictionary] * 2
     companions = draft.companions
-    is_shared = shares_all(checkpoint) or direction.added
-    paths = []
-    for language, side in (
-        (direction.source_language, source),
-        (direction.target_language, target),
-    ):
-        own = [f"dict.{glob.escape(language)}.txt"] if language else []
-        joint = [*_JOINT_NAMES, "model_dict*.txt", "*dict*.txt"] if is_shared else _JOINT_NAMES
-        path = companions.find(*own, *joint)
-        if path is None and language is None:
-            path = _only_one_of_size(companions.find_all("dict.*.txt"), side.rows)
-        if path is None:
-            name = f"dict.{language}.txt" if language else "a dictionary that fits"
-            raise SourceError(f"{name} is not beside the checkpoint", hint=HOW_TO_SUPPLY)
-        paths.append(path)
-    return paths
+    if language:
+        own = f"dict.{language}.txt"
+        return companions.require(glob.escape(own), *names, what=own)
+    path = companions.find(*names) or _only_one_of_size(companions.find_all("dict.*.txt"), rows)
+    return path or companions.require(*names, what="a dictionary that fits")
 
 
 def _only_one_of_size(candidates: list[Path], rows: int) -> Path | None:

@@ -4,14 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hubport.sdk import Draft, SourceError
-from hubport.sdk.fairseq import FairseqCheckpoint
-from hubport.sdk.fairseq.languages import (
-    chosen_language,
-    find_languages,
-    names_in,
-    refuse_reversal,
-    required_langs,
-)
+from hubport.sdk.fairseq import FairseqCheckpoint, languages
 from hubport.sdk.tokenizers import AS_IN_ROBERTA, BOS, EOS, MASK, Dictionary, Framing
 
 CLOSED = Framing(before=())
@@ -58,7 +51,7 @@ def find_direction(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
         doubt = "that the checkpoint's own task prepares text as translation does"
         draft.hint("task", "translation", doubt)
     direction = Direction(*_languages(checkpoint, draft))
-    refuse_reversal(checkpoint, direction.source_language, direction.target_language)
+    languages.refuse_reversal(checkpoint, direction.source_language, direction.target_language)
     return _as_bart(direction) if _prepends_bos(checkpoint, draft) else direction
 
 
@@ -97,9 +90,9 @@ def _classifier(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
 
 def _mbart(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
     """A text ends in its language's tag, and the decoder starts and ends with the target's."""
-    languages = required_langs(checkpoint, draft)
-    source, target = _tagged_languages(checkpoint, draft, languages, (languages[0], languages[0]))
-    tags = tuple(f"[{language}]" for language in languages)
+    known = languages.required_langs(checkpoint, draft)
+    source, target = _tagged_languages(checkpoint, draft, known, (known[0], known[0]))
+    tags = tuple(f"[{language}]" for language in known)
     before = (BOS,) if checkpoint.task.get("prepend_bos") else ()
     return Direction(
         source,
@@ -115,7 +108,7 @@ def _mbart(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
 def _multilingual(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
     """M2M-100, mBART-50 and NLLB: a tag goes before a text, or in place of its </s>."""
     options = checkpoint.task
-    pairs = [pair.split("-") for pair in names_in(options.get("lang_pairs"))]
+    pairs = [pair.split("-") for pair in languages.names_in(options.get("lang_pairs"))]
     if not pairs or any(len(pair) != 2 for pair in pairs):
         raise SourceError(
             f"lang_pairs is not a list such as de-en: {options.get('lang_pairs')!r:.80}"
@@ -123,13 +116,11 @@ def _multilingual(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
     style = _TAG_STYLES.get(str(options.get("lang_tok_style", "multilingual")))
     if style is None:
         raise SourceError(f"fairseq has no lang_tok_style {options['lang_tok_style']!r}")
-    languages = find_languages(checkpoint, draft, {name for p in pairs for name in p}, style)
-    source, target = _tagged_languages(
-        checkpoint, draft, languages.names, (pairs[0][0], pairs[0][1])
-    )
+    found = languages.find_languages(checkpoint, draft, {name for p in pairs for name in p}, style)
+    source, target = _tagged_languages(checkpoint, draft, found.names, (pairs[0][0], pairs[0][1]))
 
-    kinds = names_in(options.get("langtoks_specs")) or ["main"]
-    tags = tuple(_tag(style, language, kind) for kind in kinds for language in languages.names)
+    kinds = languages.names_in(options.get("langtoks_specs")) or ["main"]
+    tags = tuple(_tag(style, language, kind) for kind in kinds for language in found.names)
     has_mask = style == _TAG_STYLES["mbart"] or "mono_dae" in (options.get("extra_data") or ())
     on_source, on_target = _tag_places(checkpoint)
     source_language = source if on_source and on_source.startswith("src") else target
@@ -143,8 +134,8 @@ def _multilingual(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
         source,
         target,
         added,
-        language_list=languages.language_list,
-        dictionary=languages.dictionary,
+        language_list=found.language_list,
+        dictionary=found.dictionary,
     )
     if options.get("lang_tok_replacing_bos_eos"):
         return replace(
@@ -198,6 +189,6 @@ def _languages(
     default: tuple[str | None, str | None] = (None, None),
 ) -> tuple[str | None, str | None]:
     return (
-        chosen_language(checkpoint, draft, "source_lang", default[0]),
-        chosen_language(checkpoint, draft, "target_lang", default[1]),
+        languages.chosen_language(checkpoint, draft, "source_lang", default[0]),
+        languages.chosen_language(checkpoint, draft, "target_lang", default[1]),
     )

@@ -2,23 +2,14 @@
 
 from dataclasses import dataclass
 
-from hubport.families.fairseq.translation.bitext import Bitext
-from hubport.sdk import Draft, fine_tuning
+from hubport.sdk import Draft, fine_tuning, rules
 from hubport.sdk.architectures import bart
 from hubport.sdk.fairseq import FairseqCheckpoint, layers
 from hubport.sdk.fairseq.stack import shares_all, ties_output
 from hubport.sdk.fairseq.vocabulary import ALIAS_BIAS, Vocabulary
-from hubport.sdk.rules import (
-    Rule,
-    Rules,
-    append_constant,
-    constant,
-    drop,
-    duplicate,
-    fill,
-    move,
-    reshape,
-)
+from hubport.sdk.rules import Rule, Rules
+
+from .bitext import Bitext
 
 SOURCE, TARGET = "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
 OUTPUT = "decoder.output_projection.weight"
@@ -59,14 +50,14 @@ class Embeddings:
 
     def plan(self, draft: Draft, *, with_output: bool) -> Rules:
         self._record(draft)
-        repeats = [duplicate(TARGET, of=SOURCE)] if shares_all(self.checkpoint) else []
+        repeats = [rules.duplicate(TARGET, of=SOURCE)] if shares_all(self.checkpoint) else []
         if ties_output(self.checkpoint):
-            repeats.append(duplicate(OUTPUT, of=TARGET))
+            repeats.append(rules.duplicate(OUTPUT, of=TARGET))
         if not with_output:
             return [
                 self._tables(),
                 repeats,
-                drop(OUTPUT, because="output layer, unused by the head"),
+                rules.drop(OUTPUT, because="output layer, unused by the head"),
             ]
         self._record_remedies(draft)
         return [self._tables(), self._output(), repeats]
@@ -118,20 +109,22 @@ class Embeddings:
 
     def _output(self) -> list[Rule]:
         projection = self._decoder if ties_output(self.checkpoint) else OUTPUT
-        rules = [] if self.is_shared else [self._target_table(projection, "untied.weight")]
+        output = [] if self.is_shared else [self._target_table(projection, "untied.weight")]
         if self.layout.has_output_bias:
-            rules.append(self._bias())
-        return rules
+            output.append(self._bias())
+        return output
 
     def _bias(self) -> Rule:
         rows = self.text.target.rows
-        bias = append_constant(ALIAS_BIAS, self.outputs - rows)(constant((rows,), layers.FLOAT32))
+        bias = rules.append_constant(ALIAS_BIAS, self.outputs - rows)(
+            rules.constant((rows,), layers.FLOAT32)
+        )
         because = (
             "zeros, and a bar on ids that the original lacks" if self.outputs > rows else "zeros"
         )
-        return fill(
+        return rules.fill(
             "final_logits_bias",
-            reshape(1, -1)(bias),
+            rules.reshape(1, -1)(bias),
             because=f"{because}: fairseq has no such bias",
         )
 
@@ -148,4 +141,4 @@ class Embeddings:
 
 def _grown(source: str, target: str, vocabulary: Vocabulary, size: int) -> Rule:
     grow = Vocabulary(vocabulary.rows, size - vocabulary.rows).grow_embedding
-    return move(source, target, grow)
+    return rules.move(source, target, grow)

@@ -3,30 +3,36 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from hubport.families.keras.model_garden.graph import head_outcome, head_reading
-from hubport.families.keras.model_garden.settings import plan_tokenizer, record_encoder
-from hubport.families.keras.model_garden.weights import (
-    LM_HEAD,
-    LOGITS,
-    POOLER,
-    SENTENCE_LOGITS,
-    Weights,
-    layer_count,
-    unused_parts,
-)
 from hubport.sdk import TENSORFLOW, Conversion, Draft, Family, Reference, Target, probes
 from hubport.sdk.architectures import bert
 from hubport.sdk.keras import SAVED_MODEL, KerasCheckpoint, include_saved_model
-from hubport.sdk.tf1 import Dataflow, Graph, heads, read_saved_model
-from hubport.sdk.tf1.config import Config
+from hubport.sdk.tf1 import Dataflow, Graph, heads, read_saved_model, vocabulary
+from hubport.sdk.tf1.config import ACTIVATION, HEADS, Config
 from hubport.sdk.tf1.heads import Head
 from hubport.sdk.tf1.linear_head import LinearHead
 from hubport.sdk.tf1.vocabulary import CASING_SWITCH
 
+from .graph import ForwardPass, head_outcome, head_reading
+from .weights import (
+    LM_HEAD,
+    LOGITS,
+    POOLER,
+    POSITIONS,
+    SENTENCE_LOGITS,
+    TYPES,
+    WORDS,
+    Weights,
+    layer_count,
+    unused_parts,
+)
+
 if TYPE_CHECKING:
-    from hubport.families.keras.model_garden.reference import ModelGardenRequest
+    from .reference import ModelGardenRequest
 
 _NO_DATAFLOW = Dataflow(Graph({}), {})
+_NORM_FIRST = "norm_first"
+_USUAL_EPSILON = 1e-12
+_USUAL_ACTIVATION = "gelu_new"  # the Model Garden's "gelu" is the tanh form
 
 
 def _matches(checkpoint: KerasCheckpoint) -> bool:
@@ -42,11 +48,11 @@ def plan_encoder(
     include_saved_model(draft)
     weights, settings, config = Weights(tensors), draft.settings, Config.read(draft)
     traced = read_saved_model(draft.depend_on(saved_model / SAVED_MODEL)) if saved_model else None
-    record_encoder(config, weights, traced, dataflow)
+    _record_encoder(config, weights, traced, dataflow)
     head = heads.choose(draft, _heads(weights, draft, traced, dataflow))
     task, suffix = head.kind.task, head.kind.suffix
     settings.record("architecture", **bert.BERT.class_settings(suffix))
-    tokenizer = plan_tokenizer(config, weights)
+    tokenizer = _plan_tokenizer(config, weights)
 
     has_pooler = head.kind is heads.CLASSIFIER or (not suffix and weights.has(POOLER, "/kernel"))
     body = [
@@ -70,6 +76,59 @@ def plan_encoder(
         target=Target(f"AutoModel{suffix}", absent_modules=() if has_pooler else ("pooler",)),
         reference=Reference(TENSORFLOW, f"{__name__}.reference.bert", request),
     )
+
+
+def _record_encoder(
+    config: Config, weights: Weights, traced: Graph | None, dataflow: Dataflow
+) -> None:
+    """`traced` is the graph of a TF2 SavedModel, and `dataflow` that of a TF1 checkpoint."""
+    _record_sizes(config, weights)
+    config.draft.settings.record("architecture", pad_token_id=0)
+    config.optional("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
+
+    draft, forward = config.draft, ForwardPass.find(traced) if traced else None
+    if forward:
+        activation, epsilon = forward.activation(), forward.epsilon()
+    else:
+        activation = dataflow.activation(weights.name("layer_0/intermediate/bias"))
+        epsilon = dataflow.epsilon(weights.name("layer_0/output_layer_norm/gamma"))
+    config.activation(activation, usual=_USUAL_ACTIVATION)
+    config.epsilon(epsilon, usual=_USUAL_EPSILON)
+    stated = [flag for _, flag in config.stated(_NORM_FIRST)]
+    doubt = f"that each layer normalises last ({_NORM_FIRST}=false), as no graph was run"
+    draft.hint(_NORM_FIRST, False, doubt, is_needed=not (traced or stated))
+    if forward.is_pre_norm() if forward else any(stated):
+        draft.refusals.add("the layers normalise first (norm_first), and those of BERT do not")
+    elif forward and activation is None and ACTIVATION not in draft.recipe.set:
+        draft.refusals.add(
+            "the graph's activation is none that hubport knows",
+            hint=f"name it with --set {ACTIVATION}=NAME",
+        )
+
+
+def _plan_tokenizer(config: Config, weights: Weights) -> vocabulary.Described | None:
+    """TF Hub's older exports carry their casing as a variable."""
+    if (flag := weights.tensors.get(vocabulary.CASING)) and flag.size == 1:
+        own = {vocabulary.CASING: bool(flag.read())}
+        config = replace(config, files={vocabulary.CASING_VARIABLE: own, **config.files})
+    length = config["max_position_embeddings"]
+    return vocabulary.plan_tokenizer(config, vocabulary.wordpiece, max_length=length)
+
+
+def _record_sizes(config: Config, weights: Weights) -> None:
+    width, inner = weights.shape("layer_0/intermediate/kernel")[:2]
+    config.from_shapes(
+        vocab_size=weights.shape(WORDS)[0],
+        max_position_embeddings=weights.shape(POSITIONS)[0],
+        type_vocab_size=weights.shape(TYPES)[0],
+        hidden_size=width,
+        intermediate_size=inner,
+        num_hidden_layers=layer_count(weights.tensors),
+    )
+    if len(query := weights.shape("layer_0/self_attention/query/kernel")) == 3:
+        config.from_shapes(num_attention_heads=query[1])
+    else:
+        config.count(HEADS, None, what="the number of attention heads", dividing=width)
 
 
 def _heads(weights: Weights, draft: Draft, traced: Graph | None, dataflow: Dataflow) -> list[Head]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 
-from hubport.families.keras.model_garden.weights import ANY_LOGITS
 from hubport.sdk import SourceError
 from hubport.sdk.tf1 import Graph, Node, Outcome, Reading
+
+from .weights import ANY_LOGITS
 
 _TANH_GELU_FACTOR = 0.044715
 

@@ -4,18 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from hubport.sdk import SourceError, Tensor
-from hubport.sdk.rules import (
-    Operation,
-    Rules,
-    drop,
-    in_turn,
-    move,
-    reshape,
-    transpose,
-    unchanged,
-    under,
-)
+from hubport.sdk import SourceError, Tensor, rules
+from hubport.sdk.rules import Operation, Rules
 
 WORDS = "word_embeddings/embeddings"
 POSITIONS = "position_embedding/embeddings|embedding_postprocessor/position_embeddings"
@@ -58,29 +48,33 @@ class Weights:
         return shape
 
     def encoder(self, width: int) -> Rules:
-        yield move(self.name(WORDS), "words.weight")
-        yield move(self.name(POSITIONS), "positions.weight")
-        yield move(self.name(TYPES), "types.weight")
+        yield rules.move(self.name(WORDS), "words.weight")
+        yield rules.move(self.name(POSITIONS), "positions.weight")
+        yield rules.move(self.name(TYPES), "types.weight")
         yield self._norm(EMBEDDING_NORM, "embedding_norm")
         for n in range(layer_count(self.tensors)):
-            yield under("", f"layer.{n}", self._layer(f"layer_{n}", width))
+            yield rules.under("", f"layer.{n}", self._layer(f"layer_{n}", width))
 
     def lm_head(self) -> Rules:
         return [
             self.dense(f"{LM_HEAD}/transform/dense", "lm.dense"),
             self._norm(f"{LM_HEAD}/transform/LayerNorm", "lm.norm"),
-            move(self.name(f"{LM_HEAD}/output_bias/bias"), "lm.bias"),
+            rules.move(self.name(f"{LM_HEAD}/output_bias/bias"), "lm.bias"),
         ]
 
-    def dense(self, source: str, role: str, as_matrix: Operation = unchanged) -> Rules:
+    def dense(self, source: str, role: str, as_matrix: Operation = rules.unchanged) -> Rules:
         return [
-            move(self.name(source, "/kernel"), f"{role}.weight", in_turn(as_matrix, transpose)),
-            move(self.name(source, "/bias"), f"{role}.bias", reshape(-1)),
+            rules.move(
+                self.name(source, "/kernel"),
+                f"{role}.weight",
+                rules.in_turn(as_matrix, rules.transpose),
+            ),
+            rules.move(self.name(source, "/bias"), f"{role}.bias", rules.reshape(-1)),
         ]
 
     def _layer(self, layer: str, width: int) -> Rules:
         # A kernel is (width, heads, head size) on the way in, and the reverse on the way out.
-        spread, gathered = reshape(width, -1), reshape(-1, width)
+        spread, gathered = rules.reshape(width, -1), rules.reshape(-1, width)
         attention = f"{layer}/self_attention"
         output = (
             f"{attention}/attention_output|{attention}_output|{attention}/self_attention_output"
@@ -96,8 +90,8 @@ class Weights:
 
     def _norm(self, source: str, role: str) -> Rules:
         return [
-            move(self.name(source, "/gamma"), f"{role}.weight"),
-            move(self.name(source, "/beta"), f"{role}.bias"),
+            rules.move(self.name(source, "/gamma"), f"{role}.weight"),
+            rules.move(self.name(source, "/beta"), f"{role}.bias"),
         ]
 
 
@@ -110,7 +104,7 @@ def unused_parts(task: str) -> Rules:
         "pooler": POOLER,
     }
     return [
-        drop(f"*{scope}/*", because=f"{part}, unused in {task}")
+        rules.drop(f"*{scope}/*", because=f"{part}, unused in {task}")
         for part, spellings in scopes.items()
         for scope in spellings.split("|")
     ]

@@ -8,26 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from hubport.families.keras.transformers.names import find_key, layout, spellings
-from hubport.families.keras.transformers.quirks import Quirks, quirks_of
-from hubport.families.keras.transformers.tokenizer import keep_version_4_inputs
 from hubport.sdk import TENSORFLOW, Conversion, Draft, Family, Reference, Target, Tensor
 from hubport.sdk.keras import NOT_IN_TENSORFLOW, KerasCheckpoint, KerasRequest
 from hubport.sdk.rules import Rule, Rules, drop, duplicate, fill, move
-from hubport.sdk.transformers.classes import (
-    IGNORED,
-    OUTPUT_LAYER,
-    Skeleton,
-    absent_modules,
-    choose_class,
-    family_classes,
-    other_heads,
-    refuse_missing,
-    skeleton_of,
-)
+from hubport.sdk.transformers import classes
+from hubport.sdk.transformers.classes import Skeleton
 from hubport.sdk.transformers.files import adopt_companions, adopt_config
 from hubport.sdk.transformers.generation import keep_generation
 from hubport.sdk.transformers.request import reference_request
+
+from .names import find_key, layout, spellings
+from .quirks import Quirks, quirks_of
+from .tokenizer import keep_version_4_inputs
 
 _BATCH_COUNTER = "num_batches_tracked"
 
@@ -42,22 +34,24 @@ def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
         return _Match(names, skeleton, quirks, draft)
 
     hinted = _class_in_scope(variables, model_type)
-    chosen = choose_class(draft, lambda other: matched(variables, other).misfits, hinted=hinted)
-    match = matched(variables, skeleton := skeleton_of(draft, chosen.name))
+    chosen = classes.choose_class(
+        draft, lambda other: matched(variables, other).misfits, hinted=hinted
+    )
+    match = matched(variables, skeleton := classes.skeleton_of(draft, chosen.name))
     rules: list[Rule | Rules] = [checkpoint.leftovers, *match.rules()]
-    rules += other_heads(
+    rules += classes.other_heads(
         draft,
         chosen,
         match.unexpected_keys,
         lambda names, other: matched(names, other).unexpected_keys,
     )
     rules += [
-        drop(escape(variable), because=IGNORED)
+        drop(escape(variable), because=classes.IGNORED)
         for variable in match.unexpected_keys
         if any(map(skeleton.ignores, spellings(variable, quirks)))
     ]
-    absent = absent_modules(draft, chosen, skeleton, match.missing)
-    refuse_missing(draft, chosen, match.missing, absent)
+    absent = classes.absent_modules(draft, chosen, skeleton, match.missing)
+    classes.refuse_missing(draft, chosen, match.missing, absent)
 
     if tokenizer := adopt_companions(draft):
         keep_version_4_inputs(draft, tokenizer, skeleton)
@@ -92,7 +86,7 @@ class _Match:
         self._follow_ties()
         optional = set(skeleton.tied)
         if quirks.has_own_output_layer and draft.settings.get("tie_word_embeddings") is False:
-            optional.discard(OUTPUT_LAYER)  # transformers 5 would tie T5's all the same
+            optional.discard(classes.OUTPUT_LAYER)  # transformers 5 would tie T5's all the same
         self.missing = [
             key
             for key in skeleton.shapes
@@ -133,7 +127,7 @@ class _Match:
             if copy in found and original not in found:
                 found[original] = found.pop(copy)
         for copy, original in self._skeleton.tieable.items():
-            is_own = copy == OUTPUT_LAYER and self._quirks.has_own_output_layer
+            is_own = copy == classes.OUTPUT_LAYER and self._quirks.has_own_output_layer
             if original in found and not (is_own or copy in tied):
                 found.setdefault(copy, found[original])
 
@@ -150,7 +144,7 @@ def _warn_of_ignored_settings(draft: Draft, generation: Mapping[str, Any]) -> No
 def _class_in_scope(variables: Collection[str], model_type: str) -> str | None:
     """Keras names a model after its class: `tf_bert_for_masked_lm_1`."""
     scopes = {re.sub(r"_\d+$|_", "", variable.partition("/")[0]) for variable in variables}
-    names = (each.name for each in family_classes(model_type))
+    names = (each.name for each in classes.family_classes(model_type))
     return next((name for name in names if f"tf{name.lower()}" in scopes), None)
 
 

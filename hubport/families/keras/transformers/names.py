@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
-from hubport.families.keras.transformers.quirks import Quirks
 from hubport.sdk import Tensor
 from hubport.sdk.rules import Operation, permute, reshape, unchanged
+
+from .quirks import Quirks
 
 _LEAVES = {
     "kernel": "weight",

@@ -18,7 +18,7 @@ from hubport.sdk.pytorch import (
 from hubport.sdk.rules import move
 
 if TYPE_CHECKING:
-    from hubport.families.pytorch.bundle.reference import BundleRequest
+    from .reference import BundleRequest
 
 
 def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:

@@ -2,24 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from hubport.families.pytorch.colbert import layout
-from hubport.families.pytorch.colbert.backbones import adopt_backbone, backbone_rules, lacks_pooler
-from hubport.families.pytorch.colbert.base_model import find_base_files
-from hubport.families.pytorch.colbert.checkpoint import (
-    PROJECTION,
-    is_colbert,
-    read_dnn,
-    read_folder,
-)
-from hubport.families.pytorch.colbert.options import adopt_options
-from hubport.families.pytorch.colbert.tokenizer import adopt_tokenizer, as_trained, read_tokenizer
-from hubport.families.pytorch.colbert.trainers import trainer_of
 from hubport.sdk import COLBERT, Conversion, Draft, Family, Reference, Target, UsageError, probes
 from hubport.sdk.pytorch import TorchCheckpoint
 from hubport.sdk.rules import move
 
+from . import layout
+from .backbones import adopt_backbone, backbone_rules, lacks_pooler
+from .base_model import find_base_files
+from .checkpoint import PROJECTION, is_colbert, read_dnn, read_folder
+from .options import adopt_options
+from .tokenizer import adopt_tokenizer, as_trained, read_tokenizer
+from .trainers import trainer_of
+
 if TYPE_CHECKING:
-    from hubport.families.pytorch.colbert.reference import ColbertRequest
+    from .reference import ColbertRequest
 
 TASK = "sentence-similarity"
 

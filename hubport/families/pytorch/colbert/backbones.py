@@ -4,12 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hubport.families.pytorch.colbert.base_model import BaseFiles
-from hubport.families.pytorch.colbert.checkpoint import ARCHITECTURE, leave_out
-from hubport.families.pytorch.colbert.trainers import PUBLISHED
 from hubport.sdk import Draft, SourceError, read_json
 from hubport.sdk.architectures import BARE, Architecture, bert, deberta
 from hubport.sdk.rules import Rules, drop, move, under
+
+from .base_model import BaseFiles
+from .checkpoint import ARCHITECTURE, leave_out
+from .trainers import PUBLISHED
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from hubport.families.pytorch.colbert.checkpoint import ColbertCheckpoint
 from hubport.sdk import HUB_ID, Draft, SourceError
+
+from .checkpoint import ColbertCheckpoint
 
 VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model", "spm.model")
 

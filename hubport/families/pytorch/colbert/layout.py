@@ -9,11 +9,12 @@ import json
 import numpy as np
 from safetensors.numpy import save
 
-from hubport.families.pytorch.colbert.checkpoint import METADATA, PROJECTION
-from hubport.families.pytorch.colbert.tokenizer import Tokens
-from hubport.families.pytorch.colbert.trainers import PUBLISHED
 from hubport.sdk import Draft, SourceError, Tensor, dtype_named, json_bytes
 from hubport.sdk.rules import cast
+
+from .checkpoint import METADATA, PROJECTION
+from .tokenizer import Tokens
+from .trainers import PUBLISHED
 
 _DENSE = "1_Dense"
 _MODULES = [

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from hubport.families.pytorch.colbert.backbones import Backbone, has_absolute_positions
-from hubport.families.pytorch.colbert.checkpoint import PROJECTION, ColbertCheckpoint, leave_out
-from hubport.families.pytorch.colbert.trainers import OPTIONS, PLACEHOLDER, PUBLISHED, Trainer
 from hubport.sdk import Draft, Origin
+
+from .backbones import Backbone, has_absolute_positions
+from .checkpoint import PROJECTION, ColbertCheckpoint, leave_out
+from .trainers import OPTIONS, PLACEHOLDER, PUBLISHED, Trainer
 
 _SHORTEST = 4
 """The opening token, the marker, one token of text and the closing token."""

@@ -14,8 +14,9 @@ from typing import Any
 
 from tokenizers import pre_tokenizers
 
-from hubport.families.pytorch.colbert.trainers import PLACEHOLDER
 from hubport.sdk import Draft, probes
+
+from .trainers import PLACEHOLDER
 
 _SPACE = "▁"
 _TEXT = ". "

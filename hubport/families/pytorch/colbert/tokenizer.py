@@ -8,19 +8,16 @@ from typing import Any
 
 from tokenizers import AddedToken
 
-from hubport.families.pytorch.colbert.backbones import Backbone
-from hubport.families.pytorch.colbert.base_model import BaseFiles
-from hubport.families.pytorch.colbert.checkpoint import ColbertCheckpoint, leave_out
-from hubport.families.pytorch.colbert.placeholder import adopt_prompt
-from hubport.families.pytorch.colbert.trainers import COLBERT_X, MARKERS, Trainer
-from hubport.families.pytorch.colbert.vocabularies import (
-    XLM_ROBERTA_PIECES,
-    like_sentencepiece,
-    tokenizer_from_vocabulary,
-)
 from hubport.sdk import Draft, SourceError, Text, cleaned, json_bytes, read_json
 from hubport.sdk.tokenizers import AS_WRITTEN, is_lower_cased
 from hubport.sdk.transformers.tokenizer import TOKENIZER_CONFIG, as_version_4_reads
+
+from .backbones import Backbone
+from .base_model import BaseFiles
+from .checkpoint import ColbertCheckpoint, leave_out
+from .placeholder import adopt_prompt
+from .trainers import COLBERT_X, MARKERS, Trainer
+from .vocabularies import XLM_ROBERTA_PIECES, like_sentencepiece, tokenizer_from_vocabulary
 
 _ROLES = tuple(f"{role}_token" for role in ("bos", "eos", "cls", "sep", "unk", "pad", "mask"))
 _PUBLIC = ("add_prefix_space", "clean_up_tokenization_spaces", "padding_side", "truncation_side")

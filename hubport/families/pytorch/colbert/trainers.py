@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hubport.families.pytorch.colbert.checkpoint import ColbertCheckpoint
+from .checkpoint import ColbertCheckpoint
 
 OPTIONS: Mapping[str, Any] = {
     "query_maxlen": 32,

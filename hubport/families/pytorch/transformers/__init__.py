@@ -8,15 +8,8 @@ from pathlib import Path
 from hubport.sdk import Conversion, Draft, Family, Reference, Target
 from hubport.sdk.pytorch import PytorchRequest, TorchCheckpoint, modern_name
 from hubport.sdk.rules import Rule, drop, duplicate, move
-from hubport.sdk.transformers.classes import (
-    IGNORED,
-    OUTPUT_LAYER,
-    Skeleton,
-    absent_modules,
-    choose_class,
-    other_heads,
-    skeleton_of,
-)
+from hubport.sdk.transformers import classes
+from hubport.sdk.transformers.classes import Skeleton
 from hubport.sdk.transformers.files import adopt_companions, adopt_config
 from hubport.sdk.transformers.generation import keep_generation
 from hubport.sdk.transformers.request import reference_request
@@ -30,18 +23,18 @@ _MODULE_WEIGHTS = ("[1-9]_*/*.safetensors", "[1-9]_*/*.bin")
 def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
     path, tensors = checkpoint.path, checkpoint.tensors
     config = adopt_config(draft, path)
-    chosen = choose_class(draft, lambda skeleton: _misfits(tensors, skeleton))
-    skeleton = _with_own_output_layer(skeleton_of(draft, chosen.name), tensors, draft)
+    chosen = classes.choose_class(draft, lambda skeleton: _misfits(tensors, skeleton))
+    skeleton = _with_own_output_layer(classes.skeleton_of(draft, chosen.name), tensors, draft)
     _account_for_modules(path.parent, draft)
     stored = _stored_names(tensors, skeleton)
-    absent = absent_modules(draft, chosen, skeleton, skeleton.shapes.keys() - stored.keys())
+    absent = classes.absent_modules(draft, chosen, skeleton, skeleton.shapes.keys() - stored.keys())
     unexpected_keys = _unexpected_keys(tensors, skeleton)
     rules = [
         _moves(skeleton, stored, absent),
         [drop(pattern, because=_COMPUTED) for pattern in _OLD_BUFFERS],
-        other_heads(draft, chosen, unexpected_keys, _unexpected_keys),
+        classes.other_heads(draft, chosen, unexpected_keys, _unexpected_keys),
         [
-            drop(escape(name), because=IGNORED)
+            drop(escape(name), because=classes.IGNORED)
             for name in sorted(unexpected_keys)
             if skeleton.ignores(name)
         ],
@@ -63,9 +56,11 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
 
 def _with_own_output_layer(skeleton: Skeleton, names: Collection[str], draft: Draft) -> Skeleton:
     """transformers 5 calls T5's tied whatever the config says, yet loads one that differs."""
-    if draft.settings.get("tie_word_embeddings") is not False or OUTPUT_LAYER not in names:
+    if draft.settings.get("tie_word_embeddings") is not False or classes.OUTPUT_LAYER not in names:
         return skeleton
-    tied = {copy: original for copy, original in skeleton.tied.items() if copy != OUTPUT_LAYER}
+    tied = {
+        copy: original for copy, original in skeleton.tied.items() if copy != classes.OUTPUT_LAYER
+    }
     return replace(skeleton, tied=tied)
 
 

@@ -1,12 +1,13 @@
 """ELECTRA: the discriminator, the generator, or a fine-tuned discriminator."""
 
-from hubport.families.tf1.electra.tasks import fine_tuned
-from hubport.families.tf1.electra.towers import DISCRIMINATOR_HEAD, GENERATOR_HEAD, TASKS, Tower
 from hubport.sdk import Conversion, Draft
 from hubport.sdk.architectures import bert
 from hubport.sdk.tf1 import GENERATOR, Tf1Checkpoint, heads, layers, within
 from hubport.sdk.tf1.layers import dense, scoped
 from hubport.sdk.tf1.model import Tf1Model, assemble
+
+from .tasks import fine_tuned
+from .towers import DISCRIMINATOR_HEAD, GENERATOR_HEAD, TASKS, Tower
 
 MODEL = Tf1Model("ELECTRA", bert.ELECTRA, f"{__name__}.reference")
 

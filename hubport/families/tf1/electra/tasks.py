@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from hubport.families.tf1.electra.towers import TASKS, Tower
 from hubport.sdk import Array, SourceError, Tensor
 from hubport.sdk.architectures import bert
 from hubport.sdk.rules import Move, Rules, concatenate, fill, move, transpose
@@ -13,6 +12,8 @@ from hubport.sdk.tf1.config import ACTIVATION, Config
 from hubport.sdk.tf1.heads import Head
 from hubport.sdk.tf1.layers import dense, scoped
 from hubport.sdk.tf1.linear_head import LinearHead
+
+from .towers import TASKS, Tower
 
 
 def fine_tuned(tower: Tower, config: Config) -> tuple[list[Head], Rules]:
