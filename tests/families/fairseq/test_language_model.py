@@ -85,6 +85,7 @@ def test_it_passes_without_a_tokenizer_in_half_precision(made, out):
     [
         ("adaptive", {}, ["adaptive_softmax_cutoff", "adaptive_input"]),
         ("opt-projected", {"dtype": "float16"}, ["scaled embedding"]),
+        ("xglm", {"task": "fill-mask"}, ["cannot become a fill-mask"]),
     ],
 )
 def test_a_refusal_names_its_causes(made, name, options, words):
