@@ -2,8 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Mapping
+from concurrent.futures import Future
 from pathlib import Path
+from threading import Thread
 
 _BLOCK_BYTES = 4 << 20
 
@@ -17,12 +19,22 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def start_hashing(paths: Mapping[str, Path]) -> Future[dict[str, str]]:
+    """On a daemon thread, as an error or Ctrl-C would have to wait for an executor's."""
+    hashes = Future[dict[str, str]]()
+
+    def run() -> None:
+        try:
+            hashes.set_result({name: sha256_of(path) for name, path in paths.items()})
+        except Exception as error:
+            hashes.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return hashes
+
+
 def version_of(path: Path) -> Hashable:
     """Changes when the file is saved, and so tells whether its hash still holds."""
     with path.open("rb") as file:  # NFS would answer a bare stat() from its cache
         status = os.fstat(file.fileno())
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def sha256_of_each(paths: Iterable[Path]) -> dict[Path, str]:
-    return {path: sha256_of(path) for path in paths}

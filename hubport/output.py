@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hubport.background import in_background
 from hubport.conversion.draft import Conversion, json_bytes
 from hubport.errors import SourceError
 from hubport.formats.safetensors_file import write_safetensors
@@ -96,13 +95,14 @@ class Output:
             shard_bytes = self.recipe.max_shard_size
         config = json_bytes({key: setting.value for key, setting in self.config.items()})
         release_freed_memory()
-        small = in_background(lambda: self.kept or {"config.json": config, **self.conversion.files})
         with progress.step("Writing weights", total) as advance:
             self.conversion.plan.check_duplicates()
             hashes = write_safetensors(
                 tensors, folder, max_shard_bytes=shard_bytes, advance=advance
             )
-        for name, content in small.result().items():
+        for name, content in (
+            self.kept or {"config.json": config, **self.conversion.files}
+        ).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
             hashes[name] = hashlib.sha256(content).hexdigest()

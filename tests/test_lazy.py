@@ -1,3 +1,4 @@
+import hashlib
 import subprocess
 import sys
 
@@ -25,3 +26,14 @@ def test_a_broken_library_shows_as_itself():
     result = run("import hubport.manifest, numpy; del numpy.dtype; hubport.convert")
 
     assert result.stderr.splitlines()[-1].startswith("AttributeError: module 'numpy'")
+
+
+def test_a_program_written_for_the_first_release_runs(example, out):
+    from hubport.pipeline import convert
+    from hubport.pipeline.hashes import Hashes
+
+    hashes = Hashes.ahead_of_pulling(example)
+    manifest = convert(example, out, hubport.Recipe(verify=False), hashes=hashes)
+
+    weights = (example / "model.pt").read_bytes()
+    assert manifest.sources["model.pt"] == hashlib.sha256(weights).hexdigest()

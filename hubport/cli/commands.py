@@ -78,7 +78,8 @@ def convert(
         )
     with showing_failed_parity(terminal):
         if repo is None:
-            manifest = _convert(*resolve(sources[0], recipe, config), out, terminal)
+            source, recipe = resolve(sources[0], recipe, config)
+            manifest = hubport.convert(source, out, recipe, progress=terminal)
         else:
             project = open_project(config, required=True)
             project.require(repo)
@@ -86,15 +87,6 @@ def convert(
             manifest = _convert_entry(repo, job, out, terminal, fingerprint=fingerprint)
     show_outcome(terminal, manifest.model, manifest.parity)
     terminal.show(Text(f"Wrote {out}"), {"out": out, "files": manifest.files})
-
-
-def _convert(
-    source: str, recipe: "hubport.Recipe", out: str, terminal: Terminal
-) -> "hubport.Manifest":
-    from hubport.pipeline.hashes import Hashes
-
-    hashes = Hashes.ahead_of_pulling(source)  # runs while the rest is imported
-    return hubport.convert(source, out, recipe, progress=terminal, hashes=hashes)
 
 
 def _convert_entry(
@@ -106,7 +98,7 @@ def _convert_entry(
 
         recorded = job_fingerprint(repo, job, terminal)
     if job.source:
-        manifest = _convert(job.source, job.recipe, out, terminal)
+        manifest = hubport.convert(job.source, out, job.recipe, progress=terminal)
     else:
         replace = job.delivery.replace
         manifest = hubport.convert_in_place(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
-from hubport.hashing import sha256_of
+from hubport.hashing import sha256_of, start_hashing
 from hubport.hub.card import check_card_options, render_card, with_card
 from hubport.hub.card_section import has_own_text, merge_card
 from hubport.hub.plot import render_plot
@@ -45,13 +45,10 @@ def convert(
 ) -> Manifest:
     """Convert, verify and write the card. After any error, `out` is as it was.
 
-    `hashes` are those that the command line began while it imported this module.
+    `hashes` has no effect, and is accepted for programs that pass it.
     """
     check_recipe(recipe)
-    pulled = pull(source, sha256=recipe.sha256, progress=progress)
-    hashes = hashes or Hashes()
-    hashes.start_on_weights(pulled.path)
-    return run_conversion(plan(pulled, recipe, progress), Path(out), progress, hashes)
+    return run_conversion(plan(source, recipe, progress), Path(out), progress)
 
 
 def convert_in_place(
@@ -76,19 +73,15 @@ def check_recipe(recipe: Recipe) -> None:
 
 
 def run_conversion(
-    output: Output,
-    out: Path,
-    progress: Progress,
-    hashes: Hashes | None = None,
-    before_parity: CheckFiles = lambda _: None,
+    output: Output, out: Path, progress: Progress, before_parity: CheckFiles = lambda _: None
 ) -> Manifest:
-    recipe, sources, hashes = output.recipe, output.conversion.sources, hashes or Hashes()
+    recipe, sources = output.recipe, output.conversion.sources
     intact = check_output(out, sources.values())
     # The original starts first, and loads while the tensors stream.
     can_verify = recipe.verify and output.conversion.reference
     running = run_original(output, progress) if can_verify else nullcontext()
     with running as original, staged(out) as folder:
-        hashes.start(*sources.values())
+        hashes = start_hashing(sources)
         files = output.write(folder, progress)
         before_parity(files)
 
@@ -112,7 +105,7 @@ def run_conversion(
             warnings=model.warnings,
             tools=output.library.tool_versions(verified=report is not None),
             pulled=output.pulled,
-            sources=hashes.of(sources),
+            sources=hashes.result(),
             files=files,
             kept=sorted(output.kept),
             model=model,

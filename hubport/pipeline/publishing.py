@@ -17,7 +17,6 @@ from hubport.hub.tag import check_tag_is_free
 from hubport.location import Location, local_path
 from hubport.manifest import CARD_NAME, Manifest
 from hubport.pipeline.converting import check_recipe
-from hubport.pipeline.hashes import Hashes
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
 from hubport.pipeline.releasing import job_fingerprint
 from hubport.pipeline.workspace import Workspace, workspace_for
@@ -97,12 +96,11 @@ def _prepare(
     check_tag = partial(check_tag_is_free, repo, delivery.tag, progress)
     if source is None:
         output = plan_in_place(repo, recipe, progress, replace_weights=delivery.replace)
-        return workspace.convert(output, Hashes(), check_tag)
+        return workspace.convert(output, check_tag)
     pulled = pull(source, sha256=recipe.sha256, progress=progress)
     if converted := Manifest.find(pulled.path):
         return _adopt(pulled.path, converted, workspace, progress)
-    hashes = Hashes.ahead_of_planning(pulled.path)
-    return workspace.convert(plan(pulled, recipe, progress), hashes, check_tag)
+    return workspace.convert(plan(pulled, recipe, progress), check_tag)
 
 
 def _check_proved(is_proved: bool, delivery: Delivery) -> None:

@@ -18,7 +18,6 @@ from hubport.hashing import sha256_of
 from hubport.manifest import Manifest
 from hubport.output import Output
 from hubport.pipeline.converting import CheckFiles, run_conversion
-from hubport.pipeline.hashes import Hashes
 from hubport.progress import Progress
 
 MOST_KEPT = 4
@@ -40,25 +39,26 @@ class Workspace:
         shutil.rmtree(self.root, ignore_errors=True)
         self.folder.mkdir(parents=True)
 
-    def convert(self, output: Output, hashes: Hashes, before_parity: CheckFiles) -> Manifest:
+    def convert(self, output: Output, before_parity: CheckFiles) -> Manifest:
         key = _key_of(output)
-        if key and (manifest := self._kept(key, output, hashes)):
+        if key and (manifest := self._kept(key, output)):
             self.progress.notice("Using the conversion that an unfinished publish left behind")
             return manifest
         self.clear()
-        manifest = run_conversion(output, self.folder, self.progress, hashes, before_parity)
+        manifest = run_conversion(output, self.folder, self.progress, before_parity)
         if key:
             (self.root / _KEY).write_text(key, encoding="utf-8")
         return manifest
 
-    def _kept(self, key: str, output: Output, hashes: Hashes) -> Manifest | None:
+    def _kept(self, key: str, output: Output) -> Manifest | None:
         """The sources' hashes are not in the key, so that a first run need not wait for them."""
         with suppress(OSError, ValueError, SourceError):
             if (self.root / _KEY).read_text(encoding="utf-8") != key:
                 return None
             with self.progress.step("Checking an earlier conversion"):
                 manifest = Manifest.find(self.folder)
-                if manifest and manifest.sources == hashes.of(output.conversion.sources):
+                hashes = {name: sha256_of(path) for name, path in output.conversion.sources.items()}
+                if manifest and manifest.sources == hashes:
                     return None if manifest.changed_files(self.folder) else manifest
         return None
 

@@ -1,4 +1,4 @@
-"""Finds the checkpoint in SOURCE, by names alone. Quick to import, so that hashing starts early."""
+"""Finds the checkpoint in SOURCE, by names alone."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +13,6 @@ TRANSFORMERS_WEIGHTS = (
     *("pytorch_model.bin", "pytorch_model.bin.index.json"),
 )
 """In the order in which transformers prefers them."""
-CHECKPOINTS = (*ORIGINALS, *TRANSFORMERS_WEIGHTS)
 
 _CHECKPOINT_DEPTH = 8
 _PICK_ONE = "give one as the source, or pick it from an archive with ARCHIVE#path=folder/file"
@@ -36,7 +35,8 @@ def find_checkpoint(source: Path) -> Path:
                 )
     raise SourceError(
         f"{source} holds no checkpoint",
-        hint=f"hubport looks for {', '.join(CHECKPOINTS)}; give any other file by its path",
+        hint=f"hubport looks for {', '.join(ORIGINALS + TRANSFORMERS_WEIGHTS)}; "
+        "give any other file by its path",
     )
 
 

@@ -8,7 +8,7 @@ Contents = Mapping[str, bytes]
 
 
 class Files(MutableMapping[str, bytes]):
-    """A large tokenizer takes seconds: `inspect` never makes it, and `convert` while it waits."""
+    """A large tokenizer takes seconds: `inspect` never makes it."""
 
     def __init__(self) -> None:
         self._makers: dict[str, Callable[[], bytes]] = {}

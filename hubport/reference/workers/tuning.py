@@ -22,8 +22,6 @@ def collect_garbage_seldom() -> None:
 
 def tune_command() -> None:
     collect_garbage_seldom()
-    # The threads that stream and hash need the interpreter often, and only for a moment.
-    sys.setswitchinterval(0.0002)
     # The idle threads of numpy and torch would spin on the cores that hash and run the original.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
