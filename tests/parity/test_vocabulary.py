@@ -16,7 +16,7 @@ from hubport.parity.vocabulary import compare_vocabulary
 from hubport.pipeline.planning import plan
 from hubport.pipeline.proving import run_original
 from hubport.progress import SILENT
-from hubport.reference.workers.fairseq.fit import misfit
+from hubport.reference.workers.fairseq.inventory import misfit
 from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.packing import pack, unpack
 from hubport.reference.workers.tensorflow.google_tokenizers import AlbertPieces, BytePairs

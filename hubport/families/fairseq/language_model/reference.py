@@ -12,7 +12,7 @@ from hubport.reference.workers import devices, disclosures, text_batches
 from hubport.reference.workers.fairseq import setup, stacks
 from hubport.reference.workers.fairseq.searches import Generator
 from hubport.reference.workers.fairseq.symbols import Symbols, load_dictionary
-from hubport.reference.workers.kit import Batch, Digest, Probe, Recording, RefusedError, serve
+from hubport.reference.workers.kit import Batch, Digest, Probe, Recording, serve
 from hubport.reference.workers.wire import FairseqRequest, FairseqVocabulary, File
 
 PROMPTS = 4
@@ -45,11 +45,11 @@ class LanguageModel:
             self.tags = [f"<{language}>" for language in sorted(set(langs))]
             task = _tagged_task(text["dictionary"], ",".join(langs))
         else:
-            task = _plain_task(load_dictionary(text["dictionary"], text["rows"]), adds_bos)
+            task_class = setup.import_fairseq().tasks.language_modeling.LanguageModelingTask
+            dictionary = load_dictionary(text["dictionary"], text["rows"])
+            task = task_class(argparse.Namespace(add_bos_token=adds_bos), dictionary)
         self.symbols = Symbols(task.dictionary, text, state)
-        self.name = setup.name_with(self.symbols.subwords)
-        heads = {"decoder_attention_heads": request["heads_key"]}
-        config = setup.model_config(state, heads)
+        config = setup.model_config(state, {"decoder_attention_heads": request["heads_key"]})
         # A fork's fused loss, which holds the embedding once more and has no part in inference.
         weights = {k: v for k, v in state["model"].items() if ".mevo_layer." not in k}
         self.model = setup.loaded_model(task, config, weights)
@@ -77,7 +77,7 @@ class LanguageModel:
             batches.insert(0, text_batches.padded(ids, symbols.dictionary.pad(), []))
             search, vocabulary = replace(self.generator.continuations(ids, []), batch=0), None
         return Recording(
-            self.name,
+            symbols.name,
             probes,
             [self._run(batch) for batch in batches],
             embeddings=self._tables(),
@@ -124,18 +124,10 @@ class LanguageModel:
         return Batch(batch.inputs, outputs, batch.probes)
 
 
-def _plain_task(dictionary: Any, adds_bos: bool) -> Any:
-    from fairseq.tasks.language_modeling import LanguageModelingTask
-
-    return LanguageModelingTask(argparse.Namespace(add_bos_token=adds_bos), dictionary)
-
-
 def _tagged_task(dictionary: File, langs: str) -> Any:
     """fairseq's task adds a language tag for each folder of its data, so these are made."""
     for language in set(langs.split(",")):
-        if language in ("", "..") or Path(language).name != language:
-            raise RefusedError(f"the language {language!r} is a path, where a name belongs")
-        Path("data", language).mkdir(parents=True)
+        Path("data", setup.checked_language(language)).mkdir(parents=True)
     shutil.copyfile(dictionary, "data/dict.txt")
     from fairseq.tasks.multilingual_language_modeling import MultilingualLanguageModelingTask
 

@@ -34,7 +34,6 @@ class Roberta:
         dictionary = load_dictionary(text["dictionary"], text["rows"] - 1)
         task = MaskedLMTask(argparse.Namespace(seed=1), dictionary)
         self.symbols = Symbols(dictionary, text, state)
-        self.name = setup.name_with(self.symbols.subwords)
         _take_framing(setup.task_options(state))
         config = setup.model_config(state, {"encoder_attention_heads": "num_attention_heads"})
         optional = "" if request["task"] == "fill-mask" else ".lm_head."
@@ -61,7 +60,7 @@ class Roberta:
         symbols, length = self.symbols, self.model.max_positions()
         probes, batches = symbols.probes_and_batches(self.request["texts"], self._encode, length)
         return Recording(
-            self.name,
+            symbols.name,
             probes,
             [self._run(batch) for batch in batches],
             embeddings=self._embeddings(),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import functools
 import sys
 import typing
 from pathlib import Path
@@ -43,7 +42,7 @@ def import_fairseq() -> Any:
     with mock.patch.object(
         dataclasses, "dataclass", real if sys.version_info < (3, 11) else hashable
     ):
-        import fairseq
+        import fairseq.checkpoint_utils
         import fairseq.data.encoders
     evaluate_only_literals()
     return fairseq
@@ -51,9 +50,7 @@ def import_fairseq() -> Any:
 
 def load_state(path: File) -> dict[str, Any]:
     """Have fairseq upgrade the checkpoint as it always does, after a restricted read."""
-    import_fairseq()
-    from fairseq import checkpoint_utils
-
+    checkpoint_utils = import_fairseq().checkpoint_utils
     saved = load_restricted(path)
     configs = {key: plain(saved[key]) for key in ("args", "cfg") if key in saved}
     flags = recorded_flags(configs.get("args"), configs.get("cfg"))  # before fairseq adds defaults
@@ -71,13 +68,6 @@ def load_state(path: File) -> dict[str, Any]:
     return {**upgraded, "text_flags": flags}
 
 
-def name_with(subwords: Any) -> str:
-    """What ran, for the report."""
-    name = f"fairseq {import_fairseq().__version__}"
-    stand_in = getattr(subwords, "name", None)
-    return f"{name}, {stand_in}" if stand_in else name
-
-
 def model_config(state: dict[str, Any], hints: dict[str, str]) -> argparse.Namespace:
     """`hints` names, for each option that a checkpoint may lack, the hint that stands in for it."""
     options = _options(state, "model")
@@ -93,8 +83,6 @@ def head_config(
     state: dict[str, Any], model: Any, head: str, labels: File | None
 ) -> dict[str, Any]:
     """What a classification head is for, and the names in its `labels` dictionary if it has one."""
-    from fairseq.data import Dictionary
-
     heads = model.classification_heads
     options = {**_options(state, "criterion"), **task_options(state)}
     count = heads[head].out_proj.out_features
@@ -105,7 +93,7 @@ def head_config(
         "classifier_dropout": heads[head].dropout.p,
     }
     if labels:
-        dictionary = Dictionary.load(labels)
+        dictionary = import_fairseq().data.Dictionary.load(labels)
         names = dictionary.symbols[dictionary.nspecial :][:count]
         config["id2label"] = {str(index): name for index, name in enumerate(names)}
         config["label2id"] = {name: index for index, name in enumerate(names)}
@@ -156,9 +144,7 @@ def filled(model: Any, weights: dict[str, Any], may_lack: Callable[[str], Any]) 
 
 def build_model(task: Any, config: Any) -> Any:
     """Build the model without drawing random weights, which the checkpoint's replace anyway."""
-    from fairseq.models import ARCH_MODEL_REGISTRY
-
-    if (architecture := architecture_of(config)) not in ARCH_MODEL_REGISTRY:
+    if (architecture := architecture_of(config)) not in import_fairseq().models.ARCH_MODEL_REGISTRY:
         raise ValueError(f"this fairseq does not define the architecture {architecture}")
 
     def leave(tensor: Any, *_: Any, **__: Any) -> Any:
@@ -170,15 +156,12 @@ def build_model(task: Any, config: Any) -> Any:
         return task.build_model(config)
 
 
-@functools.lru_cache(maxsize=None)
 def remove_fast_path() -> None:
     """0.12's fused encoder layer mixes up the axes of hidden states, and doubles the weights.
 
     What remains is the path that training took.
     """
-    from fairseq.modules import transformer_layer
-
-    layer = getattr(transformer_layer, "TransformerEncoderLayerBase", None)
+    layer = getattr(import_fairseq().modules.transformer_layer, "TransformerEncoderLayerBase", None)
     if layer is None or "_load_from_state_dict" not in vars(layer):
         return
     build = layer.__init__
@@ -233,6 +216,11 @@ def names_in(option: Any) -> list[str]:
 def language(options: dict[str, Any], key: str, default: str | None = None) -> str | None:
     """The checkpoint's `source_lang` or `target_lang`, unless the user chose another."""
     chosen: str | None = disclosures.hint(key, options.get(key) or default)
-    if chosen and (chosen == ".." or Path(chosen).name != chosen):
-        raise RefusedError(f"the language {chosen!r} is a path, where a name belongs")
-    return chosen
+    return chosen and checked_language(chosen)
+
+
+def checked_language(name: str) -> str:
+    """A language becomes part of a file's name."""
+    if name in ("", "..") or Path(name).name != name:
+        raise RefusedError(f"the language {name!r} is a path, where a name belongs")
+    return name

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Iterator
 from unittest import mock
 
@@ -21,7 +21,6 @@ RECOGNITION = "automatic-speech-recognition"
 BATCHES = ([0, 1, 2], [3])
 LAYER_NORM_EPSILON = 1e-5
 """torch's default, with which fairseq's datasets normalise a waveform."""
-
 
 _TRAINING = {
     "hidden_dropout": "dropout",
@@ -49,17 +48,15 @@ _CONTRASTIVE_LOSS = {
 
 class SpeechModel:
     def __init__(self, request: SpeechRequest) -> None:
-        fairseq = setup.import_fairseq()
-        from fairseq.data.audio.raw_audio_dataset import RawAudioDataset
-
-        self.name = f"fairseq {fairseq.__version__}"
+        self.fairseq = setup.import_fairseq()
         self.request = request
         self.saved = saved = SavedModel(request)
         self.model = saved.build().double()
         self.dictionary = saved.dictionary()
         self.pretrained = self.model.w2v_encoder.w2v_model if saved.is_fine_tuned else self.model
         # HuBERT's dataset treats a waveform alike, but cannot be made without files.
-        self.dataset = RawAudioDataset(saved.sample_rate, pad=True, normalize=saved.normalize)
+        dataset_class = self.fairseq.data.audio.raw_audio_dataset.RawAudioDataset
+        self.dataset = dataset_class(saved.sample_rate, pad=True, normalize=saved.normalize)
         self.frame_width, self.hop = 1, 1
         for block in self.pretrained.feature_extractor.conv_layers:
             self.frame_width += (block[0].kernel_size[0] - 1) * self.hop
@@ -85,9 +82,8 @@ class SpeechModel:
         config, embeddings = self._config(), {}
         if config["mask_time_prob"] or config["mask_feature_prob"]:  # only training looks it up
             embeddings["mask embedding"] = Digest.of(as_array(self.pretrained.mask_emb)[None])
-        return Recording(
-            self.name, [], batches, speech=speech, config=config, embeddings=embeddings
-        )
+        name = f"fairseq {self.fairseq.__version__}"
+        return Recording(name, [], batches, speech=speech, config=config, embeddings=embeddings)
 
     def _special_ids(self) -> dict[str, int]:
         """The blank is fairseq's <s>. transformers calls it <pad>, so the two change names."""
@@ -175,11 +171,10 @@ class SpeechModel:
 
     def _decode(self, path: list[int]) -> Transcript:
         """As fairseq's CTC criterion decodes to count word errors."""
-        from fairseq.data.data_utils import post_process
-
         units = torch.unique_consecutive(torch.tensor(path))
         line = self.dictionary.string(units[units != self.dictionary.bos()].tolist())
-        return Transcript(path, " ".join(post_process(line, self.saved.post_process).split()))
+        text = self.fairseq.data.data_utils.post_process(line, self.saved.post_process)
+        return Transcript(path, " ".join(text.split()))
 
 
 def _staying_in_float64() -> Any:
@@ -192,16 +187,12 @@ def _staying_in_float64() -> Any:
 def _states_of(encoder: Any) -> Iterator[list[Any]]:
     """The input of each layer, then the encoder's output, in a list that is ready on leaving."""
     states: list[Any] = []
-    hooks = [
-        layer.register_forward_pre_hook(lambda _, inputs: states.append(inputs[0].transpose(0, 1)))
-        for layer in encoder.layers
-    ]
-    hooks.append(encoder.register_forward_hook(lambda *call: states.append(call[-1][0])))
-    try:
+    with ExitStack() as hooks:
+        for layer in encoder.layers:
+            hook = layer.register_forward_pre_hook(lambda _, x: states.append(x[0].transpose(0, 1)))
+            hooks.enter_context(hook)
+        hooks.enter_context(encoder.register_forward_hook(lambda *call: states.append(call[-1][0])))
         yield states
-    finally:
-        for hook in hooks:
-            hook.remove()
     # Inside, the encoder pads the frames to `required_seq_len_multiple`.
     states[:] = [state[:, : states[-1].shape[1]] for state in states]
     if encoder.layer_norm_first:  # transformers 4 lists it after the closing norm, and 5 before

@@ -12,6 +12,7 @@ from ..torch_loading import load_restricted, plain
 from ..wire import SpeechRequest
 from . import setup
 from .strings import literal
+from .symbols import load_dictionary
 
 Options = Dict[str, Any]
 
@@ -42,27 +43,20 @@ class SavedModel:
 
     def dictionary(self) -> Any:
         """As fairseq chooses: the task's saved one, else the file."""
-        from fairseq.data import Dictionary
-
-        pickled: Any = (self._saved.get("task_state") or {}).get("target_dictionary")
-        if self._request["transcribes"] and pickled is None:
-            return Dictionary.load(disclosures.hint("dictionary"))
-        dictionary = Dictionary()
-        if self._request["transcribes"]:
-            symbols = pickled.state["symbols"][dictionary.nspecial :]
-        else:
-            outputs = len(self._saved["model"].get("w2v_encoder.proj.bias", ()))
-            symbols = map(str, range(dictionary.nspecial, outputs))
-        for symbol in symbols:
+        if not self._request["transcribes"]:
+            return load_dictionary(None, len(self._saved["model"].get("w2v_encoder.proj.bias", ())))
+        pickled = (self._saved.get("task_state") or {}).get("target_dictionary")
+        if pickled is None:
+            return setup.import_fairseq().data.Dictionary.load(disclosures.hint("dictionary"))
+        dictionary = setup.import_fairseq().data.Dictionary()
+        for symbol in pickled.state["symbols"][dictionary.nspecial :]:
             dictionary.add_symbol(symbol)
         return dictionary
 
     def training_options(self) -> Options:
         """The model's options with fairseq's defaults. Fine-tuning has its own for most."""
-        from fairseq.models import MODEL_DATACLASS_REGISTRY
-
-        options = dataclasses.fields(MODEL_DATACLASS_REGISTRY[self._architecture])
-        return {each.name: self._options.get(each.name, each.default) for each in options}
+        defaults = _defaults(self._architecture)
+        return {name: self._options.get(name, default) for name, default in defaults.items()}
 
     def build(self) -> Any:
         from omegaconf import OmegaConf
@@ -97,13 +91,12 @@ class SavedModel:
         return {"_name": TASKS[self.family], "data": "", "normalize": self.normalize}
 
     def _task(self) -> Any:
-        from fairseq import tasks
         from omegaconf import OmegaConf
 
         config = self._task_config()
         if self._architecture == "wav2vec_ctc":
             config["_name"] = "audio_finetuning"
-        task = tasks.setup_task(OmegaConf.create(config))
+        task = setup.import_fairseq().tasks.setup_task(OmegaConf.create(config))
         # With these in its state, the task looks for no dictionary files.
         task.load_state_dict({"target_dictionary": self.dictionary(), "dictionaries": [None]})
         return task
@@ -131,15 +124,18 @@ def _as_dict(config: Any) -> Options:
     return vars(config) if isinstance(config, argparse.Namespace) else dict(config)
 
 
+def _defaults(architecture: str) -> Options:
+    config_class = setup.import_fairseq().models.MODEL_DATACLASS_REGISTRY[architecture]
+    return {option.name: option.default for option in dataclasses.fields(config_class)}
+
+
 def _harmless(architecture: str, options: Options) -> Options:
     """The numbers, switches and named choices among the options that this model defines."""
-    from fairseq.models import MODEL_DATACLASS_REGISTRY
-
     config: Options = {"_name": architecture}
-    for option in dataclasses.fields(MODEL_DATACLASS_REGISTRY[architecture]):
-        value = options.get(option.name)
-        is_choice = option.name in _NAMED_CHOICES and str(value).isidentifier()
+    for name in _defaults(architecture):
+        value = options.get(name)
+        is_choice = name in _NAMED_CHOICES and str(value).isidentifier()
         if value is not None and (is_choice or isinstance(value, (int, float))):
-            config[option.name] = value
+            config[name] = value
     config.pop("checkpoint_activations", None)
     return config

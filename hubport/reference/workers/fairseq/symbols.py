@@ -27,8 +27,8 @@ from ..vocabulary import (
 )
 from ..wire import FairseqVocabulary, File, Subwords, Texts
 from . import text as fairseq_text
-from .fit import misfit
-from .inventory import Inventory, inventory_of
+from .inventory import Inventory, inventory_of, misfit
+from .setup import import_fairseq
 
 MASK = "<mask>"
 _FILES = ("sentencepiece_model", "bpe_codes", "gpt2_vocab_bpe")
@@ -46,6 +46,10 @@ class Symbols:
             dictionary.add_symbol(self._flags["added_symbol"])
         dictionary.pad_to_multiple_(self._flags.get("padding_factor", 1))
         self.subwords = fairseq_text.build_subwords(self._flags)
+        self.name = f"fairseq {import_fairseq().__version__}"
+        """What ran, for the report."""
+        if fairseq_text.needs_stand_in(self._flags):
+            self.name += ", with subword-nmt in place of fastBPE"
         self.words = [
             index
             for index, symbol in enumerate(dictionary.symbols)
@@ -191,9 +195,7 @@ class Symbols:
             return None
         tokens, symbols = self._inventory.tokens, self.dictionary.symbols
         strays = [symbols[index] for index in self.words if tokens[index] is None]
-        learnt = self._inventory.learnt
-        listed = set(filter(None, tokens)) if learnt else set()
-        return misfit(Path(path).name, strays, len(self.words), learnt, listed)
+        return misfit(Path(path).name, strays, len(self.words), self._inventory.learnt, set(tokens))
 
 
 def _flags(recorded: Mapping[str, Any], request: Subwords | None) -> dict[str, Any]:
@@ -210,11 +212,10 @@ def _flags(recorded: Mapping[str, Any], request: Subwords | None) -> dict[str, A
 
 def load_dictionary(path: File | None, rows: int) -> Any:
     """Without a file, return a dictionary of `rows` placeholders."""
-    from fairseq.data import Dictionary
-
+    dictionary_class = import_fairseq().data.Dictionary
     if path:
-        return Dictionary.load(path)
-    placeholder = Dictionary()
+        return dictionary_class.load(path)
+    placeholder = dictionary_class()
     while len(placeholder) < rows:
         placeholder.add_symbol(str(len(placeholder)))
     return placeholder

@@ -41,21 +41,23 @@ def _as_dict(options: Any) -> dict[str, Any]:
     return options if isinstance(options, dict) else {}
 
 
-def build_subwords(options: dict[str, Any] | None) -> Any:
-    """fairseq's own encoders, from the flags that it would be given.
+def needs_stand_in(flags: dict[str, Any]) -> bool:
+    """fastBPE has no wheel. fairseq's encoder for it gets subword-nmt, which has the same rules."""
+    return flags.get("bpe") == "fastbpe" and not importlib.util.find_spec("fastBPE")
 
-    The result has `encode`, `decode`, and a `name` for what stands in for a library, if anything.
-    """
+
+def build_subwords(flags: dict[str, Any]) -> Any:
+    """fairseq's own `encode` and `decode`, from the flags that it would be given."""
     from fairseq.data import encoders
 
-    flags = {"bpe": None, "tokenizer": None, **(options or {})}
-    subwords: Any
-    if flags["bpe"] == "fastbpe" and not importlib.util.find_spec("fastBPE"):
-        subwords = _with_stand_in(flags)
-    else:
-        subwords = encoders.build_bpe(argparse.Namespace(**flags)) or _Words()
-        subwords.name = None
-    tokenizer = encoders.build_tokenizer(argparse.Namespace(**flags))
+    args = argparse.Namespace(**{"bpe": None, "tokenizer": None, **flags})
+    if stands_in := needs_stand_in(flags):
+        disclosures.patch("fastBPE: subword-nmt applies its codes, by the same rules")
+        sys.modules["fastBPE"] = SimpleNamespace(fastBPE=_FastBpe)  # type: ignore[assignment]
+    subwords = encoders.build_bpe(args) or _Words()
+    if stands_in:
+        del sys.modules["fastBPE"]
+    tokenizer = encoders.build_tokenizer(args)
     return _Tokenized(tokenizer, subwords) if tokenizer else subwords
 
 
@@ -72,27 +74,13 @@ class _Tokenized:
     """A tokenizer such as Moses around a subword model, in the order of fairseq's hub interface."""
 
     def __init__(self, tokenizer: Any, subwords: Any) -> None:
-        self.tokenizer, self.subwords, self.name = tokenizer, subwords, subwords.name
+        self.tokenizer, self.subwords = tokenizer, subwords
 
     def encode(self, text: str) -> str:
         return str(self.subwords.encode(self.tokenizer.encode(text)))
 
     def decode(self, line: str) -> str:
         return str(self.tokenizer.decode(self.subwords.decode(line)))
-
-
-def _with_stand_in(flags: dict[str, Any]) -> Any:
-    """fastBPE has no wheel. fairseq's encoder for it gets subword-nmt, which has the same rules."""
-    from fairseq.data import encoders
-
-    sys.modules["fastBPE"] = SimpleNamespace(fastBPE=_FastBpe)  # type: ignore[assignment]
-    try:
-        subwords = encoders.build_bpe(argparse.Namespace(**flags))
-    finally:
-        del sys.modules["fastBPE"]
-    disclosures.patch("fastBPE: subword-nmt applies its codes, by the same rules")
-    subwords.name = "with subword-nmt in place of fastBPE"
-    return subwords
 
 
 class _FastBpe:

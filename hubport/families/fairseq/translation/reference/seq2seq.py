@@ -29,19 +29,17 @@ class Seq2Seq:
         architecture = setup.architecture_of(config)
         _define(architecture, config)
         self.framing = tasks.set_up(architecture, options, request)
-        self.task = self.framing.task
-        self.source = Symbols(self.task.source_dictionary, request["source"], state)
-        self.target = Symbols(self.task.target_dictionary, request["target"], state)
-        self.name = setup.name_with(self.source.subwords)
+        task = self.framing.task
+        self.source = Symbols(task.source_dictionary, request["source"], state)
+        self.target = Symbols(task.target_dictionary, request["target"], state)
         config.task = options["task"]
-        self.model = setup.loaded_model(self.task, config, state["model"])
+        self.model = setup.loaded_model(task, config, state["model"])
         if request["stores_positions"]:
             setup.settle_sinusoids(self.model)
         self.head, self.head_config = request["head"], {}
         if self.head:
-            labels = request["labels"]
-            self.head_config = setup.head_config(state, self.model, self.head, labels)
-        self.generator = Generator(self.task, self.model, self.framing.prefix)
+            self.head_config = setup.head_config(state, self.model, self.head, request["labels"])
+        self.generator = Generator(task, self.model, self.framing.prefix)
         self.start, self.forced = self.generator.opening([self.source.dictionary.eos()])
 
     def round_weights(self, dtype: str) -> None:
@@ -72,7 +70,7 @@ class Seq2Seq:
         pairs = zip(probes, labels)
         is_apart = any(one.text == other.text and one.ids != other.ids for one, other in pairs)
         return Recording(
-            self.name,
+            self.source.name,
             probes,
             batches,
             target_probes=labels if is_apart or self.request["has_target_tokenizer"] else [],
@@ -98,7 +96,7 @@ class Seq2Seq:
         else:
             for batch in batches:
                 batch.ids[np.arange(len(batch.ids)), batch.mask.sum(1) - 1] = eos
-        return Recording(self.name, probes, list(map(self._classify, batches)))
+        return Recording(self.source.name, probes, list(map(self._classify, batches)))
 
     def _add_vocabularies(self, recording: Recording) -> None:
         reads, writes = map(stacks.max_length, (self.model.encoder, self.model.decoder))
@@ -196,9 +194,7 @@ class Seq2Seq:
 
 
 def _define(architecture: str, config: Any) -> None:
-    from fairseq.models import ARCH_MODEL_REGISTRY
-
-    if architecture in ARCH_MODEL_REGISTRY:
+    if architecture in setup.import_fairseq().models.ARCH_MODEL_REGISTRY:
         return
     if not disclosures.hint("as_transformer"):
         raise ValueError(

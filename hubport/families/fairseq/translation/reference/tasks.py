@@ -42,7 +42,6 @@ class Plain:
     def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
         from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
-        self.options = options
         self.languages = _languages(options)
         self.task = TranslationTask(TranslationConfig(), *_dictionaries(request))
 
@@ -97,9 +96,7 @@ class Mbart(Plain):
     closing_symbols = 2
 
     def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
-        from fairseq.tasks.translation_from_pretrained_bart import (
-            TranslationFromPretrainedBARTTask,
-        )
+        from fairseq.tasks.translation_from_pretrained_bart import TranslationFromPretrainedBARTTask
 
         self.options = options
         langs = names_in(options.get("langs") or disclosures.hint("langs"))

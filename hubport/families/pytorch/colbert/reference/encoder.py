@@ -64,13 +64,15 @@ class ColbertEncoder:
         skiplist = [each for each in self.model.skiplist if isinstance(each, int)]
         scores = self._score(query_vectors, document_vectors, torch.from_numpy(scored))
         scoring = Batch({"skiplist": np.array(skiplist, np.int32)}, scores)
+        backbone = {key: getattr(self.model.bert.config, key, None) for key in _STATED}
+        stated = {key: value for key, value in backbone.items() if value is not None}
         return Recording(
             self._name(),
             probes,
             [*tokenized, queries, documents, scoring, *self._pool(queries)],
             embeddings=self._tables(),
             vocabulary=self._vocabulary(),
-            config={**self._backbone_config(), **self.loaded.options},
+            config={**stated, **self.loaded.options},
         )
 
     def round_weights(self, dtype: str) -> None:
@@ -115,10 +117,6 @@ class ColbertEncoder:
             for name, module in self.model.bert.named_modules()
             if isinstance(module, torch.nn.Embedding)
         }
-
-    def _backbone_config(self) -> dict[str, Any]:
-        stated = {key: getattr(self.model.bert.config, key, None) for key in _STATED}
-        return {key: value for key, value in stated.items() if value is not None}
 
     def _max_length(self) -> int:
         """RoBERTa counts positions from after its padding index."""
