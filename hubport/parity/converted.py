@@ -24,7 +24,6 @@ from hubport.parity.target import TARGET_FOLDER, Aliases, Target
 from hubport.parity.token_ids import ids_of
 from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device, Result
-from hubport.reference.workers.precision import full_precision
 from hubport.reference.workers.recording import Batch, Output, Probe, Recording, as_array
 from hubport.scratch import scratch_folder
 
@@ -89,7 +88,7 @@ class ConvertedModel:
     def on(self, device: Device, compute: Callable[[], Result]) -> Result:
         if self.is_offloaded:  # accelerate moves the weights, and they stay on the CPU
             device.name = devices.CPU
-            with full_precision():
+            with devices.full_precision():
                 return compute()
         return device.run(self.module, compute)
 

@@ -15,9 +15,8 @@ import transformers
 from hubport.parity.findings import Findings, differences, first_fault
 from hubport.parity.probes import PAIRS
 from hubport.parity.special_tokens import is_rebuilt
-from hubport.reference.workers.file_digests import digests_of
 from hubport.reference.workers.listing import Listing
-from hubport.reference.workers.vocabulary import Vocabulary
+from hubport.reference.workers.vocabulary import Vocabulary, digests_of
 
 PARTS_SHOWN = 3
 _OTHER_READERS = "that readers other than transformers 5 get the original's tokenizer"

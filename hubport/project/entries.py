@@ -9,7 +9,7 @@ from hubport.errors import UsageError
 from hubport.location import scheme_of
 from hubport.project.document import Item, did_you_mean
 from hubport.recipe import NO_TOKENIZER, CardOptions, Delivery, Options, Recipe, flag_name
-from hubport.reference.workers.user_code import names_a_file
+from hubport.reference.workers.wire import names_a_file
 
 _LISTS = {"also", "base-model", "datasets", "labels", "language", "metadata", "tags", "tokenizer"}
 _WORKFLOW_KEYS = ("runs-on", "requirements")

@@ -66,24 +66,24 @@ class Reference:
         return [*pins, *(file for path in code for file in list(path.rglob("*.py")) or [path])]
 
 
+@dataclass
 class Worker:
     """A running reference."""
 
-    def __init__(self, process: subprocess.Popen[bytes], scratch: Path) -> None:
-        self._process = process
-        self._scratch = scratch
+    process: subprocess.Popen[bytes]
+    scratch: Path
 
     def wait(self) -> Path:
         """Return the folder with the worker's results, or say why there are none."""
         try:
-            status = self._process.wait(TIME_LIMIT_SECONDS)
+            status = self.process.wait(TIME_LIMIT_SECONDS)
         except subprocess.TimeoutExpired:
             raise RuntimeSetupError(
                 f"the original gave no result within {TIME_LIMIT_SECONDS} seconds"
             ) from None
-        if status == 0 and (self._scratch / "recording.json").exists():
-            return self._scratch
-        if (refusal := self._scratch / "refusal.txt").exists():
+        if status == 0 and (self.scratch / "recording.json").exists():
+            return self.scratch
+        if (refusal := self.scratch / "refusal.txt").exists():
             raise SourceError(refusal.read_text(encoding="utf-8"))
         if status < 0:
             name = signal.Signals(-status).name
@@ -95,17 +95,17 @@ class Worker:
                 hint="verify on a larger machine, or pass --no-verify",
             )
         # On a full disk the worker may not have been able to say so.
-        if os.strerror(errno.ENOSPC) in cause or not shutil.disk_usage(self._scratch).free:
+        if os.strerror(errno.ENOSPC) in cause or not shutil.disk_usage(self.scratch).free:
             raise RuntimeSetupError(
-                f"the original ran out of disk space in {self._scratch.parent}",
+                f"the original ran out of disk space in {self.scratch.parent}",
                 hint="TMPDIR moves its scratch folder",
             )
         raise RuntimeSetupError(f"the original could not run: {cause}", hint=_WAY_FORWARD)
 
     def _cause(self) -> str:
-        if (failure := self._scratch / "failure.txt").exists():
+        if (failure := self.scratch / "failure.txt").exists():
             return failure.read_text(encoding="utf-8")
-        log = (self._scratch / "log.txt").read_text(encoding="utf-8", errors="replace")
+        log = (self.scratch / "log.txt").read_text(encoding="utf-8", errors="replace")
         return "\n".join(log.splitlines()[-LOG_LINES_SHOWN:]) or "it ended without a word"
 
 
@@ -116,12 +116,19 @@ def start_worker(
     """Start the reference, in the user's `python` if given. It ends with the block."""
     path = [] if python else _import_path(reference.runtime, progress)
     with ExitStack() as stack:
-        with _writing_temporary_files():
+        try:
             scratch = stack.enter_context(scratch_folder("hubport-reference-"))
             _copy_code(reference.worker, scratch)
             request = json.dumps(reference.request, default=lambda path: str(path.absolute()))
             (scratch / "request.json").write_text(request, encoding="utf-8")
             process = stack.enter_context(_spawn(python, reference, scratch, path))
+        except OSError as error:
+            # `copytree` goes on past a failure, then lists each file with its reason.
+            reason = error.args[0][0][-1] if isinstance(error, shutil.Error) else error
+            raise RuntimeSetupError(
+                f"cannot write the original's temporary files: {reason}",
+                hint="make room for them, or set TMPDIR to another folder",
+            ) from error
         stack.callback(process.kill)
         yield Worker(process, scratch)
 
@@ -151,19 +158,6 @@ def _foreign_code(worker: str) -> dict[Path, Path]:
         raise UsageError(f"the plug-in's reference, {name}, is missing")
     path = Path(spec.origin).parent if is_folder else Path(spec.origin)
     return {Path(*worker.split(".")[:-1], path.name): path}
-
-
-@contextmanager
-def _writing_temporary_files() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        # `copytree` goes on past a failure, then lists each file with its reason.
-        reason = error.args[0][0][-1] if isinstance(error, shutil.Error) else error
-        raise RuntimeSetupError(
-            f"cannot write the original's temporary files: {reason}",
-            hint="make room for them, or set TMPDIR to another folder",
-        ) from error
 
 
 def _import_path(runtime: Runtime | None, progress: Progress) -> list[str]:

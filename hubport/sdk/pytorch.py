@@ -1,8 +1,7 @@
 """What the families of plain torch files and of transformers' folders share."""
 
 from hubport.formats.torch_file import StandIn
-from hubport.reference.workers.user_code import locate
-from hubport.reference.workers.wire import PytorchRequest
+from hubport.reference.workers.wire import PytorchRequest, locate
 from hubport.sources.bundle.contents import EXTRAS_NAME, Bundle, is_bundle
 from hubport.sources.bundle.values import Encoder, describe, readable
 from hubport.sources.pytorch import TorchCheckpoint, modern_name

@@ -11,8 +11,7 @@ from hubport.parity.findings import Findings
 from hubport.progress import Progress
 from hubport.reference.runtimes import COLBERT, FAIRSEQ
 from hubport.reference.workers import devices
-from hubport.reference.workers.devices import Device
-from hubport.reference.workers.precision import full_precision
+from hubport.reference.workers.devices import Device, full_precision
 from hubport.reference.workers.recording import Recording
 from tests.conftest import ROOT
 from tests.reference.standin_gpu import GPU, StandInGpu

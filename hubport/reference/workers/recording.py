@@ -131,8 +131,7 @@ class Output:
     def sampled(cls, values: Any, sample: Any, mask: Any) -> Output:
         """`values` are those at the `sample` of the positions in `mask`."""
         table = as_array(values)
-        shape = (*mask.shape, table.shape[-1])
-        return cls(shape, np.flatnonzero(sample), table)
+        return cls((*mask.shape, table.shape[-1]), np.flatnonzero(sample), table)
 
     @classmethod
     def of(cls, array: Any, where: Any = None) -> Output:
@@ -201,11 +200,8 @@ class Recording:
 
     def tables(self) -> dict[str, list[Any]]:
         """Each output's values, batch by batch."""
-        tables: dict[str, list[Any]] = {}
-        for batch in self.batches:
-            for name, output in batch.outputs.items():
-                tables.setdefault(name, []).append(output.values)
-        return tables
+        names = dict.fromkeys(name for batch in self.batches for name in batch.outputs)
+        return {name: [output.values for output in self.outputs(name)] for name in names}
 
     def outputs(self, name: str) -> list[Output]:
         """One output, from each batch that has it."""

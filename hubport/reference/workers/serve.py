@@ -1,13 +1,11 @@
 """The life of a worker: read the request, run the original, write the recording."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
 import threading
 from pathlib import Path
-from typing import Any, Callable, Protocol
+from typing import Callable, Protocol
 
 from . import disclosures
 from .recording import Recording
@@ -62,7 +60,7 @@ def record(load: Callable[[AnyRequest], Original], request: AnyRequest) -> Recor
     return recording
 
 
-def _forbid_network(event: str, _: tuple[Any, ...]) -> None:
+def _forbid_network(event: str, _: object) -> None:
     if event in _NETWORK_EVENTS:
         raise PermissionError("the reference may not use the network")
 

@@ -12,7 +12,6 @@ Rank = Callable[[Merge], Optional[float]]
 
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 UNIGRAM, BPE = 1, 2
-_FLOAT = struct.Struct("<f").unpack
 
 
 def last_merge(symbols: Sequence[str], rank: Rank) -> Merge | None:
@@ -122,7 +121,7 @@ def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
         key, at = _varint(message, at)
         value: Any
         if key & 7 == 5:
-            value, at = _FLOAT(message[at : at + 4])[0], at + 4
+            value, at = struct.unpack_from("<f", message, at)[0], at + 4
         elif key & 7 == 1:
             value, at = message[at : at + 8], at + 8
         else:

@@ -124,9 +124,7 @@ def sample_of(mask: Any, wanted: int) -> Any:
 
 
 def _truncated(ids: list[int], length: int, closed: int) -> list[int]:
-    return (
-        [*ids[: length - closed], *ids[-closed:]] if closed and len(ids) > length else ids[:length]
-    )
+    return ids if len(ids) <= length else ids[: length - closed] + ids[len(ids) - closed :]
 
 
 def padded(rows: Sequence[list[int]], pad: int, probes: list[int]) -> TokenBatch:

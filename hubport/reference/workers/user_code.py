@@ -9,24 +9,17 @@ import random
 import sys
 import zlib
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
 import numpy as np
+import torch
 
 from .recording import Output
+from .wire import INPUT_FILES
 
 CHECKSUMS = "tensor checksums"
-_INPUT_FILES = (".pt", ".pth", ".npz", ".safetensors", ".json")
-
-
-def names_a_file(name: str) -> bool:
-    return name.endswith(_INPUT_FILES) or name.rpartition(":")[0].endswith(".py")
-
-
-def locate(name: str) -> str:
-    """Make a file, or the file in `file.py:name`, independent of the working directory."""
-    return str(Path(name).absolute()) if names_a_file(name) else name
 
 
 def import_named(name: str, folder: Path) -> Any:
@@ -36,17 +29,12 @@ def import_named(name: str, folder: Path) -> Any:
         folder, module = Path(module).parent, Path(module).stem
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
-    found = importlib.import_module(module)
-    for step in attribute.split("."):
-        found = getattr(found, step)
-    return found
+    return attrgetter(attribute)(importlib.import_module(module))
 
 
 @contextmanager
 def seeded() -> Iterator[None]:
     """Seed every generator for the block, and leave the caller's streams as they were."""
-    import torch
-
     states = random.getstate(), np.random.get_state()
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     with torch.random.fork_rng(devices=range(gpus)):
@@ -63,29 +51,23 @@ def seeded() -> Iterator[None]:
 def make_calls(inputs: str, folder: Path) -> list[Any]:
     """A dict is keyword arguments and a tuple positional ones. A list holds several calls."""
     with seeded():
-        made = _read(inputs) if inputs.endswith(_INPUT_FILES) else import_named(inputs, folder)()
+        made = _read(inputs) if inputs.endswith(INPUT_FILES) else import_named(inputs, folder)()
     return made if isinstance(made, list) else [made]
 
 
 def run(model: Any, call: Any) -> dict[str, Output]:
     """Every number that the model returns, and a checksum of each of its tensors."""
-    import torch
-
-    outputs = {
-        CHECKSUMS: Output.of(np.array([_crc(t) for t in model.state_dict().values()] or [0]))
-    }
+    checksums = np.array([_crc(tensor) for tensor in model.state_dict().values()] or [0])
     with seeded(), torch.no_grad():
         if isinstance(call, Mapping):
             results = model(**call)
         else:
             results = model(*call) if isinstance(call, tuple) else model(call)
-    outputs.update((name, Output.of(array)) for name, array in _numbers(results, "output"))
-    return outputs
+    arrays = [(CHECKSUMS, checksums), *_numbers(results, "output")]
+    return {name: Output.of(array) for name, array in arrays}
 
 
 def _read(path: str) -> Any:
-    import torch
-
     if path.endswith(".npz"):
         with np.load(path) as arrays:
             return {name: torch.from_numpy(array) for name, array in arrays.items()}
@@ -100,8 +82,6 @@ def _read(path: str) -> Any:
 
 
 def _numbers(results: Any, path: str) -> Iterator[tuple[str, Any]]:
-    import torch
-
     if dataclasses.is_dataclass(results) and not isinstance(results, Mapping):
         results = vars(results)
     if isinstance(results, (list, tuple)):
@@ -117,6 +97,4 @@ def _numbers(results: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _crc(tensor: Any) -> int:
-    import torch
-
     return zlib.crc32(tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy())

@@ -5,14 +5,22 @@ Tokens are spelled as the tokenizers library spells them, so one comparison serv
 
 from __future__ import annotations
 
+import json
+import zlib
 from dataclasses import dataclass, field, replace
-from typing import Any, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Callable, Iterable, List, Mapping, Sequence
 
 import numpy as np
 
 from .listing import Listing
 from .packing import packable
 
+Encode = Callable[[str], List[int]]
+Decode = Callable[[List[int]], str]
+
+_FILES = ("tokenizer*.json", "*tokens*.json", "*vocab*.json", "vocab.txt", "merges.txt")
+_BY_KEY = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 _FULL_WIDTH = ord("Ａ") - ord("A")
 DECODED_DRAWS = 8
 TOKENS_PER_DRAW = 24
@@ -178,7 +186,7 @@ def spans_around(token: str) -> list[str]:
 
 
 def special_tokens(
-    ids: Mapping[str, int], encode: Callable[[str], list[int]], mask: int | None = None
+    ids: Mapping[str, int], encode: Encode, mask: int | None = None
 ) -> list[AddedToken]:
     """For an original that knows no such tokens in text, by the convention of transformers.
 
@@ -193,9 +201,7 @@ def special_tokens(
     return added
 
 
-def normalizer_examples(
-    special: Iterable[str], encode: Callable[[str], list[int]]
-) -> list[Example]:
+def normalizer_examples(special: Iterable[str], encode: Encode) -> list[Example]:
     """Texts on which another normalizer may differ from SentencePiece's.
 
     Among them are the `special` tokens in full-width letters, which it may turn into their names.
@@ -205,11 +211,7 @@ def normalizer_examples(
     return [Example(text, encode(text)) for text in texts]
 
 
-def plain_word(
-    words: Sequence[int],
-    encode: Callable[[str], list[int]],
-    decode: Callable[[list[int]], str],
-) -> Example | None:
+def plain_word(words: Sequence[int], encode: Encode, decode: Decode) -> Example | None:
     """The first of `words` that the original decodes and encodes without loss."""
     for index in words[:TOKENS_PER_DRAW]:
         text = decode([index]).strip()
@@ -218,11 +220,7 @@ def plain_word(
     return None
 
 
-def decodings(
-    words: Sequence[int],
-    encode: Callable[[str], list[int]],
-    decode: Callable[[list[int]], str],
-) -> list[Example]:
+def decodings(words: Sequence[int], encode: Encode, decode: Decode) -> list[Example]:
     """Texts rich in punctuation, and random draws from `words`, the ids that stand for text."""
     if not words:
         return []
@@ -230,3 +228,22 @@ def decodings(
     rows = [list(filter(is_word, encode(text))) for text in DECODED_TEXTS]
     rows += np.random.RandomState(1).choice(words, (DECODED_DRAWS, TOKENS_PER_DRAW)).tolist()
     return [Example(decode(ids), ids) for ids in rows if ids]
+
+
+def digests_of(folder: Path) -> dict[str, int]:
+    """A checksum of each tokenizer file, or of each key of its settings, whatever the layout."""
+    digests = {}
+    for path in sorted({path for pattern in _FILES for path in folder.glob(pattern)}):
+        content = path.read_bytes()
+        if path.name in _BY_KEY:
+            settings = json.loads(content).items()
+            digests.update({f"{key} in {path.name}": _checksum(value) for key, value in settings})
+        elif path.suffix == ".json":
+            digests[path.name] = _checksum(json.loads(content))
+        else:
+            digests[path.name] = zlib.crc32(b"\n".join(content.rstrip().splitlines()))
+    return digests
+
+
+def _checksum(value: Any) -> int:
+    return zlib.crc32(json.dumps(value, sort_keys=True).encode())

@@ -11,6 +11,16 @@ File = Union[Path, str]
 """The converter gives a `Path`, and the worker gets it as an absolute path in a string."""
 Texts = Sequence[Sequence[str]]
 """Each entry is one text, or a pair of texts."""
+INPUT_FILES = (".pt", ".pth", ".npz", ".safetensors", ".json")
+
+
+def names_a_file(name: str) -> bool:
+    return name.endswith(INPUT_FILES) or name.rpartition(":")[0].endswith(".py")
+
+
+def locate(name: str) -> str:
+    """Make a file, or the file in `file.py:name`, independent of the working directory."""
+    return str(Path(name).absolute()) if names_a_file(name) else name
 
 
 class Request(TypedDict, total=False):

@@ -5,13 +5,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from hubport.errors import Refusals, SourceError, UsageError
+from hubport.errors import Refusals, SourceError
 from hubport.formats.safetensors_file import WEIGHTS_NAME
 from hubport.formats.tensor import Tensor
 from hubport.formats.torch_file import read_torch_file
 from hubport.mapping.plan import NAMES_SHOWN
-from hubport.recipe import Recipe
-from hubport.reference.workers import user_code
 from hubport.sources.bundle.contents import KWARGS, WEIGHTS, Bundle, is_bundle
 from hubport.sources.bundle.values import Encoder, restore_tuples
 from hubport.sources.finding import find_checkpoint
@@ -29,17 +27,6 @@ def open_bundle(path: Path) -> Bundle:
     if not is_bundle(saved):
         raise SourceError(f"{path} is no bundle", hint=f"a bundle holds {KWARGS} and {WEIGHTS}")
     return Bundle.of(saved)
-
-
-def user_model(recipe: Recipe) -> tuple[Any, list[Any]]:
-    """The class that `--class` names, and the calls that `--inputs` makes."""
-    flag, name = "--class", str(recipe.model_class)
-    try:
-        model_class = user_code.import_named(user_code.locate(name), Path.cwd())
-        flag, name = "--inputs", str(recipe.inputs)
-        return model_class, user_code.make_calls(user_code.locate(name), Path.cwd())
-    except Exception as error:  # it is the user's code, and may fail in any way
-        raise UsageError(f"{flag} {name}: {type(error).__name__}: {error}") from error
 
 
 def build(

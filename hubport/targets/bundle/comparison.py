@@ -5,20 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from hubport.errors import UsageError
 from hubport.parity.findings import Findings
 from hubport.parity.outputs import Tables, compare_output
 from hubport.parity.report import Check, Report, failing_as
 from hubport.recipe import Recipe
-from hubport.reference.workers import user_code
+from hubport.reference.workers import user_code, wire
 from hubport.reference.workers.devices import Device, beside
 from hubport.reference.workers.recording import Batch, Recording
 from hubport.sources.bundle.contents import Bundle
-from hubport.sources.bundle.loading import build, user_model
+from hubport.sources.bundle.loading import build
 from hubport.targets.library import Compare
 
 
 def comparison_for(recipe: Recipe) -> Compare:
-    model_class, calls = user_model(recipe)
+    flag, name = "--class", str(recipe.model_class)
+    try:
+        model_class = user_code.import_named(wire.locate(name), Path.cwd())
+        flag, name = "--inputs", str(recipe.inputs)
+        calls = user_code.make_calls(wire.locate(name), Path.cwd())
+    except Exception as error:  # it is the user's code, and may fail in any way
+        raise UsageError(f"{flag} {name}: {type(error).__name__}: {error}") from error
     return lambda folder, _, original, on: _judge(model_class, calls, folder, original(), on)
 
 

@@ -85,10 +85,8 @@ def stated_generation(
     implied = transformers.GenerationConfig.from_model_config(config).to_dict()
     legacy = {**unusual(decoder), **unusual(implied), **unusual(stated)}
     if path is None:
-        settings = {
-            **legacy,
-            **{k: v for k, v in stated.items() if k in defaults and v is not None},
-        }
+        explicit = {k: v for k, v in stated.items() if k in defaults and v is not None}
+        settings = {**legacy, **explicit}
     elif (own := json.loads(Path(path).read_bytes())).get("_from_model_config"):
         # Such a file was made from config.json, and version 4 goes back to that for the search.
         searching = {key: value for key, value in legacy.items() if not key.endswith("_token_id")}

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from .. import disclosures
 from ..recording import Output, Peaks, Probe, as_array
-from ..text_batches import long_probe, sample_of, spread, vocabulary_texts
-from ..wire import File
+from ..text_batches import sample_of, spread
 from .config import part_of
 
 Inputs = Dict[str, Any]
@@ -24,8 +21,6 @@ LONGEST = (512, 2048)
 WEIGHTS_TIMES_TOKENS = 2**36
 """The budget that picks a length between those two: a second or two of one core."""
 SHORT_DECODER = 9
-PLAIN_TEXTS = 12
-"""The first probes are ordinary prose."""
 IMAGE_SIZE = 64
 NOISE_PERIOD = 4093
 """Noise repeats, so that a recorded image compresses. A prime is in step with no stride."""
@@ -44,41 +39,6 @@ _REDEFINED = {
     "groupvit": ("text_model_output.hidden_states.*",),
     "roberta-prelayernorm": ("hidden_states.{config.num_hidden_layers}",),
 }
-
-
-def load_tokenizer(transformers: Any, folder: File, config: Any) -> Any:
-    """The fast tokenizer, unless it would only be a translation of a SentencePiece model."""
-    is_translated = not Path(folder, "tokenizer.json").exists() and any(
-        Path(folder).glob("*.model")
-    )
-    disclosures.hint("do_lower_case")  # offered only where both sides fall back on a default
-    named = transformers.AutoTokenizer.from_pretrained(
-        folder, config=config, use_fast=not is_translated, trust_remote_code=False
-    )
-    # Version 4 obeys tokenizer.json. A named class of version 5 builds its steps anew.
-    if transformers.__version__.startswith("4.") or not disclosures.hint("tokenizer_class"):
-        return named
-    return transformers.PreTrainedTokenizerFast.from_pretrained(
-        folder,
-        **named.special_tokens_map,
-        model_input_names=named.model_input_names,
-        padding_side=named.padding_side,
-    )
-
-
-def tokenizer_probes(tokenizer: Any, texts: Sequence[Sequence[str]], longest: int) -> list[Probe]:
-    """`texts`, then texts of the vocabulary's own tokens, then one of at least `longest` tokens."""
-
-    def probe(*text: str) -> Probe:
-        pieces = [piece for part in text for piece in tokenizer.tokenize(part)]
-        return Probe(list(text), list(tokenizer(*text, verbose=False)["input_ids"]), pieces)
-
-    ordinary = sorted(set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids))
-    mask = tokenizer.special_tokens_map.get("mask_token")
-    masked = [[f"The capital of France is {mask}."]] if mask else []
-    own = vocabulary_texts(ordinary, tokenizer.decode)
-    probes = [probe(*text) for text in (*texts, *masked, *own)]
-    return [*probes, long_probe(probes[:PLAIN_TEXTS], probe, longest)]
 
 
 @dataclass(frozen=True)
@@ -207,9 +167,8 @@ def _other_inputs(
         return np.resize(period, (rows, *shape))
 
     def decoder_ids() -> Any:
-        return random.randint(
-            0, part_of(config, "decoder", "text_config").vocab_size, (rows, decoded)
-        )
+        size = part_of(config, "decoder", "text_config").vocab_size
+        return random.randint(0, size, (rows, decoded))
 
     def spectrogram() -> Any:
         if hasattr(config, "num_mel_bins"):

@@ -12,27 +12,18 @@ import numpy as np
 
 from .. import disclosures
 from ..digests import Digest
-from ..file_digests import digests_of
 from ..images import RAW_ROWS, Images, Sounds
 from ..losses import IGNORED, Loss
 from ..recording import Batch, Recording, as_array
 from ..searches import Search
 from ..serve import RefusedError
-from ..vocabulary import Vocabulary
+from ..vocabulary import Vocabulary, digests_of
 from ..wire import KerasRequest, PytorchRequest
 from .config import Settings, in_effect, part_of, stated_config, stated_generation
-from .inputs import (
-    Inputs,
-    Lengths,
-    batch_inputs,
-    kept_outputs,
-    load_tokenizer,
-    tokenizer_probes,
-    unpadded_text,
-)
+from .inputs import Inputs, Lengths, batch_inputs, kept_outputs, unpadded_text
 from .processor import cause_of, load_processor
 from .searches import LONGEST_PROMPT, NEW_TOKENS, PROMPTS, Searcher
-from .vocabulary import vocabulary_of
+from .vocabulary import load_tokenizer, tokenizer_probes, vocabulary_of
 
 LABEL_LENGTHS = (7, 4)
 SHORTEST_PROMPT = 3
@@ -90,9 +81,6 @@ class Pretrained(ABC):
         """The names of the model's arguments."""
 
     @abstractmethod
-    def round_weights(self, dtype: str) -> None: ...
-
-    @abstractmethod
     def _load(self, model_class: Any, weights: Any) -> Any: ...
 
     @abstractmethod
@@ -142,11 +130,9 @@ class Pretrained(ABC):
 
     def _batch(self, inputs: Inputs, probes: list[int]) -> Batch:
         """The processor's output replaces the noise in `inputs`, if the model takes it."""
-        if self._processor and (name := self._processor.input_name) in inputs:
-            raw = {key: array for key, array in inputs.items() if key != name}
-            raw[RAW_ROWS] = self._processor.rows(len(inputs[name]))
+        if self._processor and self._processor.input_name in inputs:
             try:
-                return self._run(raw, probes)
+                return self._run(self._processor.raw(inputs), probes)
             except (ValueError, RuntimeError, RefusedError) as error:
                 disclosures.assume(
                     "that the model suits its processor, whose output the original rejects "

@@ -22,6 +22,7 @@ class Processor:
 
     def __init__(self, processor: Any, media: Media, stated: dict[str, Any]) -> None:
         self.media, self._processed = media, media.through(processor)
+        self.input_name = next(iter(self._processed))
         media.processed = {
             name: [Sample.of(array) for array in arrays] for name, arrays in self._processed.items()
         }
@@ -31,21 +32,17 @@ class Processor:
             if isinstance(value, (bool, int, float)) and getattr(processor, key, None) == value
         }
 
-    def rows(self, count: int) -> Any:
-        """The picture or sound for each row of a batch, which takes those of one size."""
-        arrays = next(iter(self._processed.values()))[:ROWS]
-        return np.resize(
-            [n for n, each in enumerate(arrays) if each.shape == arrays[0].shape], count
-        )
+    def raw(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """A batch as it is recorded, with a picture or sound for each row, all of one size."""
+        arrays = self._processed[self.input_name][:ROWS]
+        alike = [n for n, each in enumerate(arrays) if each.shape == arrays[0].shape]
+        others = {name: array for name, array in inputs.items() if name != self.input_name}
+        return {**others, RAW_ROWS: np.resize(alike, len(inputs[self.input_name]))}
 
     def expand(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """A recorded batch as the model takes it."""
         others = {name: array for name, array in inputs.items() if name != RAW_ROWS}
         return {**others, **model_input(self._processed, inputs[RAW_ROWS])}
-
-    @property
-    def input_name(self) -> str:
-        return next(iter(self._processed))
 
 
 def load_processor(
@@ -64,9 +61,8 @@ def load_processor(
             options.update({"use_fast": False} if is_version_4 else {"backend": "pil"})
             processor = transformers.AutoImageProcessor.from_pretrained(folder, **options)
             channels = getattr(part_of(config, "vision_config", "encoder"), "num_channels", 3)
-            return Processor(
-                processor, Images.seeded(channels), stated.get("image_processor", stated)
-            )
+            images = Images.seeded(channels)
+            return Processor(processor, images, stated.get("image_processor", stated))
         extractor = transformers.AutoFeatureExtractor.from_pretrained(folder, **options)
         sounds = Sounds.seeded(extractor.sampling_rate)
         return Processor(extractor, sounds, stated.get("feature_extractor", stated))

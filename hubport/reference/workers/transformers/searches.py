@@ -55,28 +55,23 @@ class Searcher:
         starts = [1 if self.has_encoder else each["input_ids"].shape[1] for each in prompts]
         is_short = self._own_limit(min(starts)) <= LONGEST_WHOLE
 
-        def run(options: Settings) -> list[list[int]]:
-            rows = (self.generate(each, options)[start:] for each, start in zip(prompts, starts))
-            return [self._closed(ids) for ids in rows]
+        def run(name: str, options: Settings, cut: int | None = None) -> Search:
+            rows = []
+            for prompt, start in zip(prompts, starts):
+                # One token more than is compared, since the closing one may be forced at the limit.
+                limit = self._within(cut + 1, start) if cut else {}
+                rows.append(self._closed(self.generate(prompt, {**options, **limit})[start:][:cut]))
+            return Search(name, options, rows, **origin, cut=cut)
 
         has_beams = (self.settings.get("num_beams") or 1) > 1
         options = {**off, "num_beams": 1} if has_beams else off
-        if is_short:
-            yield Search("greedy search", options, run(options), **origin)
-        else:
-            # One token more than is compared, since the closing one may be forced at the limit.
-            limited = (
-                self.generate(each, {**options, **self._within(NEW_TOKENS + 1, start)})[start:]
-                for each, start in zip(prompts, starts)
-            )
-            ids = [self._closed(row[:NEW_TOKENS]) for row in limited]
-            yield Search("greedy search", options, ids, **origin, cut=NEW_TOKENS)
+        yield run("greedy search", options, cut=None if is_short else NEW_TOKENS)
         if has_beams:
             options = {**off, **({} if is_short else self._within(NEW_TOKENS, min(starts)))}
             # At the limit, TensorFlow prefers any beam that has ended and PyTorch the best of all.
             if self._closing and self.settings.get("forced_eos_token_id") is None:
                 options["forced_eos_token_id"] = self._closing[0]
-            yield Search("beam search", options, run(options), **origin)
+            yield run("beam search", options)
 
     def _own_limit(self, start: int) -> float:
         if new := self.settings.get("max_new_tokens"):

@@ -1,4 +1,4 @@
-"""The vocabulary of a tokenizer that transformers 4 or 5 has loaded."""
+"""A tokenizer of transformers 4 or 5: loading it, its probes, and its vocabulary."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Mapping
 
+from .. import disclosures, text_batches
 from ..listing import Listing
+from ..recording import Probe
 from ..subword_models import Merge, SentencePieces, ends_number_with_comma
 from ..vocabulary import (
     USUAL_OPTIONS,
@@ -19,9 +21,12 @@ from ..vocabulary import (
     is_markup,
     spans_around,
 )
+from ..wire import File, Texts
 
 UNLIMITED = 10**9
 """transformers states no `model_max_length` with a huge number."""
+PLAIN_TEXTS = 12
+"""The first probes are ordinary prose."""
 MOST_IN_TEXT = 256
 """How many added tokens are tested inside a text. The others need only be present."""
 FLAGS = ("lstrip", "rstrip", "single_word", "normalized")
@@ -36,6 +41,39 @@ class Contents:
     """By id, for a unigram model."""
     merges: list[Merge] | None = None
     has_only_live_merges: bool = False
+
+
+def load_tokenizer(transformers: Any, folder: File, config: Any) -> Any:
+    """The fast tokenizer, unless it would only be a translation of a SentencePiece model."""
+    use_fast = Path(folder, "tokenizer.json").exists() or not any(Path(folder).glob("*.model"))
+    disclosures.hint("do_lower_case")  # offered only where both sides fall back on a default
+    named = transformers.AutoTokenizer.from_pretrained(
+        folder, config=config, use_fast=use_fast, trust_remote_code=False
+    )
+    # Version 4 obeys tokenizer.json. A named class of version 5 builds its steps anew.
+    if transformers.__version__.startswith("4.") or not disclosures.hint("tokenizer_class"):
+        return named
+    return transformers.PreTrainedTokenizerFast.from_pretrained(
+        folder,
+        **named.special_tokens_map,
+        model_input_names=named.model_input_names,
+        padding_side=named.padding_side,
+    )
+
+
+def tokenizer_probes(tokenizer: Any, texts: Texts, longest: int) -> list[Probe]:
+    """`texts`, then texts of the vocabulary's own tokens, then one of at least `longest` tokens."""
+
+    def probe(*text: str) -> Probe:
+        pieces = [piece for part in text for piece in tokenizer.tokenize(part)]
+        return Probe(list(text), list(tokenizer(*text, verbose=False)["input_ids"]), pieces)
+
+    ordinary = sorted(set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids))
+    mask = tokenizer.special_tokens_map.get("mask_token")
+    masked = [[f"The capital of France is {mask}."]] if mask else []
+    own = text_batches.vocabulary_texts(ordinary, tokenizer.decode)
+    probes = [probe(*text) for text in (*texts, *masked, *own)]
+    return [*probes, text_batches.long_probe(probes[:PLAIN_TEXTS], probe, longest)]
 
 
 def contents_of(tokenizer: Any) -> Contents:
