@@ -74,7 +74,7 @@ def plan_encoder(
         rules=[body, head.rules, checkpoint.leftovers, unused_parts(task)],
         roles=bert.BERT.roles(settings, suffix, labels=head.outputs, lacks_pooler=not has_pooler),
         target=Target(f"AutoModel{suffix}", absent_modules=() if has_pooler else ("pooler",)),
-        reference=Reference(TENSORFLOW, f"{__name__}.reference.bert", request),
+        reference=Reference(TENSORFLOW, f"{__name__}.reference", request),
     )
 
 

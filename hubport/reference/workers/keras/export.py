@@ -7,7 +7,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
+from safetensors.numpy import load_file
 
 from ..recording import Batch, Output, Recording
 from ..serve import RefusedError, serve
@@ -21,20 +23,19 @@ class Export:
         self.tf = import_tensorflow()
         import transformers
 
-        folder, self.scratch = Path(request["folder"]), Path(request["scratch"])
-        self.folder = folder
-        [name] = json.loads((folder / "config.json").read_bytes())["architectures"]
+        self.folder, self.scratch = Path(request["folder"]), Path(request["scratch"])
+        [name] = json.loads((self.folder / "config.json").read_bytes())["architectures"]
         self.model_class: Any = getattr(transformers, f"TF{name}", None)
         if self.model_class is None:
             raise RefusedError(f"--also tf: transformers 4.57 has no TensorFlow class for {name}")
         self.absent = [f"/{module}/" for module in request["absent_modules"]]
 
-        model = self._checked(*self._from_safetensors(folder))
+        model = self._checked(*self._from_safetensors())
         model.save_pretrained(self.scratch, max_shard_size=request["max_shard_size"])
         for path in self.scratch.glob("*.h5"):
             self._remove_absent_modules(path)
         # Users get the folder's config, and not the one that was saved just now.
-        shutil.copyfile(folder / "config.json", self.scratch / "config.json")
+        shutil.copyfile(self.folder / "config.json", self.scratch / "config.json")
 
     def record(self) -> Recording:
         batches = Recording.load(self.scratch).batches
@@ -50,8 +51,6 @@ class Export:
         """They were stored rounded."""
 
     def _weights(self) -> dict[str, Any]:
-        from safetensors.numpy import load_file
-
         return {
             name: array.astype(np.float32, copy=False)
             for path in self.folder.glob("model*.safetensors")
@@ -67,11 +66,11 @@ class Export:
             if twins and not any(np.array_equal(table, twin) for twin in twins):
                 raise RefusedError(f"--also tf: {name} does not load back as it was written")
 
-    def _from_safetensors(self, folder: Path) -> Any:
+    def _from_safetensors(self) -> Any:
         """What `from_pretrained` would do, if it could read today's safetensors."""
         from transformers.modeling_tf_pytorch_utils import load_pytorch_state_dict_in_tf2_model
 
-        model = self.model_class(self.model_class.config_class.from_pretrained(str(folder)))
+        model = self.model_class(self.model_class.config_class.from_pretrained(str(self.folder)))
         model.build_in_name_scope()
         return load_pytorch_state_dict_in_tf2_model(
             model,
@@ -96,8 +95,6 @@ class Export:
 
     def _remove_absent_modules(self, path: Path) -> None:
         """Keras saves random values for a module that the original lacks. Loaders should warn."""
-        import h5py
-
         with h5py.File(path, "r+") as file:
             for layer in file.values():
                 names = list(layer.attrs.get("weight_names", ()))

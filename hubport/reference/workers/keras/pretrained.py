@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Iterator
 
+import h5py
+
 from ..serve import RefusedError, serve
 from ..tensorflow.setup import import_tensorflow
 from ..transformers.config import Settings
@@ -111,8 +113,6 @@ class KerasPretrained(Pretrained):
 
 def _load_top_level(model: Any, path: File) -> None:
     """`from_pretrained` silently skips variables that are in no layer, such as `logit_scale`."""
-    import h5py
-
     variables = {variable.name.split("/")[-1]: variable for variable in model.weights}
     with h5py.File(path, "r") as file:
         group = file.get("top_level_model_weights")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Callable, Mapping, Protocol, Sequence
 
 import numpy as np
+import sentencepiece
 
 from .. import disclosures, text_batches
 from ..listing import Listing
@@ -116,8 +117,6 @@ class AlbertPieces:
     """The real sentencepiece, between the steps that ALBERT puts before and after it."""
 
     def __init__(self, model: File, *, lower_case: bool) -> None:
-        import sentencepiece
-
         self._model = sentencepiece.SentencePieceProcessor(model_file=str(model))
         disclosures.patch("ALBERT's tokenizer: the steps around SentencePiece are reimplemented")
         self._lower_case = lower_case

@@ -1,7 +1,5 @@
 """Importing TensorFlow as the originals knew it: with Keras 2, and computing in plain float32."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any

@@ -7,7 +7,8 @@ Importing this package imports TensorFlow.
 from ..tensorflow.text_inputs import POSITIONS, TYPES, WORDS
 from . import heads
 from .config import Config
-from .forward import Encoder, Forward, GoogleBert, attend, join_heads, split_heads
+from .forward import Encoder, Forward, attend, join_heads, split_heads
+from .google_bert import GoogleBert
 from .landmarks import Landmarks
 from .original import serve_graph
 from .variables import Variables, tf

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable, ClassVar, Iterable, Mapping
 
@@ -20,11 +21,7 @@ WIDTH, HEADS, LAYERS = "hidden_size", "num_attention_heads", "num_hidden_layers"
 ACTIVATION, EPSILON = "hidden_act", "layer_norm_eps"
 CASING = "do_lower_case"
 
-
-def _tanh_gelu(x: Any) -> Any:
-    return 0.5 * x * (1 + tf.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
-
-
+_tanh_gelu = partial(tf.nn.gelu, approximate=True)
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "gelu": lambda x: 0.5 * x * (1 + tf.math.erf(x / math.sqrt(2))),
     **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), _tanh_gelu),

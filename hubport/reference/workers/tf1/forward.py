@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .. import disclosures
 from ..serve import RefusedError
 from ..tensorflow.text_inputs import POSITIONS, TYPES, WORDS
-from . import google_bert, heads
+from . import heads
 from .config import Config
 from .variables import Linear, Variables, tf
 
@@ -108,17 +108,6 @@ class Forward(ABC):
         is_head = name.startswith(("cls/", "generator_predictions/", "discriminator_predictions/"))
         find = self._variables.anywhere if is_head else self._variables.in_tower
         return self._variables.value(find(name))
-
-
-class GoogleBert(Forward):
-    name = "Google's BERT code"
-
-    def _disclose(self, layers: list[str]) -> None:
-        if layers:
-            disclosures.patch("the heads on top of Google's BERT code are reimplemented")
-
-    def _states(self, inputs: dict[str, Any]) -> list[Any]:
-        return google_bert.run(self._variables, self._config, inputs)
 
 
 class Encoder(Forward):

@@ -9,49 +9,52 @@ from typing import Any
 
 from .. import disclosures
 from ..tensorflow.setup import import_tensorflow
-from .config import Config
-from .variables import Variables
+from .forward import Forward
 
 tf = import_tensorflow().compat.v1
-
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
-def run(variables: Variables, settings: Config, inputs: dict[str, Any]) -> list[Any]:
-    """The embeddings and each layer's output."""
+class GoogleBert(Forward):
+    name = "Google's BERT code"
 
-    def shape(name: str) -> list[int]:
-        return variables.shapes[variables.in_tower(name)]
+    def _disclose(self, layers: list[str]) -> None:
+        if layers:
+            disclosures.patch("the heads on top of Google's BERT code are reimplemented")
+        disclosures.patch(
+            "in Google's BERT code, the activation and tf.contrib's layer norm are stand-ins"
+        )
 
-    disclosures.patch(
-        "in Google's BERT code, the activation and tf.contrib's layer norm are stand-ins"
-    )
-    modeling = import_modeling(settings.epsilon())
-    config = modeling.BertConfig(
-        *shape("embeddings/word_embeddings"),
-        num_hidden_layers=len(variables.scopes(r"encoder/layer_\d+")),
-        num_attention_heads=settings.head_count(),
-        intermediate_size=shape("encoder/layer_0/intermediate/dense/kernel")[1],
-        hidden_act=settings.activation(),
-        max_position_embeddings=shape("embeddings/position_embeddings")[0],
-        type_vocab_size=shape("embeddings/token_type_embeddings")[0],
-    )
-    weights = {}
+    def _states(self, inputs: dict[str, Any]) -> list[Any]:
+        def shape(name: str) -> list[int]:
+            return self._variables.shapes[self._variables.in_tower(name)]
 
-    def fed(name: str, shape: Any, **_: Any) -> Any:
-        """In a variable's place, whose random start would take seconds to lay out."""
-        placeholder, inner = tf.placeholder(tf.float32, shape), name.partition("/")[2]
-        if not inner.startswith("pooler/"):
-            weights[placeholder] = variables.value(variables.in_tower(inner))
-        return placeholder
+        modeling = import_modeling(self._config.epsilon())
+        config = modeling.BertConfig(
+            *shape("embeddings/word_embeddings"),
+            num_hidden_layers=len(self._variables.scopes(r"encoder/layer_\d+")),
+            num_attention_heads=self._config.head_count(),
+            intermediate_size=shape("encoder/layer_0/intermediate/dense/kernel")[1],
+            hidden_act=self._activation,
+            max_position_embeddings=shape("embeddings/position_embeddings")[0],
+            type_vocab_size=shape("embeddings/token_type_embeddings")[0],
+        )
+        weights = {}
 
-    with tf.Graph().as_default(), tf.variable_scope("", custom_getter=fed):
-        given = [tf.constant(inputs[name], tf.int32) for name in _INPUTS]
-        model = modeling.BertModel(config, False, *given, use_one_hot_embeddings=False)
-        states = [model.get_embedding_output(), *model.get_all_encoder_layers()]
-        with tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
-            return list(session.run(states, weights))
+        def fed(name: str, shape: Any, **_: Any) -> Any:
+            """In a variable's place, whose random start would take seconds to lay out."""
+            placeholder, inner = tf.placeholder(tf.float32, shape), name.partition("/")[2]
+            if not inner.startswith("pooler/"):
+                weights[placeholder] = self._get(inner)
+            return placeholder
+
+        with tf.Graph().as_default(), tf.variable_scope("", custom_getter=fed):
+            given = [tf.constant(inputs[name], tf.int32) for name in _INPUTS]
+            model = modeling.BertModel(config, False, *given, use_one_hot_embeddings=False)
+            states = [model.get_embedding_output(), *model.get_all_encoder_layers()]
+            with tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
+                return list(session.run(states, weights))
 
 
 def import_modeling(epsilon: float = 1e-12) -> Any:

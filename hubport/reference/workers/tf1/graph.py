@@ -31,16 +31,10 @@ class UnusableGraphError(Exception):
 class Node:
     order: int
     """Its place in the graph, which is after all that it depends on."""
-    definition: Any
+    name: str
+    op: str
+    attr: Any
     inputs: list[Edge]
-
-    @property
-    def op(self) -> str:
-        return str(self.definition.op)
-
-    @property
-    def name(self) -> str:
-        return str(self.definition.name)
 
 
 class Edge(NamedTuple):
@@ -54,7 +48,7 @@ class Edge(NamedTuple):
     @property
     def shape(self) -> list[int | None] | None:
         """The shape, as far as the graph recorded it."""
-        shapes = self.node.definition.attr["_output_shapes"].list.shape
+        shapes = self.node.attr["_output_shapes"].list.shape
         if self.port >= len(shapes) or shapes[self.port].unknown_rank:
             return None
         return [each.size if each.size >= 0 else None for each in shapes[self.port].dim]
@@ -86,6 +80,16 @@ class Graph:
             for node in self.nodes
             if node.op in VARIABLE_OPS
         }
+
+    def readers(self, nodes: Iterable[Node], through: Container[str]) -> list[Node]:
+        """What takes the `nodes`, directly or `through` such operations, in the graph's order."""
+        found: set[Node] = set()
+        pending = list(nodes)
+        while pending:
+            consumers = set(self.consumers[pending.pop()]) - found
+            found |= consumers
+            pending += [node for node in consumers if node.op in through]
+        return sorted(found, key=lambda node: node.order)
 
 
 def ancestors(edges: Iterable[Edge], cuts: Container[Edge] = ()) -> list[Node]:
@@ -132,7 +136,8 @@ def _forward_nodes(definitions: Iterable[Any]) -> tuple[list[Node], bool]:
         edges = [edge_named(each) for each in definition.input if not each.startswith("^")]
         if None in edges:  # it reads a gradient, or a later turn of a loop
             definition.op, edges = "a training step", []
-        node = Node(len(nodes), definition, [edge for edge in edges if edge])
+        inputs = [edge for edge in edges if edge]
+        node = Node(len(nodes), definition.name, definition.op, definition.attr, inputs)
         if source := _handed_on(node):
             bypassed[node.name] = source
         elif source := _before_dropout(node):

@@ -1,4 +1,4 @@
-"""Finding a model's inputs, layers and heads in its graph.
+"""Finding a model's inputs, layers, settings and heads in its graph.
 
 Every script names its nodes differently, so the search starts from the variables, and follows
 what the graph does with them. That holds for the inputs too: the ids are whatever indexes the word
@@ -7,15 +7,17 @@ table, and no placeholder's name is read.
 
 from __future__ import annotations
 
-from typing import Container, NamedTuple
+from typing import Any, Container, NamedTuple
 
 from ..tensorflow.text_inputs import TYPES, WORDS
+from .config import ACTIVATION, EPSILON, HEADS, LAYERS
 from .graph import ADDS, PRODUCTS, Edge, Graph, Node, UnusableGraphError, ancestors
 from .landmarks import Landmarks
 from .variables import Variables, tf
 
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
 _REARRANGES = ("Reshape", "Transpose", "ExpandDims", "Cast", "ConcatV2")
+_TANH_GELU_FACTOR = 0.044715
 
 # The ways back from where an input is used to where it arrives: which operand to follow.
 _RESHAPED = {"Reshape": 0, "ExpandDims": 0, "Cast": 0}
@@ -48,18 +50,27 @@ class GraphSearch:
         else:
             self.states = self._encoder(layers[0], norms)
 
+    def settings(self) -> dict[str, Any]:
+        """What the first layer shows. The forward pass needs it for what the graph cannot run."""
+        nodes = ancestors(self.states[1:2], self.states[:1])
+        found = {HEADS: _heads(nodes), ACTIVATION: _activation(nodes), EPSILON: _epsilon(nodes)}
+        if group := self._landmarks.layer_group:
+            found[LAYERS] = (len(self.states) - 1) // len(self._variables.scopes(group))
+        return {key: value for key, value in found.items() if value is not None}
+
     def pooler(self) -> Edge:
         dense = self.after_bias([self._variables.in_tower("pooler/dense/bias")])
-        return Edge(_first(self.graph.consumers[dense.node], ("Tanh",), "pooler"))
+        tanhs = [node for node in self.graph.consumers[dense.node] if node.op == "Tanh"]
+        return Edge(_found(tanhs, "pooler")[0])
 
     def after_bias(self, biases: list[str]) -> Edge:
         """The last of the layers with these `biases`, as applied to this tower's states."""
-        applied = [self._on_states(self._uses(bias, ADDS))[:1] for bias in biases]
-        return Edge(_last([node for nodes in applied for node in nodes], ADDS, "head"))
+        applied = [n for bias in biases for n in self._on_states(self._uses(bias, ADDS))[:1]]
+        return Edge(max(_found(applied, "head"), key=lambda node: node.order))
 
     def tied_logits(self) -> Edge:
         uses = self._uses(self._variables.in_tower(self._landmarks.tables[WORDS]), PRODUCTS)
-        return Edge(_first(self._on_states(uses), PRODUCTS, "head"))
+        return Edge(_found(self._on_states(uses), "head")[0])
 
     def positions_for(self, logits: Edge) -> Feed | None:
         """A head that predicts words mostly sees only the masked positions."""
@@ -71,18 +82,18 @@ class GraphSearch:
     def _encoder(self, first_layer: str, norms: list[str]) -> list[Edge]:
         """What enters the first layer, then what leaves each layer's closing norm."""
         query = self._variables.in_tower(f"{first_layer}/attention/self/query/kernel")
-        embedded = _first(self._uses(query, PRODUCTS), PRODUCTS, "forward pass").inputs[0]
+        embedded = _found(self._uses(query, PRODUCTS), "forward pass")[0].inputs[0]
         states = self._chain(embedded, norms)
         self._find_lookup("input_ids", WORDS, embedded)
         self._find_lookup("token_type_ids", TYPES, embedded)
         # Attention adds a large negative multiple of 1 - mask to its scores.
         inverted = [node for node in ancestors(states[1:2], [embedded]) if _is_one_minus(node)]
-        self.feeds["attention_mask"] = _arrival(_last(inverted, ("Sub",), "mask"), 1, _TO_MASK)
+        self.feeds["attention_mask"] = _arrival(_found(inverted, "mask")[-1], 1, _TO_MASK)
         return states
 
     def _decoder(self, norms: list[str]) -> list[Edge]:
         """What enters each block's first norm, then what leaves the closing one."""
-        first = _first(self._norms(norms[0]), ADDS, "forward pass")
+        first = min(_found(self._norms(norms[0]), "forward pass"), key=lambda node: node.order)
         *blocks, last = self._chain(Edge(first), norms[1:])
         states = [*map(_before_norm, blocks), last]
         self._find_lookup("input_ids", WORDS, states[0])
@@ -112,23 +123,18 @@ class GraphSearch:
         """The nearest one counts: ELECTRA's discriminator reads what its generator wrote."""
         kinds = (*_GATHERS, *PRODUCTS)
         uses = set(self._uses(self._variables.in_tower(self._landmarks.tables[table]), kinds))
-        lookup = _last([node for node in ancestors([embedded]) if node in uses], kinds, name)
+        lookup = _found([node for node in ancestors([embedded]) if node in uses], name)[-1]
         self.feeds[name] = _arrival(lookup, int(lookup.op in _GATHERS), _TO_IDS)
         router = lookup.inputs[1].node
         if name == "input_ids" and router.op == "DynamicPartition":
             routing = ancestors(router.inputs[1:], [self.feeds[name].edge])
             if any(node.op in ("FloorMod", "Mod") for node in routing):
-                self.dealt_among = router.definition.attr["num_partitions"].i
+                self.dealt_among = router.attr["num_partitions"].i
 
     def _uses(self, stored: str, ops: Container[str]) -> list[Node]:
         """The nodes of these kinds that take the variable, however it is rearranged on the way."""
-        pending = [node for node, part in self.graph.parts.items() if part.variable == stored]
-        seen: set[Node] = set()
-        while pending:
-            consumers = set(self.graph.consumers[pending.pop()]) - seen
-            seen |= consumers
-            pending += [node for node in consumers if node.op in _REARRANGES]
-        return sorted((node for node in seen if node.op in ops), key=lambda node: node.order)
+        held = [node for node, part in self.graph.parts.items() if part.variable == stored]
+        return [node for node in self.graph.readers(held, _REARRANGES) if node.op in ops]
 
     def _on_states(self, nodes: list[Node]) -> list[Node]:
         return [node for node in nodes if self.states[0].node in ancestors([Edge(node)])]
@@ -150,7 +156,7 @@ def _arrival(user: Node, operand: int, way_back: dict[str, int]) -> Feed:
 
 
 def _operand_type(user: Node) -> int:
-    attributes = user.definition.attr
+    attributes = user.attr
     if user.op == "OneHot" and "TI" not in attributes:  # exports strip attributes at their defaults
         return int(tf.int64.as_datatype_enum)
     key = next(key for key in ("SrcT", "TI", "Tindices", "T") if key in attributes)
@@ -160,25 +166,50 @@ def _operand_type(user: Node) -> int:
 def _before_norm(normed: Edge) -> Edge:
     means = [node for node in ancestors([normed]) if node.op == "Mean"]
     plain = [node for node in means if not node.inputs[0].node.op.startswith("Square")]
-    return _last(plain, ("Mean",), "layer norm").inputs[0]
+    return _found(plain, "layer norm")[-1].inputs[0]
 
 
 def _is_one_minus(node: Node) -> bool:
     if node.op != "Sub" or (first := node.inputs[0].node).op != "Const":
         return False
-    value = tf.make_ndarray(first.definition.attr["value"].tensor)
+    value = tf.make_ndarray(first.attr["value"].tensor)
     return bool(value.dtype.kind != "i" and value.shape == () and value == 1)
 
 
-def _first(nodes: list[Node], ops: Container[str], what: str) -> Node:
-    return _in_order(nodes, ops, what)[0]
+def _found(nodes: list[Node], what: str) -> list[Node]:
+    if not nodes:
+        raise UnusableGraphError(f"its graph holds no {what}")
+    return nodes
 
 
-def _last(nodes: list[Node], ops: Container[str], what: str) -> Node:
-    return _in_order(nodes, ops, what)[-1]
+def _heads(nodes: list[Node]) -> int | None:
+    """Attention's scores are (batch, heads, length, length), and made of two tensors of rank 4."""
+    for node in nodes:
+        shapes = [edge.shape or [] for edge in (Edge(node), *node.inputs)]
+        if node.op in PRODUCTS and all(len(shape) == 4 for shape in shapes):
+            _, heads, queries, keys = shapes[0]
+            return heads if queries == keys else None
+    return None
 
 
-def _in_order(nodes: list[Node], ops: Container[str], what: str) -> list[Node]:
-    if found := sorted((node for node in nodes if node.op in ops), key=lambda node: node.order):
-        return found
-    raise UnusableGraphError(f"its graph holds no {what}")
+def _activation(nodes: list[Node]) -> str | None:
+    ops = {node.op for node in nodes}
+    if ops & {"Erf", "Erfc"}:
+        return "gelu"
+    if "Tanh" in ops:
+        return "gelu_new" if _TANH_GELU_FACTOR in map(_scalar, nodes) else None
+    return "relu" if "Relu" in ops else None
+
+
+def _epsilon(nodes: list[Node]) -> float | None:
+    sums = (node.inputs[0].node for node in nodes if node.op in ("Rsqrt", "Sqrt"))
+    terms = {_scalar(term.node) for node in sums if node.op in ADDS for term in node.inputs}
+    terms.discard(None)
+    return terms.pop() if len(terms) == 1 else None
+
+
+def _scalar(node: Node) -> float | None:
+    """A constant as it was written in the code, before it became a float32."""
+    if node.op != "Const" or (tensor := node.attr["value"].tensor).tensor_shape.dim:
+        return None
+    return float(f"{tf.make_ndarray(tensor):.6g}") if tensor.dtype == tf.float32 else None

@@ -14,16 +14,15 @@ import numpy as np
 from .. import disclosures, text_batches
 from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording
+from ..searches import Search
 from ..serve import serve
 from ..tensorflow.text_inputs import WORDS, TextInputs
 from ..text_batches import TokenBatch
 from ..wire import Tf1Request
 from . import heads
-from .config import LAYERS, Config, read_files
+from .config import read_files
 from .forward import Forward
-from .generation import add_generation
 from .graph import Graph, UnusableGraphError
-from .graph_facts import layer_settings
 from .graph_search import GraphSearch
 from .landmarks import Landmarks
 from .own_graph import OwnGraph
@@ -31,19 +30,22 @@ from .variables import Variables, tf
 
 WORD_POSITIONS = 12
 """At how many positions of each row the logits over the vocabulary are recorded."""
+PROMPTS, LONGEST_PROMPT, NEW_TOKENS = 4, 12, 10
 
 
 class Tf1Original:
     def __init__(self, landmarks: Landmarks, request: Tf1Request) -> None:
         self._request = request
         self._landmarks = landmarks
-        self._variables = Variables(request["prefix"], request["tower"], request["head_scope"])
+        self._variables = variables = Variables(request)
         self._names = dict(landmarks.outputs[request["head"]])
-        if not self._variables.has("pooler/dense/kernel"):
+        if not variables.has("pooler/dense/kernel"):
             self._names.pop(heads.POOLER, None)
-        self._tables = {name: self._variables.in_tower(t) for name, t in landmarks.tables.items()}
-        rows = {name: self._variables.shapes[table][0] for name, table in self._tables.items()}
-        self._config = self._read_config()
+        self._tables = {name: variables.in_tower(t) for name, t in landmarks.tables.items()}
+        rows = {name: variables.shapes[table][0] for name, table in self._tables.items()}
+        norm = f"{variables.scopes(landmarks.layers)[0]}/{landmarks.layer_norm}"
+        (width,) = variables.shapes[variables.in_tower(norm)]
+        self._config = landmarks.config.of(read_files(request["configs"]), width, variables)
         self._text = TextInputs(self._config.tokenizer(request), request["texts"], rows)
         self._graph = self._open_graph()
 
@@ -59,14 +61,8 @@ class Tf1Original:
         if heads.LINEAR in self._names and heads.classifies_texts(recording.batches):
             recording.config["problem_type"] = heads.problem_type(self._use_of_logits)
         if self._request["head"] == "causal-lm":
-            add_generation(recording, self._forward(), self._text.max_length, self._text.words)
+            _add_generation(recording, self._forward(), self._text.max_length, self._text.words)
         return recording
-
-    def _read_config(self) -> Config:
-        variables, landmarks = self._variables, self._landmarks
-        norm = f"{variables.scopes(landmarks.layers)[0]}/{landmarks.layer_norm}"
-        (width,) = variables.shapes[variables.in_tower(norm)]
-        return landmarks.config.of(read_files(self._request["configs"]), width, variables)
 
     def _open_graph(self) -> OwnGraph | None:
         """A graph that cannot run may still show the settings, and the word table's row order."""
@@ -76,43 +72,39 @@ class Tf1Original:
                 raise UnusableGraphError("none was saved")
             graph = Graph(self._request["meta"])
             self._found = GraphSearch(graph, self._variables, self._landmarks)
-            self._config.shown = self._shown_by(self._found)
+            self._config.shown = self._found.settings()
             return OwnGraph(self._found, self._variables, self._landmarks, list(self._names))
         except UnusableGraphError as why:
             self._why_no_graph = str(why)
             return None
-
-    def _shown_by(self, found: GraphSearch) -> dict[str, Any]:
-        settings = layer_settings(found.states)
-        if group := self._landmarks.layer_group:
-            settings[LAYERS] = (len(found.states) - 1) // len(self._variables.scopes(group))
-        return settings
 
     @property
     def _use_of_logits(self) -> str | None:
         return self._graph.use_of_logits if self._graph else None
 
     def _record_outputs(self) -> Recording:
+        probes = self._text.probes(self._text.max_length)
+        batches = self._text.batches(probes, self._text.max_length)
         try:
             if self._graph:
-                return self._record_graph(self._graph)
+                return self._record_graph(self._graph, probes, batches)
         except UnusableGraphError as why:
             self._graph, self._why_no_graph = None, str(why)
-        return self._record_forward()
+        return self._record_forward(probes, batches)
 
-    def _record_forward(self) -> Recording:
+    def _record_forward(self, probes: list[Probe], batches: list[TokenBatch]) -> Recording:
         if keys := ", ".join(map(self._config.key, self._config.shown)):
             disclosures.assume(f"what was read from a graph that could not be run: {keys}")
         forward, layers = self._forward(), list(self._names)
-        probes, batches = self._probes_and_batches()
         runs = [self._batch(batch, forward.run(self._inputs(batch), layers)) for batch in batches]
         name = f"{forward.name} in TensorFlow {tf.__version__}"
         weaker = f"a weaker reference than the checkpoint's own graph ({self._why_no_graph})"
         return Recording(f"{name}, {weaker}", probes, runs)
 
-    def _record_graph(self, graph: OwnGraph) -> Recording:
+    def _record_graph(
+        self, graph: OwnGraph, probes: list[Probe], whole: list[TokenBatch]
+    ) -> Recording:
         name = f"the checkpoint's own graph in TensorFlow {tf.__version__}"
-        probes, whole = self._probes_and_batches()
         if graph.length is None:
             runs = [self._batch(batch, graph.run(self._inputs(batch))) for batch in whole]
         else:
@@ -143,10 +135,6 @@ class Tf1Original:
                 tables["output embeddings"] = tables[WORDS]
             tables[WORDS] = tables[WORDS][rows]
         return {name: Digest.of(table) for name, table in tables.items()}
-
-    def _probes_and_batches(self) -> tuple[list[Probe], list[TokenBatch]]:
-        probes = self._text.probes(self._text.max_length)
-        return probes, self._text.batches(probes, self._text.max_length)
 
     def _run_as_one(self, graph: OwnGraph, batches: list[TokenBatch]) -> list[Batch]:
         """A fixed graph computes its whole shape on every run. The converted model need not."""
@@ -198,6 +186,49 @@ def _at_positions(logits: Any, positions: Any, shape: tuple[int, int]) -> Output
     asked = positions + shape[1] * np.arange(shape[0])[:, None]
     rows, first = np.unique(asked, return_index=True)
     return Output((*shape, logits.shape[-1]), rows, logits.reshape(asked.size, -1)[first])
+
+
+def _add_generation(recording: Recording, forward: Forward, context: int, words: int) -> None:
+    """Continue some probes greedily. GPT-2 stores no settings for that but its special token."""
+    tokens = {key: value for key, value in recording.config.items() if key.endswith("_token_id")}
+    recording.generation_config = tokens
+    steps = min(NEW_TOKENS, context // 2)
+    longest = min(LONGEST_PROMPT, context - steps)
+    search = Search("greedy search", {}, [], cut=steps, barred=[])
+    if recording.probes:
+        search.probes = _short_texts(recording.probes, longest)
+        prompts = [recording.probes[number].ids for number in search.probes]
+    else:
+        ids = np.random.RandomState(0).randint(words, size=(PROMPTS, longest))
+        search.batch, prompts = len(recording.batches), ids.tolist()
+        recording.batches.append(Batch({"input_ids": ids, "attention_mask": np.ones_like(ids)}, {}))
+    if prompts:
+        search.ids = _continued(forward, prompts, steps, tokens["eos_token_id"])
+        recording.searches = [search]
+
+
+def _short_texts(probes: list[Probe], longest: int) -> list[int]:
+    short = [n for n, p in enumerate(probes) if len(p.text) == 1 and 0 < len(p.ids) <= longest]
+    return [short[n] for n in text_batches.spread(len(short), PROMPTS)] if short else []
+
+
+def _continued(forward: Forward, prompts: list[list[int]], steps: int, end: Any) -> list[list[int]]:
+    """The new tokens of each prompt, up to the `end` of its text.
+
+    The forward pass computes them, because a saved graph is fixed to the whole context and would
+    take seconds for each token. A causal model does not see the padding on the right.
+    """
+    disclosures.patch("generation is a greedy loop around the reimplemented forward pass")
+    starts, rows = np.array([len(prompt) for prompt in prompts]), np.arange(len(prompts))
+    ids = np.zeros((len(prompts), starts.max() + steps), np.int64)
+    for row, prompt in enumerate(prompts):
+        ids[row, : len(prompt)] = prompt
+    for step in range(steps):
+        last = starts + step - 1
+        inputs = {"input_ids": ids[:, : last.max() + 1], "positions": last[:, None]}
+        ids[rows, last + 1] = forward.run(inputs, [heads.WORDS])[heads.WORDS][:, 0].argmax(axis=-1)
+    new = [row[start : start + steps].tolist() for row, start in zip(ids, starts)]
+    return [each[: each.index(end) + 1] if end in each else each for each in new]
 
 
 def serve_graph(landmarks: Landmarks) -> None:

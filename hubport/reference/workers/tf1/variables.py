@@ -8,7 +8,7 @@ from typing import Any, Iterable, NamedTuple
 
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
-from ..wire import File
+from ..wire import Tf1Request
 
 tf = import_tensorflow()
 
@@ -28,10 +28,10 @@ class Linear(NamedTuple):
 class Variables:
     """Values by stored name. `in_tower` and `anywhere` turn the authors' names into those."""
 
-    def __init__(self, prefix: File, tower: str, head_scope: str | None) -> None:
-        self._reader = tf.train.load_checkpoint(prefix)
-        self.tower = f"{tower}/" if tower else ""
-        self._head_scope = f"{head_scope}/" if head_scope else ""
+    def __init__(self, request: Tf1Request) -> None:
+        self._reader = tf.train.load_checkpoint(request["prefix"])
+        self.tower = f"{request['tower']}/" if request["tower"] else ""
+        self._head_scope = f"{request['head_scope']}/" if request["head_scope"] else ""
         self._values: dict[str, Any] = {}
         self.shapes: dict[str, list[int]] = self._reader.get_variable_to_shape_map()
         self._stored = _by_original_name(self.shapes)

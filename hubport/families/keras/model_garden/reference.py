@@ -1,0 +1,280 @@
+"""The BERT of TF Hub and the Model Garden: its SavedModel, or else a forward pass in its place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hubport.reference.workers import disclosures, text_batches
+from hubport.reference.workers.keras.objects import StoredVariables
+from hubport.reference.workers.kit import Batch, Digest, Output, Recording, RefusedError, serve
+from hubport.reference.workers.tensorflow import text_inputs
+from hubport.reference.workers.tensorflow.saved_models import layer_norm_epsilons, load_pure
+from hubport.reference.workers.tf1 import attend, tf
+from hubport.reference.workers.tf1.config import CASING, EPSILON, HEADS, Config, read_files
+from hubport.reference.workers.tf1.heads import classifies_texts, finds_spans
+from hubport.reference.workers.wire import File, TensorFlowRequest
+
+LOGIT_POSITIONS = 48
+"""At how many positions of a batch the logits over the vocabulary are recorded."""
+
+WORDS = "word_embeddings/embeddings"
+POSITIONS = "position_embedding/embeddings"
+TYPES = "type_embeddings/embeddings"
+SENTENCE_LOGITS = "sentence_prediction/logits"
+ANY_LOGITS = "predictions/transform/logits"
+"""The layer of a tagger, of a span labeler, and of older classifiers of texts."""
+
+_TABLES = {text_inputs.WORDS: WORDS, text_inputs.POSITIONS: POSITIONS, text_inputs.TYPES: TYPES}
+_INPUTS = ("input_word_ids", "input_mask", "input_type_ids")  # a list of them is in this order
+_FORMER_NAMES = {
+    "embedding_postprocessor/position_embeddings": POSITIONS,
+    "embedding_postprocessor/type_embeddings": TYPES,
+    "embedding_postprocessor/": "embeddings/",
+    "self_attention/self_attention_output": "self_attention/attention_output",
+    "self_attention_output": "self_attention/attention_output",
+}
+
+
+class ModelGardenRequest(TensorFlowRequest):
+    saved_model: File | None
+    """The folder of a TF2 SavedModel, whose graph then runs."""
+
+
+class Bert:
+    def __init__(self, request: ModelGardenRequest) -> None:
+        self._head = request["head"]
+        self._variables = variables = Variables(request["prefix"])
+        rows = {name: variables.weight(table).shape[0] for name, table in _TABLES.items()}
+        width, *per_head = variables.weight("layer_0/self_attention/query/kernel").shape
+        files = [{CASING: variables.flag(CASING)}, *read_files(request["configs"]).values()]
+        self._config = Config(files, width)
+        if len(per_head) == 2:
+            self._config.shown[HEADS] = per_head[0]
+        self._text = text_inputs.TextInputs(self._config.tokenizer(request), request["texts"], rows)
+        self._model: SavedBert | ForwardPass
+        if folder := request["saved_model"]:
+            self._model = SavedBert(folder, self._head)
+            if len(epsilons := layer_norm_epsilons(folder)) == 1:
+                self._config.shown[EPSILON] = epsilons.pop()
+        else:
+            self._model = ForwardPass(variables, self._config, self._head)
+
+    def round_weights(self, dtype: str) -> None:
+        self._variables.round_to = dtype
+        if isinstance(self._model, SavedBert):
+            self._model.round_weights(dtype)
+
+    def record(self) -> Recording:
+        length = self._model.fixed_length or self._text.max_length
+        probes = self._text.probes(length)
+        batches = self._text.batches(probes, length)
+        recording = Recording(self._model.name, probes, [self._run(batch) for batch in batches])
+        recording.embeddings = {
+            name: Digest.of(self._variables.weight(table).numpy())
+            for name, table in _TABLES.items()
+        }
+        recording.config = self._config.unseen_in_outputs(self._text.tokenizer)
+        if self._text.tokenizer:
+            recording.vocabulary = self._text.tokenizer.vocabulary(self._text.max_length)
+        if classifies_texts(recording.batches):  # a TF2 checkpoint does not keep its loss
+            recording.config["problem_type"] = disclosures.hint("problem_type")
+        return recording
+
+    def _run(self, batch: text_batches.TokenBatch) -> Batch:
+        if length := self._model.fixed_length:
+            margin = ((0, 0), (0, length - batch.ids.shape[1]))
+            ids = np.pad(batch.ids, margin, constant_values=self._text.pad)
+            batch = text_batches.TokenBatch(ids, np.pad(batch.mask, margin), batch.probes)
+        inputs = self._text.arrays(batch)
+        results = self._model(batch.ids, batch.mask, inputs["token_type_ids"])
+        is_pair = "logits" in results and results["logits"].shape == (*batch.ids.shape, 2)
+        if is_pair and finds_spans(use=None):
+            both = results.pop("logits")
+            results.update(start_logits=both[..., 0], end_logits=both[..., 1])
+        outputs = {
+            name: self._kept(name, each.numpy(), batch.mask) for name, each in results.items()
+        }
+        return Batch(inputs, outputs, batch.probes)
+
+    def _kept(self, name: str, values: Any, mask: Any) -> Output:
+        if values.ndim != 3:
+            return Output.of(values)
+        is_wide = name == "logits" and self._head == "masked-lm"
+        return Output.of(values, text_batches.sample_of(mask, LOGIT_POSITIONS) if is_wide else mask)
+
+
+class SavedBert:
+    name = f"the SavedModel itself, in TensorFlow {tf.__version__}"
+
+    def __init__(self, folder: File, head: str) -> None:
+        self._head = head
+        self._root = load_pure(folder)
+        self._model = getattr(self._root, "mlm", self._root) if head == "masked-lm" else self._root
+        self._specs = self._input_specs()
+        lengths = (spec.shape[1] for spec in tf.nest.flatten(self._specs) if spec.shape.rank == 2)
+        self.fixed_length: int | None = next(lengths, None)
+
+    def round_weights(self, dtype: str) -> None:
+        for variable in tf.train.TrackableView(self._root).descendants():
+            if isinstance(variable, tf.Variable) and variable.dtype.is_floating:
+                variable.assign(tf.cast(tf.cast(variable, dtype), variable.dtype))
+
+    def __call__(self, ids: Any, mask: Any, types: Any) -> dict[str, Any]:
+        given = dict(zip(_INPUTS, (ids, mask, types)))
+        given["masked_lm_positions"] = np.broadcast_to(np.arange(ids.shape[1]), ids.shape)
+        names = sorted(self._specs) if isinstance(self._specs, dict) else list(given)
+        if unknown := [name for name in names if name not in given]:
+            raise RefusedError(f"the SavedModel takes {', '.join(unknown)}, which BERT does not")
+        specs = tf.nest.flatten(self._specs)
+        values = [tf.cast(given[name], spec.dtype) for name, spec in zip(names, specs)]
+        inputs = tf.nest.pack_sequence_as(self._specs, values)
+        if callable(self._model):
+            results = self._model(inputs)
+        else:
+            results = self._model.signatures["serving_default"](**inputs)
+        if not (outputs := self._named(results)):
+            raise RefusedError(
+                "the SavedModel returns nothing to compare this task's model with "
+                "(--no-verify converts without running it)"
+            )
+        return outputs
+
+    def _input_specs(self) -> Any:
+        if callable(self._model):
+            return self._model.__call__.concrete_functions[0].structured_input_signature[0][0]
+        if "serving_default" not in self._model.signatures:
+            raise RefusedError("the SavedModel cannot be called, and has no serving signature")
+        return self._model.signatures["serving_default"].structured_input_signature[1]
+
+    def _named(self, results: Any) -> dict[str, Any]:
+        """The outputs of the head, under their names in transformers."""
+        named = results if isinstance(results, dict) else {}
+        flat = tf.nest.flatten(results)
+        if self._head == "masked-lm":
+            return {"logits": named["mlm_logits"]} if "mlm_logits" in named else {}
+        if self._head == "linear":  # what it returns shows the kind of head
+            if "logits" in named or len(flat) == 1:
+                return {"logits": named.get("logits", flat[0])}
+            ends = flat if not named else flat[::-1]  # a dictionary is flattened by its keys
+            return dict(zip(("start_logits", "end_logits"), ends)) if len(flat) == 2 else {}
+        if "sequence_output" in named:
+            layers = enumerate(named.get("encoder_outputs", []), 1)
+            outputs = {f"hidden_states.{n}": state for n, state in layers}
+            outputs["last_hidden_state"] = named["sequence_output"]
+            if "pooled_output" in named:
+                outputs["pooler_output"] = named["pooled_output"]
+            return outputs
+        # Older exports return the two as a list, in either order.
+        by_rank = {each.shape.rank: each for each in flat}
+        if len(flat) == 2 and set(by_rank) == {2, 3}:
+            return {"last_hidden_state": by_rank[3], "pooler_output": by_rank[2]}
+        return {}
+
+
+class ForwardPass:
+    name = (
+        f"hubport's own forward pass of the Model Garden's BERT in TensorFlow {tf.__version__} "
+        "(the checkpoint has no graph that hubport runs)"
+    )
+    fixed_length = None
+
+    def __init__(self, variables: Variables, config: Config, head: str) -> None:
+        if config.value("norm_first", lambda flag: isinstance(flag, bool)):
+            raise RefusedError("the reference has no layers that normalise first")
+        self._config = config
+        self._head = head
+        self._activation = config.activation()
+        self._weight, self._has = variables.weight, variables.has
+        disclosures.patch("the Model Garden's forward pass is reimplemented")
+
+    def __call__(self, ids: Any, mask: Any, types: Any) -> dict[str, Any]:
+        words = self._weight(WORDS)
+        state = tf.gather(words, ids) + self._weight(POSITIONS)[: ids.shape[1]]
+        state += tf.gather(self._weight(TYPES), types)
+        states = [self._norm("embeddings/layer_norm", state)]
+        while self._has(f"layer_{len(states) - 1}/output/kernel"):
+            states.append(self._layer(f"layer_{len(states) - 1}", states[-1], mask))
+        outputs = {f"hidden_states.{n}": each for n, each in enumerate(states)}
+
+        state = states[-1]
+        if self._head == "masked-lm":
+            state = self._activation(self._dense("cls/predictions/transform/dense", state))
+            state = self._norm("cls/predictions/transform/LayerNorm", state)
+            bias = self._weight("cls/predictions/output_bias/bias")
+            outputs["logits"] = tf.matmul(state, words, transpose_b=True) + bias
+        elif self._head == "linear":
+            outputs["logits"] = self._linear_head(state)
+        elif self._has("pooler_transform/kernel"):
+            outputs["pooler_output"] = self._pooled(state)
+        return outputs
+
+    def _linear_head(self, state: Any) -> Any:
+        if self._has(f"{SENTENCE_LOGITS}/kernel"):
+            return self._dense(SENTENCE_LOGITS, self._pooled(state))
+        is_pooled = disclosures.hint("task") == "text-classification"
+        return self._dense(ANY_LOGITS, self._pooled(state) if is_pooled else state)
+
+    def _pooled(self, state: Any) -> Any:
+        return tf.tanh(self._dense("pooler_transform", state[:, 0]))
+
+    def _layer(self, layer: str, state: Any, mask: Any) -> Any:
+        attended = self._attention(f"{layer}/self_attention", state, mask)
+        state = self._norm(f"{layer}/self_attention_layer_norm", state + attended)
+        inner = self._activation(self._dense(f"{layer}/intermediate", state))
+        output = self._dense(f"{layer}/output", inner)
+        return self._norm(f"{layer}/output_layer_norm", state + output)
+
+    def _attention(self, scope: str, state: Any, mask: Any) -> Any:
+        projected = [self._dense(f"{scope}/{part}", state) for part in ("query", "key", "value")]
+        penalty = -1e9 * tf.cast(1 - mask, tf.float32)[:, None, None]
+        context = attend(projected, self._config.head_count(), penalty)
+        return self._dense(f"{scope}/attention_output", context)
+
+    def _dense(self, scope: str, state: Any) -> Any:
+        """Attention's kernels and biases may have an axis for the heads, which is flattened."""
+        kernel = tf.reshape(self._weight(f"{scope}/kernel"), [state.shape[-1], -1])
+        return tf.matmul(state, kernel) + tf.reshape(self._weight(f"{scope}/bias"), [-1])
+
+    def _norm(self, scope: str, state: Any) -> Any:
+        mean, variance = tf.nn.moments(state, [-1], keepdims=True)
+        beta, gamma = self._weight(f"{scope}/beta"), self._weight(f"{scope}/gamma")
+        epsilon = self._config.epsilon()
+        return tf.nn.batch_normalization(state, mean, variance, beta, gamma, epsilon)
+
+
+class Variables:
+    """Finds each by the end of the name that the Model Garden gives it today."""
+
+    def __init__(self, prefix: File) -> None:
+        self._stored = StoredVariables(prefix)
+        self._keys = {_current(name): key for name, key in self._stored.keys}
+        self.round_to = "float32"
+
+    def has(self, ending: str) -> bool:
+        return self._key(ending) is not None
+
+    def weight(self, ending: str) -> Any:
+        if (key := self._key(ending)) is None:
+            raise RefusedError(f"TensorFlow finds no variable {ending} in the checkpoint")
+        return tf.cast(tf.cast(self._stored.read(key), self.round_to), tf.float32)
+
+    def flag(self, attribute: str) -> bool | None:
+        """A switch that the saved object holds, such as `do_lower_case`."""
+        keys = (key for _, key in self._stored.keys if key.partition("/.")[0] == attribute)
+        return next((bool(self._stored.read(key)) for key in keys), None)
+
+    def _key(self, ending: str) -> str | None:
+        names = [name for name in self._keys if f"/{name}".endswith(f"/{ending}")]
+        return self._keys[min(names, key=len)] if names else None
+
+
+def _current(name: str) -> str:
+    for former, current in _FORMER_NAMES.items():
+        name = name.replace(former, current)
+    return name
+
+
+if __name__ == "__main__":
+    serve(Bert)
