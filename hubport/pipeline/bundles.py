@@ -10,9 +10,8 @@ from hubport.pipeline.converting import convert
 from hubport.pull import pull
 from hubport.recipe import Recipe
 from hubport.scratch import scratch_folder
-from hubport.sources.bundle.contents import KWARGS, WEIGHTS, Bundle
+from hubport.sources.bundle import KWARGS, WEIGHTS, Bundle, readable
 from hubport.sources.bundle.loading import Model, build, open_bundle
-from hubport.sources.bundle.values import readable
 
 if TYPE_CHECKING:
     import torch

@@ -38,7 +38,7 @@ _READINGS: Mapping[str, Reading] = {
     **dict.fromkeys(("Mean", "Sum", "Max", "ConcatV2"), "mixture of states"),
 }
 _SHAPERS = {*_VIEWS, "Squeeze", "Transpose"}
-_SOFTMAXES = {"Softmax", "LogSoftmax", "ArgMax"}
+_SOFTMAXES = re.compile(r"Softmax|LogSoftmax|ArgMax|.*SoftmaxCrossEntropyWithLogits")
 
 
 class Dataflow:
@@ -114,9 +114,7 @@ class Dataflow:
         # The sigmoid's cross-entropy is written out, and starts by taking the logits' sign off.
         if "Sigmoid" in operations or {"GreaterEqual", "Neg"} <= operations:
             return "sigmoid"
-        if any(
-            op in _SOFTMAXES or op.endswith("SoftmaxCrossEntropyWithLogits") for op in operations
-        ):
+        if any(map(_SOFTMAXES.fullmatch, operations)):
             return "softmax"
         errors = self._readers([node for node in readers if node.op == "Sub"])
         is_squared = "SquaredDifference" in operations or any(n.op == "Square" for n in errors)

@@ -29,10 +29,9 @@ def find_checkpoint(source: Path) -> Path:
             found = [path for glob in patterns for path in files_at(source, depth, glob)]
             found = [path for path in found if not any(map(path.match, _NOT_MODELS))]
             if found:
-                is_one_model = len({path.parent for path in found}) == 1
-                return (
-                    found[0] if patterns is TRANSFORMERS_WEIGHTS and is_one_model else _only(found)
-                )
+                is_one_folder = len({path.parent for path in found}) == 1
+                is_one_model = is_one_folder and patterns is TRANSFORMERS_WEIGHTS
+                return found[0] if is_one_model else _only(found)
     raise SourceError(
         f"{source} holds no checkpoint",
         hint=f"hubport looks for {', '.join(ORIGINALS + TRANSFORMERS_WEIGHTS)}; "

@@ -44,8 +44,7 @@ class KerasCheckpoint(Checkpoint):
 
 
 def read_objects(bundle: Bundle, draft: Draft) -> KerasCheckpoint:
-    if bundle.opaque:
-        left_out = ", ".join(bundle.opaque)
+    if left_out := ", ".join(bundle.opaque):
         draft.notes.append(f"Entries that hold no numbers are left out: {left_out}.")
     tensors, drops = _by_name(bundle)
     graphs = saved_model_of(bundle.prefix)

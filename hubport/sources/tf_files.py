@@ -20,16 +20,14 @@ def read_graph(prefix: Path, draft: Draft) -> tuple[Path | None, Graph]:
             "If parity fails in the first layer, try --set hidden_act=gelu."
         )
         return path, Graph({})
+    read = read_saved_model if path.name == tf_paths.SAVED_MODEL else read_meta_graph
     try:
-        graph = (
-            read_saved_model(path) if path.name == tf_paths.SAVED_MODEL else read_meta_graph(path)
-        )
+        return path, read(path)
     except SourceError as fault:
         raise SourceError(
             fault.message,
             hint="download or copy it again, or remove it to convert without the graph",
         ) from fault
-    return path, graph
 
 
 def include_saved_model(draft: Draft) -> None:

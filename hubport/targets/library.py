@@ -27,10 +27,6 @@ AddFormat = Callable[
 """Writes the folder's weights in another format. Returns the new files' hashes and their checks."""
 
 
-def _first_architecture(_: Target, config: Settings) -> str:
-    return str(config["architectures"][0])
-
-
 @dataclass(frozen=True, kw_only=True)
 class Library:
     name: LibraryName
@@ -39,7 +35,7 @@ class Library:
     flags: tuple[str, ...] = ()
     """The flags that apply to no other library."""
 
-    architecture: Callable[[Target, Settings], str] = _first_architecture
+    architecture: Callable[[Target, Settings], str] = lambda _, config: config["architectures"][0]
     reads_shards: bool = False
     allows_nonfinite_weights: bool = False
     has_dtype_in_config: bool = True

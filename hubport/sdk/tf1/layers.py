@@ -66,7 +66,7 @@ def record_head_count(checkpoint: Tf1Checkpoint, config: Config, query_bias: str
 
 
 def record_functions(
-    checkpoint: Tf1Checkpoint, config: Config, *, inner_bias: str, gain: str, usual_gelu: str
+    checkpoint: Tf1Checkpoint, config: Config, inner_bias: str, gain: str, *, usual_gelu: str
 ) -> None:
     """Record the activation that follows `inner_bias`, and the epsilon of the norm with `gain`.
 

@@ -16,7 +16,7 @@ from hubport.errors import SourceError
 from hubport.mapping.plan import NAMES_SHOWN, patterns_of
 from hubport.mapping.rules import Rule, drop
 from hubport.sdk.transformers.buildable import check_buildable
-from hubport.sdk.transformers.files import host_transformers, without_weights
+from hubport.sdk.transformers.files import host_transformers
 
 OUTPUT_LAYER = "lm_head.weight"
 IGNORED = "a tensor of old checkpoints, which transformers ignores"
@@ -141,8 +141,11 @@ def choose_class(
 
 
 def skeleton_of(draft: Draft, class_name: str) -> Skeleton:
+    """The model is built on the meta device, where tensors have shapes and take no memory."""
+    import torch
+
     check_buildable(dict(draft.settings))
-    with host_transformers() as transformers, without_weights():
+    with host_transformers() as transformers, torch.device("meta"):
         try:
             config = transformers.AutoConfig.for_model(**copy.deepcopy(dict(draft.settings)))
             model = getattr(transformers, class_name)(config)
@@ -169,9 +172,8 @@ def other_heads(
         with suppress(SourceError):  # a class that rejects the config has a place for nothing
             left = unplaced(unexpected_keys, skeleton_of(draft, other.name))
             because = f"part of {other.name}, unused in {chosen.name}"
-            yield from (
-                drop(escape(name), because=because) for name in sorted({*unexpected_keys} - {*left})
-            )
+            for name in sorted({*unexpected_keys} - {*left}):
+                yield drop(escape(name), because=because)
             unexpected_keys = left
 
 

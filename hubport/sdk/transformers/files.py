@@ -9,7 +9,8 @@ from typing import Any
 from hubport.conversion.draft import Draft, json_bytes
 from hubport.conversion.text_files import Text, cleaned
 from hubport.errors import SourceError
-from hubport.sdk.transformers.tokenizer import TOKENIZER_CONFIG, keep_ids
+from hubport.reference.workers.wire import PretrainedRequest
+from hubport.sdk.transformers.tokenizer import TOKENIZER_CONFIG, keep_ids, probe_texts
 from hubport.tokenization.text import read_bytes, read_json
 
 GENERATION_CONFIG = "generation_config.json"
@@ -68,9 +69,8 @@ def adopt_config(draft: Draft, path: Path) -> Path:
         raise SourceError("config.json names no model_type", hint="give --set model_type=NAME")
     if model_type := draft.recipe.set.get("model_type"):
         doubt = f"that the model is of the type {model_type}, as the user said"
-        draft.hint(
-            "model_type", model_type, doubt, is_needed=config.get("model_type") != model_type
-        )
+        is_stated = config.get("model_type") == model_type
+        draft.hint("model_type", model_type, doubt, is_needed=not is_stated)
     draft.settings.record("checkpoint", **config)
     return found
 
@@ -80,11 +80,10 @@ def adopt_companions(draft: Draft) -> Path | None:
     for name in (GENERATION_CONFIG, *PROCESSOR_FILES):
         if path := companion(draft, name):
             draft.files[name] = json_bytes(_public_settings(draft, path))
-    vocabulary = draft.recipe.wants_tokenizer and draft.companions.find(*VOCABULARY_FILES)
-    if not vocabulary:
-        return None
-    _adopt_tokenizer(draft, vocabulary.parent)
-    return vocabulary.parent
+    if draft.recipe.wants_tokenizer and (vocabulary := draft.companions.find(*VOCABULARY_FILES)):
+        _adopt_tokenizer(draft, vocabulary.parent)
+        return vocabulary.parent
+    return None
 
 
 def companion(draft: Draft, name: str) -> Path | None:
@@ -109,13 +108,35 @@ def host_transformers() -> Iterator[Any]:
         transformers.logging.set_verbosity(verbosity)
 
 
-@contextmanager
-def without_weights() -> Iterator[None]:
-    """Models that are built in the block have names and shapes, and take no memory."""
-    import torch
+def reference_request(
+    draft: Draft, config: Path, model_class: str, absent: tuple[str, ...], tokenizer: Path | None
+) -> PretrainedRequest:
+    """What the reference is told: the source's own files, and the class unless that is a hint."""
 
-    with torch.device("meta"):
-        yield
+    def own(key: str, path: Path | None) -> Path | None:
+        if path and _is_from_the_user(draft, path):
+            draft.hint(key, path, f"that the {path.name} which --tokenizer names is this model's")
+            return None
+        return path
+
+    processor = next(filter(None, (companion(draft, name) for name in PROCESSOR_FILES)), None)
+    return {
+        "config": own("config", config),
+        "generation_config": own("generation_config", companion(draft, GENERATION_CONFIG)),
+        "processor": own("processor", processor),
+        "tokenizer": tokenizer,
+        "texts": probe_texts(draft),
+        "model_class": None if "architectures" in draft.hints else model_class,
+        "absent_modules": absent,
+    }
+
+
+def _is_from_the_user(draft: Draft, path: Path) -> bool:
+    companions = draft.companions
+    is_given = any(
+        path.is_relative_to(each if each.is_dir() else each.parent) for each in companions.given
+    )
+    return is_given and path.parent != companions.checkpoint.parent
 
 
 def _adopt_tokenizer(draft: Draft, folder: Path) -> None:

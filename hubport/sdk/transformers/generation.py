@@ -31,7 +31,7 @@ _REMOTE_SEARCHES = {"penalty_alpha": 0, "num_beam_groups": 1}
 
 
 def keep_generation(draft: Draft, needed: Mapping[str, Any] = {}) -> Generation:
-    """Write the file if version 5 would read otherwise. See `Family.generation` for `needed`."""
+    """Write the file if version 5 would read otherwise. See `Quirks.generation` for `needed`."""
     with host_transformers() as transformers:
         generation = transformers.GenerationConfig
         defaults = generation().to_dict() | private.generation_defaults(generation)

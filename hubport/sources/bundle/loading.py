@@ -10,8 +10,7 @@ from hubport.formats.safetensors_file import WEIGHTS_NAME
 from hubport.formats.tensor import Tensor
 from hubport.formats.torch_file import read_torch_file
 from hubport.mapping.plan import NAMES_SHOWN
-from hubport.sources.bundle.contents import KWARGS, WEIGHTS, Bundle, is_bundle
-from hubport.sources.bundle.values import Encoder, restore_tuples
+from hubport.sources.bundle import KWARGS, WEIGHTS, Bundle, Encoder, is_bundle, restore_tuples
 from hubport.sources.finding import find_checkpoint
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from hubport.recipe import Recipe
 from hubport.reference.workers import user_code, wire
 from hubport.reference.workers.devices import Device, beside
 from hubport.reference.workers.recording import Batch, Recording
-from hubport.sources.bundle.contents import Bundle
+from hubport.sources.bundle import Bundle
 from hubport.sources.bundle.loading import build
 from hubport.targets.library import Compare
 

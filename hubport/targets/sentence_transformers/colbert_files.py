@@ -16,7 +16,7 @@ from hubport.parity.findings import Findings
 from hubport.reference.workers.recording import Recording
 from hubport.targets.sentence_transformers.colbert_tokens import SIDES, marker_id
 
-COLBERT_FILES, PYLATE_FILES = "colbert-ai's files", "PyLate's files"
+COLBERT, PYLATE = "colbert-ai's files", "PyLate's files"
 _METADATA_KEYS = (
     *("dim", "query_maxlen", "doc_maxlen", "mask_punctuation", "attend_to_mask_tokens"),
     *("query_token_id", "doc_token_id", "query_token", "doc_token", "marker_placeholder"),
@@ -25,7 +25,7 @@ _METADATA_KEYS = (
 _MARKERS = {"query": "query_token_id", "document": "doc_token_id"}
 
 
-def compare_colbert_files(model: Any, folder: Path, recording: Recording) -> Findings:
+def compare_colbert(model: Any, folder: Path, recording: Recording) -> Findings:
     transformer, dense, masking = model[0], model[1], model[2]
     stored = json.loads((folder / "artifact.metadata").read_bytes())
     with safe_open(folder / "model.safetensors", "pt") as weights:
@@ -39,21 +39,19 @@ def compare_colbert_files(model: Any, folder: Path, recording: Recording) -> Fin
         "attend_to_mask_tokens": stored["attend_to_mask_tokens"]
         == transformer.query_expansion["attend"],
         "mask_punctuation": stored["mask_punctuation"] == bool(masking.skiplist_words),
-        **{
-            key: token_id(stored[key]) == marker_id(side, recording)
-            for side, key in _MARKERS.items()
-        },
     }
+    for side, key in _MARKERS.items():
+        agrees[key] = token_id(stored[key]) == marker_id(side, recording)
     if recording.format_version > 1:
         # Any other key would be one more setting of colbert-ai's, such as `pool_factor`.
         own = {key: recording.config.get(key) for key in _METADATA_KEYS}
         for key in sorted({*stored, *own}):
             agrees[key] = agrees.get(key, True) and stored.get(key) == own.get(key)
         agrees |= _for_transformers_4(folder)
-    return _findings(COLBERT_FILES, agrees, "the same projection and settings")
+    return _findings(COLBERT, agrees, "the same projection and settings")
 
 
-def compare_pylate_files(model: Any, folder: Path, recording: Recording) -> Findings:
+def compare_pylate(model: Any, folder: Path, recording: Recording) -> Findings:
     """sentence-transformers forgives these: it has fallbacks, and reads a marker as text."""
     stored = json.loads((folder / "config_sentence_transformers.json").read_bytes())
     own, token_id = recording.config, model.tokenizer.convert_tokens_to_ids
@@ -82,7 +80,7 @@ def compare_pylate_files(model: Any, folder: Path, recording: Recording) -> Find
     # These two are of sentence_bert_config.json.
     agrees["max_seq_length"] = model.max_seq_length == own["doc_maxlen"]
     agrees["do_lower_case"] = not model[0].do_lower_case
-    return _findings(PYLATE_FILES, agrees, "the same markers, lengths, skiplist and similarity")
+    return _findings(PYLATE, agrees, "the same markers, lengths, skiplist and similarity")
 
 
 def _for_transformers_4(folder: Path) -> dict[str, bool]:

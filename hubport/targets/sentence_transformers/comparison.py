@@ -26,13 +26,7 @@ from hubport.reference.workers.devices import Device
 from hubport.reference.workers.recording import Batch, Output, Recording, as_array
 from hubport.scratch import scratch_folder
 from hubport.targets.library import Compare
-from hubport.targets.sentence_transformers import colbert_tokens
-from hubport.targets.sentence_transformers.colbert_files import (
-    COLBERT_FILES,
-    PYLATE_FILES,
-    compare_colbert_files,
-    compare_pylate_files,
-)
+from hubport.targets.sentence_transformers import colbert_files, colbert_tokens
 
 TEXTS_PER_BATCH = 7
 """They are sorted by length, so that half of them are padded to much less than the longest."""
@@ -110,9 +104,8 @@ class _Colbert:
             reloaded = _load(saved)
         for side in colbert_tokens.SIDES:
             checks += colbert_tokens.compare_tokens(reloaded, side, recording).checks
-            texts = colbert_tokens.texts_of(_embedded_batch(side, recording), recording)[
-                :TEXTS_AFTER_RELOAD
-            ]
+            batch = _embedded_batch(side, recording)
+            texts = colbert_tokens.texts_of(batch, recording)[:TEXTS_AFTER_RELOAD]
             ours, before = _embed(reloaded, side, texts), self.vectors[side][: len(texts)]
             checks.append(compare_output(f"{side}_embeddings", [_joined(ours)], [_joined(before)]))
         if failure := next((check for check in checks if not check.passed), None):
@@ -124,10 +117,10 @@ def _stages(recording: Recording, so_far: Findings) -> Stages[_Colbert]:
     yield "query ids", lambda c, r: colbert_tokens.compare_tokens(c.model, "query", r)
     yield "document ids", lambda c, r: colbert_tokens.compare_tokens(c.model, "document", r)
     yield "outputs", _Colbert.compare_outputs
-    yield COLBERT_FILES, lambda c, r: compare_colbert_files(c.model, c.folder, r)
+    yield colbert_files.COLBERT, lambda c, r: colbert_files.compare_colbert(c.model, c.folder, r)
     if recording.format_version == 1:
         return
-    yield PYLATE_FILES, lambda c, r: compare_pylate_files(c.model, c.folder, r)
+    yield colbert_files.PYLATE, lambda c, r: colbert_files.compare_pylate(c.model, c.folder, r)
     yield "vocabulary", lambda c, r: colbert_tokens.compare_tokenizer(c.folder, r)
     yield "backbone", _Colbert.compare_backbone
     # A model that is wrong already would only fail these for the same cause.

@@ -36,7 +36,7 @@ def _stages(recording: Recording, so_far: Findings) -> Stages[ConvertedModel]:
         yield "processor", compare_processor
     if recording.speech:
         yield "waveforms", lambda m, r: SpeechComparison(m, r).compare_waveforms()
-    yield "outputs", _compare_speech if recording.speech else _compare_outputs
+    yield "outputs", _compare_outputs
     yield "embedding tables", lambda m, r: compare_embeddings(m.module, r.embeddings)
     yield "layer tensors", lambda m, r: compare_checksums(m.module, r.checksums)
     yield "config", _compare_config
@@ -80,11 +80,9 @@ def _compare_target_tokenizer(model: ConvertedModel, recording: Recording) -> Fi
 
 
 def _compare_outputs(model: ConvertedModel, recording: Recording) -> Findings:
-    inputs = [model.inputs_of(batch, recording) for batch in recording.batches]
-    return _compare_on(inputs, model, recording, "float32")
-
-
-def _compare_speech(model: ConvertedModel, recording: Recording) -> Findings:
+    if not recording.speech:
+        inputs = [model.inputs_of(batch, recording) for batch in recording.batches]
+        return _compare_on(inputs, model, recording, "float32")
     inputs = [batch.inputs for batch in recording.batches]
     findings = _compare_on(inputs, model, recording, PRECISION)
     findings += SpeechComparison(model, recording).compare_results()

@@ -1,6 +1,7 @@
 """BERT as TF Hub and the Model Garden save it: a SavedModel, or an object checkpoint."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hubport.sdk import TENSORFLOW, Conversion, Draft, Family, Reference, Target, probes
@@ -13,18 +14,7 @@ from hubport.sdk.tf1.linear_head import LinearHead
 from hubport.sdk.tf1.vocabulary import CASING_SWITCH
 
 from .graph import ForwardPass, head_outcome, head_reading
-from .weights import (
-    LM_HEAD,
-    LOGITS,
-    POOLER,
-    POSITIONS,
-    SENTENCE_LOGITS,
-    TYPES,
-    WORDS,
-    Weights,
-    layer_count,
-    unused_parts,
-)
+from .weights import LM_HEAD, LOGITS, POOLER, SENTENCE_LOGITS, Weights, layer_count, unused_parts
 
 if TYPE_CHECKING:
     from .reference import ModelGardenRequest
@@ -82,7 +72,11 @@ def _record_encoder(
     config: Config, weights: Weights, traced: Graph | None, dataflow: Dataflow
 ) -> None:
     """`traced` is the graph of a TF2 SavedModel, and `dataflow` that of a TF1 checkpoint."""
-    _record_sizes(config, weights)
+    config.from_shapes(**(sizes := weights.sizes()))
+    if len(query := weights.shape("layer_0/self_attention/query/kernel")) == 3:
+        config.from_shapes(num_attention_heads=query[1])
+    else:
+        config.count(HEADS, None, what="the number of attention heads", dividing=sizes[bert.WIDTH])
     config.draft.settings.record("architecture", pad_token_id=0)
     config.optional("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
 
@@ -115,30 +109,11 @@ def _plan_tokenizer(config: Config, weights: Weights) -> vocabulary.Described | 
     return vocabulary.plan_tokenizer(config, vocabulary.wordpiece, max_length=length)
 
 
-def _record_sizes(config: Config, weights: Weights) -> None:
-    width, inner = weights.shape("layer_0/intermediate/kernel")[:2]
-    config.from_shapes(
-        vocab_size=weights.shape(WORDS)[0],
-        max_position_embeddings=weights.shape(POSITIONS)[0],
-        type_vocab_size=weights.shape(TYPES)[0],
-        hidden_size=width,
-        intermediate_size=inner,
-        num_hidden_layers=layer_count(weights.tensors),
-    )
-    if len(query := weights.shape("layer_0/self_attention/query/kernel")) == 3:
-        config.from_shapes(num_attention_heads=query[1])
-    else:
-        config.count(HEADS, None, what="the number of attention heads", dividing=width)
-
-
 def _heads(weights: Weights, draft: Draft, traced: Graph | None, dataflow: Dataflow) -> list[Head]:
     """What the checkpoint can become, with its default first."""
-
-    def tie() -> None:
-        draft.settings.record("architecture", tie_word_embeddings=True)
-
     offered = []
     if is_pretrained := weights.has(LM_HEAD, "/output_bias/bias"):
+        tie = partial(draft.settings.record, "architecture", tie_word_embeddings=True)
         offered += [Head(heads.NO_HEAD), Head(heads.MASKED_LM, weights.lm_head(), tie)]
         if draft.recipe.task is None:
             draft.notes.append(

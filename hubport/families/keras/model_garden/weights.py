@@ -47,6 +47,17 @@ class Weights:
             raise SourceError(f"{name} has shape {shape}, and should have two axes or more")
         return shape
 
+    def sizes(self) -> dict[str, int]:
+        width, inner = self.shape("layer_0/intermediate/kernel")[:2]
+        return {
+            "vocab_size": self.shape(WORDS)[0],
+            "max_position_embeddings": self.shape(POSITIONS)[0],
+            "type_vocab_size": self.shape(TYPES)[0],
+            "hidden_size": width,
+            "intermediate_size": inner,
+            "num_hidden_layers": layer_count(self.tensors),
+        }
+
     def encoder(self, width: int) -> Rules:
         yield rules.move(self.name(WORDS), "words.weight")
         yield rules.move(self.name(POSITIONS), "positions.weight")
@@ -63,12 +74,9 @@ class Weights:
         ]
 
     def dense(self, source: str, role: str, as_matrix: Operation = rules.unchanged) -> Rules:
+        outputs_first = rules.in_turn(as_matrix, rules.transpose)
         return [
-            rules.move(
-                self.name(source, "/kernel"),
-                f"{role}.weight",
-                rules.in_turn(as_matrix, rules.transpose),
-            ),
+            rules.move(self.name(source, "/kernel"), f"{role}.weight", outputs_first),
             rules.move(self.name(source, "/bias"), f"{role}.bias", rules.reshape(-1)),
         ]
 

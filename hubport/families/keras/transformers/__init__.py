@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import partial
 from glob import escape
 from typing import Any
 
@@ -13,15 +14,15 @@ from hubport.sdk.keras import NOT_IN_TENSORFLOW, KerasCheckpoint, KerasRequest
 from hubport.sdk.rules import Rule, Rules, drop, duplicate, fill, move
 from hubport.sdk.transformers import classes
 from hubport.sdk.transformers.classes import Skeleton
-from hubport.sdk.transformers.files import adopt_companions, adopt_config
+from hubport.sdk.transformers.files import adopt_companions, adopt_config, reference_request
 from hubport.sdk.transformers.generation import keep_generation
-from hubport.sdk.transformers.request import reference_request
 
 from .names import find_key, layout, spellings
 from .quirks import Quirks, quirks_of
 from .tokenizer import keep_version_4_inputs
 
 _BATCH_COUNTER = "num_batches_tracked"
+_COMPUTED = "a constant that PyTorch computes"
 
 
 def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
@@ -29,10 +30,7 @@ def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
     quirks = quirks_of(model_type := draft.settings["model_type"])
     draft.settings.record("architecture", **quirks.settings)
     variables = checkpoint.weights
-
-    def matched(names: Collection[str], skeleton: Skeleton) -> _Match:
-        return _Match(names, skeleton, quirks, draft)
-
+    matched = partial(_Match, quirks=quirks, draft=draft)
     hinted = _class_in_scope(variables, model_type)
     chosen = classes.choose_class(
         draft, lambda other: matched(variables, other).misfits, hinted=hinted
@@ -59,7 +57,7 @@ def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
         draft.notes.append("No tokenizer came with the checkpoint; --tokenizer names one.")
     if skeleton.generates:
         _warn_of_ignored_settings(draft, keep_generation(draft, quirks.generation))
-    common = reference_request(draft, config, chosen, absent, tokenizer)
+    common = reference_request(draft, config, chosen.name, absent, tokenizer)
     request: KerasRequest = {**common, "weights": checkpoint.files}
     return draft.finish(
         origin=f"TensorFlow TF{chosen.name}",
@@ -92,10 +90,7 @@ class _Match:
             for key in skeleton.shapes
             if not (key in self._variable_of or key in optional or key.endswith(_BATCH_COUNTER))
         ]
-
-    @property
-    def misfits(self) -> int:
-        return len(self.missing) + len(self.unexpected_keys)
+        self.misfits = len(self.missing) + len(self.unexpected_keys)
 
     def rules(self) -> Iterator[Rule]:
         yield from self._left_out
@@ -112,9 +107,7 @@ class _Match:
             if (first := self._variable_of.setdefault(key, variable)) != variable:
                 self._left_out.append(duplicate(variable, of=first))
         elif find_key(variable, skeleton.computed, skeleton.prefix, self._quirks):
-            self._left_out.append(
-                drop(escape(variable), because="a constant that PyTorch computes")
-            )
+            self._left_out.append(drop(escape(variable), because=_COMPUTED))
         elif unused := [glob for glob in self._quirks.unused if fnmatchcase(variable, glob)]:
             self._left_out.append(drop(unused[0], because=self._quirks.unused[unused[0]]))
         else:

@@ -6,17 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hubport.sdk import Draft, SourceError, json_bytes, read_json
-from hubport.sdk.tokenizers import (
-    Pieces,
-    Step,
-    Template,
-    Vocabulary,
-    albert,
-    normalizers_for,
-    pipeline_for,
-    replace,
-)
+from hubport.sdk import Draft, SourceError, json_bytes, read_json, tokenizers
+from hubport.sdk.tokenizers import Pieces, Step, Template, Vocabulary, albert
 from hubport.sdk.transformers.classes import Skeleton
 from hubport.sdk.transformers.files import host_transformers
 from hubport.sdk.transformers.tokenizer import (
@@ -51,19 +42,14 @@ def keep_version_4_inputs(draft: Draft, folder: Path, skeleton: Skeleton) -> Non
         return  # it is the same Python code as before
     if "tokenizer.json" in files:
         return
-    _doubt_casing(draft, named)
+    if _CASING not in json.loads(files[TOKENIZER_CONFIG]) and getattr(named, _CASING, False):
+        default = f"the default of {type(named).__name__}"
+        draft.hint(_CASING, True, f"that text is lower-cased ({_CASING}=true, {default})")
     if model := next((folder / name for name in files if name.endswith(".model")), None):
         with draft.refusals.collecting():
             if (pieces := Pieces.read(model)).algorithm == "unigram":
                 written = _following_sentencepiece(named, model, pieces, _stated_ids(files))
                 load_as_written(draft, files, named, written, like=model.name)
-
-
-def _doubt_casing(draft: Draft, named: Any) -> None:
-    is_stated = _CASING in json.loads(draft.files[TOKENIZER_CONFIG])
-    if not is_stated and getattr(named, _CASING, False):
-        default = f"the default of {type(named).__name__}"
-        draft.hint(_CASING, True, f"that text is lower-cased ({_CASING}=true, {default})")
 
 
 def _keep_token_types(draft: Draft, named: Any, folder: Path) -> None:
@@ -99,7 +85,7 @@ def _following_sentencepiece(
     if type(named).__name__ in _PREPROCESS_LIKE_ALBERT:
         pieces = albert.without_trailing_commas(pieces)
         preprocessing = [
-            replace("``|''", '"'),
+            tokenizers.replace("``|''", '"'),
             *albert.preprocessing(lower_case=named.do_lower_case, keep_accents=named.keep_accents),
         ]
     tokens = [token for token, _ in document["model"]["vocab"]]
@@ -112,8 +98,9 @@ def _following_sentencepiece(
     unknown = pieces.unknown if pieces.unknown in tokens else named.unk_token
     special[unknown] = named.convert_tokens_to_ids(unknown)
     template = Template((), (), {"unk_token": unknown}, special)
-    normalizers = [*preprocessing, *normalizers_for(model, pieces)]
-    pipeline = pipeline_for(pieces, Vocabulary(tokens, template, 0, ()), normalizers, merges=())
+    normalizers = [*preprocessing, *tokenizers.normalizers_for(model, pieces)]
+    vocabulary = Vocabulary(tokens, template, aliases=0, foreign=())
+    pipeline = tokenizers.pipeline_for(pieces, vocabulary, normalizers, merges=())
     # Only fairseq removes the whitespace that SentencePiece leaves.
     cuts = [step for step in pipeline.pre_tokenizers if step.get("behavior") != "Removed"]
     document |= {

@@ -5,16 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hubport.sdk import Conversion, Draft, Family, Reference, Target, UsageError, json_bytes
-from hubport.sdk.pytorch import (
-    EXTRAS_NAME,
-    Bundle,
-    Encoder,
-    TorchCheckpoint,
-    describe,
-    is_bundle,
-    locate,
-    readable,
-)
+from hubport.sdk.pytorch import TorchCheckpoint, bundle, locate
 from hubport.sdk.rules import move
 
 if TYPE_CHECKING:
@@ -22,17 +13,17 @@ if TYPE_CHECKING:
 
 
 def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
-    recipe, bundle = draft.recipe, Bundle.of(checkpoint.saved)
+    recipe, saved = draft.recipe, bundle.Bundle.of(checkpoint.saved)
     if recipe.set:
         raise UsageError("--set does not apply to a bundle, whose config is its init_kwargs")
-    encoder = Encoder(draft.refusals)
-    draft.settings.record("checkpoint", **encoder.encode(bundle.init_kwargs, ("init_kwargs",)))
-    metadata = encoder.encode(_chosen(bundle.metadata, recipe.metadata), ("metadata",))
+    encoder = bundle.Encoder(draft.refusals)
+    draft.settings.record("checkpoint", **encoder.encode(saved.init_kwargs, ("init_kwargs",)))
+    metadata = encoder.encode(_chosen(saved.metadata, recipe.metadata), ("metadata",))
     extras = {"format_version": 1, "metadata": metadata, "tuples": encoder.tuples}
-    draft.files[EXTRAS_NAME] = json_bytes(extras)
+    draft.files[bundle.EXTRAS_NAME] = json_bytes(extras)
     draft.left_out += [
-        f"{key} ({describe(value)})"
-        for key, value in bundle.metadata.items()
+        f"{key} ({bundle.describe(value)})"
+        for key, value in saved.metadata.items()
         if key not in metadata
     ]
     if recipe.model_class is None:
@@ -40,8 +31,8 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
     return draft.finish(
         origin="PyTorch bundle",
         task=recipe.task,
-        tensors=bundle.tensors,
-        rules=[move(name, name) for name in bundle.tensors],
+        tensors=saved.tensors,
+        rules=[move(name, name) for name in saved.tensors],
         target=Target(_public_name(recipe.model_class), library="pytorch"),
         reference=_reference(checkpoint.path, draft),
     )
@@ -53,7 +44,7 @@ def _chosen(metadata: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
             f"--metadata {unknown[0]}: the bundle has no such entry",
             hint=f"it has {', '.join(metadata) or 'none'}",
         )
-    return {key: readable(metadata[key]) for key in keys}
+    return {key: bundle.readable(metadata[key]) for key in keys}
 
 
 def _reference(path: Path, draft: Draft) -> Reference | None:
@@ -85,7 +76,7 @@ def _public_name(model_class: str | None) -> str:
 FAMILY = Family(
     name="bundle",
     reads=TorchCheckpoint,
-    matches=lambda checkpoint: is_bundle(checkpoint.saved),
+    matches=lambda checkpoint: bundle.is_bundle(checkpoint.saved),
     plan=_plan,
     refines=("colbert",),
     takes="init_kwargs with model_state_dict",

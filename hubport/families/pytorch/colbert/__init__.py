@@ -32,8 +32,8 @@ def _plan(saved: TorchCheckpoint, draft: Draft) -> Conversion:
     adopt_options(checkpoint, trainer, backbone, draft)
     if tokenizer:
         with draft.refusals.collecting():
-            tokenizer = as_trained(tokenizer, base, checkpoint, trainer, draft)
-            layout.add_settings(adopt_tokenizer(tokenizer, base, backbone, draft), draft)
+            tokenizer = as_trained(tokenizer, checkpoint, trainer, draft)
+            layout.add_settings(adopt_tokenizer(tokenizer, backbone, draft), draft)
 
     rules = list(backbone_rules(backbone, draft.settings, checkpoint.tensors))
     if PROJECTION in checkpoint.tensors:

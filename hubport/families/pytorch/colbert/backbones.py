@@ -21,11 +21,6 @@ class Backbone:
     """Where its config class differs from BERT's."""
     reserved_positions: int = 0
 
-    @property
-    def scope(self) -> str:
-        """colbert-ai keeps the encoder where transformers' classes with a head do."""
-        return self.architecture.scope
-
 
 _BRACKETS = {
     "cls_token": "[CLS]",
@@ -67,14 +62,7 @@ _BERT_DEFAULTS = {
 }
 _REQUIRED = ("vocab_size", bert.WIDTH, bert.INNER, "num_hidden_layers", "num_attention_heads")
 # The rules hold these against the tensors, wherever the config came from.
-_SIZES = {
-    "vocab_size",
-    bert.WIDTH,
-    bert.INNER,
-    "num_hidden_layers",
-    "embedding_size",
-    "type_vocab_size",
-}
+_SIZES = {*_REQUIRED, "embedding_size", "type_vocab_size"} - {"num_attention_heads"}
 _PUBLIC = {
     *_REQUIRED,
     *_BERT_DEFAULTS,
@@ -106,9 +94,8 @@ def adopt_backbone(base: BaseFiles, draft: Draft) -> Backbone:
     settings.record("assumed", **{**_BERT_DEFAULTS, **backbone.defaults})
     settings.record("checkpoint" if base.has_own_config else "assumed", **public)
     if not base.has_own_config:
-        settings.record(
-            "shape", **{k: public[k] for k in _SIZES - {*draft.recipe.set} if k in public}
-        )
+        sizes = _SIZES.intersection(public).difference(draft.recipe.set)
+        settings.record("shape", **{key: public[key] for key in sizes})
     settings.record("architecture", architectures=[ARCHITECTURE])
     for key in sorted(_PUBLIC.intersection(draft.recipe.set)):
         # The reference keeps what the checkpoint's own config says, unless the tensors refute it.
@@ -128,8 +115,8 @@ def adopt_backbone(base: BaseFiles, draft: Draft) -> Backbone:
 
 def lacks_pooler(backbone: Backbone, names: Collection[str]) -> bool:
     """ColBERT never uses the pooler, so some checkpoints go without."""
-    has_pooler = bool(backbone.architecture.pooler)
-    return has_pooler and f"{backbone.scope}.pooler.dense.weight" not in names
+    architecture = backbone.architecture
+    return bool(architecture.pooler) and f"{architecture.scope}.pooler.dense.weight" not in names
 
 
 def backbone_rules(backbone: Backbone, config: Mapping[str, Any], names: Collection[str]) -> Rules:
@@ -140,12 +127,9 @@ def backbone_rules(backbone: Backbone, config: Mapping[str, Any], names: Collect
         drop("embeddings.position_ids", because="a constant that transformers computes"),
         drop("embeddings.token_type_ids", because="a constant that transformers computes"),
     ]
+    scope = backbone.architecture.scope  # as in transformers' classes with a head
     return [
-        under(backbone.scope, backbone.scope, encoder),
+        under(scope, scope, encoder),
         drop("cls.*", because="a pretraining head, which ColBERT does not use"),
         drop("lm_head.*", because="a pretraining head, which ColBERT does not use"),
     ]
-
-
-def has_absolute_positions(config: Mapping[str, Any]) -> bool:
-    return bool(config.get("position_biased_input", True))

@@ -35,7 +35,7 @@ def find_base_files(checkpoint: ColbertCheckpoint, draft: Draft) -> BaseFiles:
 
     wanted = {"backbone config": config, "tokenizer": vocabulary}
     borrowed = " and ".join(name for name, path in wanted.items() if not path or path.parent != own)
-    base, is_tokenizer_fetched = "the base model whose files were given", not vocabulary
+    base, is_fetched = "the base model whose files were given", not vocabulary
     if not (config and vocabulary):
         absent = " and ".join(name for name, path in wanted.items() if not path)
         repo, folder = _fetch_base(checkpoint, draft, absent)
@@ -44,15 +44,13 @@ def find_base_files(checkpoint: ColbertCheckpoint, draft: Draft) -> BaseFiles:
         if not (config and vocabulary):
             raise SourceError(f"{repo} lacks the {absent}", hint="name a folder with --tokenizer")
         base = f"the base model {repo}"
-    has_own_config, has_own_tokenizer = config.parent == own, vocabulary.parent == own
     if borrowed:
         files = {"config": config, "tokenizer": vocabulary.parent}
         draft.hint("base_model", files, f"that it was trained with the {borrowed} of {base}")
     elif draft.companions.given:
         draft.notes.append("--tokenizer was not used: the checkpoint has its own files.")
-    return BaseFiles(
-        config, vocabulary.parent, has_own_config, has_own_tokenizer, is_tokenizer_fetched
-    )
+    tokenizer = vocabulary.parent
+    return BaseFiles(config, tokenizer, config.parent == own, tokenizer == own, is_fetched)
 
 
 def hub_name(name: object) -> str | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from hubport.sdk import Draft, Origin
 
-from .backbones import Backbone, has_absolute_positions
+from .backbones import Backbone
 from .checkpoint import PROJECTION, ColbertCheckpoint, leave_out
 from .trainers import OPTIONS, PLACEHOLDER, PUBLISHED, Trainer
 
@@ -97,7 +97,7 @@ def _check_lengths(backbone: Backbone, draft: Draft) -> None:
     for key in ("query_maxlen", "doc_maxlen"):
         if settings[key] < _SHORTEST:
             fault = "leaves no room for text"
-        elif settings[key] > positions and has_absolute_positions(settings):
+        elif settings[key] > positions and settings.get("position_biased_input", True):
             fault = f"exceeds the backbone's {positions} positions"
         else:
             continue

@@ -47,6 +47,7 @@ class Tokens:
 class BaseTokenizer:
     """The tokenizer as its files describe it, before a trainer has changed it."""
 
+    base: BaseFiles
     backend: Any
     config: dict[str, Any]
     roles: dict[str, str]
@@ -61,38 +62,33 @@ def read_tokenizer(base: BaseFiles, backbone: Backbone, draft: Draft) -> BaseTok
         tokenizer = as_version_4_reads(cleaned(draft.depend_on(written), Text.JSON), config)
     else:
         tokenizer = tokenizer_from_vocabulary(folder, config, roles, draft)
-    _add_tokens(tokenizer, folder, config, roles, draft)
+    read = BaseTokenizer(base, tokenizer, config, roles)
+    _add_tokens(read, draft)
     _check_casing(tokenizer, config, draft)
-    return BaseTokenizer(tokenizer, config, roles)
+    return read
 
 
 def as_trained(
-    read: BaseTokenizer,
-    base: BaseFiles,
-    checkpoint: ColbertCheckpoint,
-    trainer: Trainer,
-    draft: Draft,
+    read: BaseTokenizer, checkpoint: ColbertCheckpoint, trainer: Trainer, draft: Draft
 ) -> BaseTokenizer:
     """The tokenizer that `trainer` makes of these files."""
-    if trainer is COLBERT_X and (pieces := base.tokenizer / XLM_ROBERTA_PIECES).is_file():
+    if trainer is COLBERT_X and (pieces := read.base.tokenizer / XLM_ROBERTA_PIECES).is_file():
         read = replace(read, backend=like_sentencepiece(draft.depend_on(pieces), read.roles))
-        _add_tokens(read.backend, base.tokenizer, read.config, read.roles, draft)
+        _add_tokens(read, draft)
     if trainer.adds_markers:
         # ColBERT-X adds its own two, whichever tokens the user then picks as markers.
         options = trainer.defaults if trainer is COLBERT_X else draft.settings
         markers = (options[key] for key in MARKERS)
         read.backend.add_tokens([m for m in markers if read.backend.token_to_id(m) is None])
-        if not base.has_own_config and (rows := checkpoint.rows_under("roberta")):
+        if not read.base.has_own_config and (rows := checkpoint.rows_under("roberta")):
             draft.settings.record("shape", vocab_size=rows)
     return read
 
 
-def adopt_tokenizer(
-    read: BaseTokenizer, base: BaseFiles, backbone: Backbone, draft: Draft
-) -> Tokens:
+def adopt_tokenizer(read: BaseTokenizer, backbone: Backbone, draft: Draft) -> Tokens:
     tokenizer, config, roles = read.backend, read.config, read.roles
     size, rows = max(tokenizer.get_vocab().values()) + 1, draft.settings["vocab_size"]
-    if size > rows or (base.is_tokenizer_fetched and size < _FILLED_SHARE * rows):
+    if size > rows or (read.base.is_tokenizer_fetched and size < _FILLED_SHARE * rows):
         raise SourceError(
             f"the tokenizer has {size} tokens, and the model has embeddings for {rows}",
             hint=_REPLACE,
@@ -136,11 +132,10 @@ def _read_config(base: BaseFiles, draft: Draft) -> dict[str, Any]:
     return config
 
 
-def _add_tokens(
-    tokenizer: Any, folder: Path, config: dict[str, Any], roles: dict[str, str], draft: Draft
-) -> None:
+def _add_tokens(read: BaseTokenizer, draft: Draft) -> None:
     """Older folders list added tokens only beside the vocabulary."""
-    older = _optional_json(folder / "added_tokens.json", draft)
+    tokenizer, config, roles = read.backend, read.config, read.roles
+    older = _optional_json(read.base.tokenizer / "added_tokens.json", draft)
     listed = {index: {"content": token} for token, index in older.items()}
     listed |= {int(index): token for index, token in config.get("added_tokens_decoder", {}).items()}
     present = {token.content for token in tokenizer.get_added_tokens_decoder().values()}

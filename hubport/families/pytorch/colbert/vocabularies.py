@@ -23,21 +23,15 @@ Config = Mapping[str, Any]
 XLM_ROBERTA_PIECES = "sentencepiece.bpe.model"
 
 _FAIRSEQ_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
-# Other classes, such as BertJapaneseTokenizer, cut text in their own way before the same file.
-_CLASSES = {
-    "vocab.txt": "Bert|DistilBert|Electra",
-    "vocab.json": "Roberta|Deberta",
-    XLM_ROBERTA_PIECES: "XLMRoberta",
-    "spm.model": "DebertaV2",
-}
 
 
 def tokenizer_from_vocabulary(
     folder: Path, config: Config, roles: Mapping[str, str], draft: Draft
 ) -> Any:
-    name = next(name for name in _BUILDERS if (folder / name).is_file())
+    name = next(name for name in _KINDS if (folder / name).is_file())
+    build, classes = _KINDS[name]
     named = str(config.get("tokenizer_class") or "")
-    if named and not re.fullmatch(f"({_CLASSES[name]})Tokenizer(Fast)?", named):
+    if named and not re.fullmatch(f"({classes})Tokenizer(Fast)?", named):
         raise SourceError(
             f"hubport cannot make the tokenizer class {named} of {name} alone",
             hint="put its tokenizer.json beside it, if the class has one",
@@ -46,7 +40,7 @@ def tokenizer_from_vocabulary(
         draft.depend_on(merges, Text.MERGES)
     path = draft.depend_on(folder / name, Text.TOKENS if name == "vocab.txt" else None)
     try:
-        tokenizer = _BUILDERS[name](path, {**config, **roles})
+        tokenizer = build(path, {**config, **roles})
     except SourceError:
         raise
     except Exception as error:  # tokenizers raises nothing more specific
@@ -153,9 +147,11 @@ def _unigram(pieces: list[tuple[str, float]], unknown: int, steps: list[Any]) ->
     return tokenizer
 
 
-_BUILDERS = {
-    "vocab.txt": _wordpiece,
-    "vocab.json": _byte_bpe,
-    XLM_ROBERTA_PIECES: _xlm_roberta,
-    "spm.model": _deberta,
+# Each file's builder and tokenizer classes. Other classes, such as BertJapaneseTokenizer, cut text
+# in their own way before the same file.
+_KINDS = {
+    "vocab.txt": (_wordpiece, "Bert|DistilBert|Electra"),
+    "vocab.json": (_byte_bpe, "Roberta|Deberta"),
+    XLM_ROBERTA_PIECES: (_xlm_roberta, "XLMRoberta"),
+    "spm.model": (_deberta, "DebertaV2"),
 }

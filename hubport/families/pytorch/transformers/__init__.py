@@ -10,9 +10,8 @@ from hubport.sdk.pytorch import PytorchRequest, TorchCheckpoint, modern_name
 from hubport.sdk.rules import Rule, drop, duplicate, move
 from hubport.sdk.transformers import classes
 from hubport.sdk.transformers.classes import Skeleton
-from hubport.sdk.transformers.files import adopt_companions, adopt_config
+from hubport.sdk.transformers.files import adopt_companions, adopt_config, reference_request
 from hubport.sdk.transformers.generation import keep_generation
-from hubport.sdk.transformers.request import reference_request
 
 # Buffers that earlier releases saved, and that today's classes compute.
 _OLD_BUFFERS = ("*position_ids", "*.attn.bias", "*.attn.masked_bias", "*.rotary_emb.inv_freq")
@@ -29,20 +28,17 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
     stored = _stored_names(tensors, skeleton)
     absent = classes.absent_modules(draft, chosen, skeleton, skeleton.shapes.keys() - stored.keys())
     unexpected_keys = _unexpected_keys(tensors, skeleton)
+    ignored = sorted(filter(skeleton.ignores, unexpected_keys))
     rules = [
         _moves(skeleton, stored, absent),
         [drop(pattern, because=_COMPUTED) for pattern in _OLD_BUFFERS],
         classes.other_heads(draft, chosen, unexpected_keys, _unexpected_keys),
-        [
-            drop(escape(name), because=classes.IGNORED)
-            for name in sorted(unexpected_keys)
-            if skeleton.ignores(name)
-        ],
+        [drop(escape(name), because=classes.IGNORED) for name in ignored],
     ]
     tokenizer = adopt_companions(draft)
     if skeleton.generates:
         keep_generation(draft)
-    common = reference_request(draft, config, chosen, absent, tokenizer)
+    common = reference_request(draft, config, chosen.name, absent, tokenizer)
     request: PytorchRequest = {**common, "weights": path}
     return draft.finish(
         origin=f"PyTorch {chosen.name}",
@@ -58,9 +54,7 @@ def _with_own_output_layer(skeleton: Skeleton, names: Collection[str], draft: Dr
     """transformers 5 calls T5's tied whatever the config says, yet loads one that differs."""
     if draft.settings.get("tie_word_embeddings") is not False or classes.OUTPUT_LAYER not in names:
         return skeleton
-    tied = {
-        copy: original for copy, original in skeleton.tied.items() if copy != classes.OUTPUT_LAYER
-    }
+    tied = {copy: of for copy, of in skeleton.tied.items() if copy != classes.OUTPUT_LAYER}
     return replace(skeleton, tied=tied)
 
 
@@ -105,12 +99,11 @@ def _misfits(names: Collection[str], skeleton: Skeleton) -> int:
 
 def _moves(skeleton: Skeleton, stored: dict[str, str], absent: tuple[str, ...]) -> Iterator[Rule]:
     for key, shape in skeleton.shapes.items():
+        is_wanted = key in stored or key not in skeleton.optional
         if original := skeleton.tied.get(key):
             if key in stored and stored[key] != stored[original]:
                 yield duplicate(stored[key], of=stored[original])
-        elif key.partition(".")[0] not in absent and (
-            key in stored or key not in skeleton.optional
-        ):
+        elif is_wanted and key.partition(".")[0] not in absent:
             yield move(stored.get(key, key), key, shape=shape)
     for key in skeleton.computed & stored.keys():
         yield drop(escape(stored[key]), because=_COMPUTED)

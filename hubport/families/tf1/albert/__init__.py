@@ -55,13 +55,8 @@ def _record_sizes(checkpoint: Tf1Checkpoint, config: Config, words: str, group: 
     shared = (f"{group}{n}/{QUERY_BIAS}" for n in range(config["num_hidden_groups"]))
     config.count(LAYERS, checkpoint.graph.depth(shared), what="the number of layers")
     layers.record_head_count(checkpoint, config, f"{group}0/{QUERY_BIAS}")
-    layers.record_functions(
-        checkpoint,
-        config,
-        inner_bias=f"{first}/ffn_1/intermediate/dense/bias",
-        gain=f"{first}/LayerNorm/gamma",
-        usual_gelu="gelu_new",
-    )
+    inner_bias, gain = f"{first}/ffn_1/intermediate/dense/bias", f"{first}/LayerNorm/gamma"
+    layers.record_functions(checkpoint, config, inner_bias, gain, usual_gelu="gelu_new")
 
 
 def _widening(checkpoint: Tf1Checkpoint, config: Config, words: str) -> Rules:

@@ -20,19 +20,14 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
     require_one_part(checkpoint)
     config, tower = Config.read(draft), checkpoint.tower
     words, layer = within(tower, WORDS), within(tower, "encoder/layer_")
+    inner_bias, gain = f"{layer}0/intermediate/dense/bias", f"{layer}0/output/LayerNorm/gamma"
     config.from_shapes(
         hidden_size=checkpoint.shape(words, rank=2)[1],
-        intermediate_size=checkpoint.shape(f"{layer}0/intermediate/dense/bias", rank=1)[0],
+        intermediate_size=checkpoint.shape(inner_bias, rank=1)[0],
         num_hidden_layers=checkpoint.count(layer),
     )
     layers.record_head_count(checkpoint, config, f"{layer}0/attention/self/query/bias")
-    layers.record_functions(
-        checkpoint,
-        config,
-        inner_bias=f"{layer}0/intermediate/dense/bias",
-        gain=f"{layer}0/output/LayerNorm/gamma",
-        usual_gelu="gelu_new",
-    )
+    layers.record_functions(checkpoint, config, inner_bias, gain, usual_gelu="gelu_new")
     encoder: Rules = [
         layers.embeddings(checkpoint, config, tower),
         repeat(config[LAYERS], layer + "{n}", "layer.{n}", layers.LAYER, separator="/"),

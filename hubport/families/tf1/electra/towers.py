@@ -96,22 +96,14 @@ class Tower:
             num_hidden_layers=self.checkpoint.count(within(self.scope, "encoder/layer_")),
         )
         gain = f"{self.first_layer}/output/LayerNorm/gamma"
-        layers.record_functions(
-            self.checkpoint, config, inner_bias=inner_bias, gain=gain, usual_gelu="gelu"
-        )
+        layers.record_functions(self.checkpoint, config, inner_bias, gain, usual_gelu="gelu")
 
     def encoder(self, config: Config, layer: Rules) -> Encoder:
-        widening = dense("embeddings_project", "widening")
+        is_narrow = config[bert.EMBEDDED] != config[bert.WIDTH]
+        widening = dense("embeddings_project", "widening") if is_narrow else []
         stack = repeat(config[LAYERS], "encoder/layer_{n}", "layer.{n}", layer, separator="/")
-        rules = [
-            layers.embeddings(self.checkpoint, config, self.embedding_scope),
-            scoped(
-                self.scope,
-                "",
-                widening if config[bert.EMBEDDED] != config[bert.WIDTH] else [],
-                stack,
-            ),
-        ]
+        embeddings = layers.embeddings(self.checkpoint, config, self.embedding_scope)
+        rules = [embeddings, scoped(self.scope, "", widening, stack)]
         return Encoder(self.scope, self.words, rules)
 
     def masked_lm(self, config: Config) -> list[heads.Head]:
