@@ -4,13 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from hubport.architectures.architecture import (
-    CAUSAL_LM,
-    CLASSIFIER,
-    SEQ2SEQ,
-    Architecture,
-    Config,
-)
+from hubport.architectures.architecture import CAUSAL_LM, CLASSIFIER, SEQ2SEQ, Architecture, Config
 from hubport.mapping.rules import Rules, linear, move, norm, repeat, under
 
 WIDTH, LENGTH = "d_model", "max_position_embeddings"

@@ -58,7 +58,7 @@ def gpt2_tokenizer(
     # RobertaTokenizer would skip a missing byte, and give a missing <mask> an id with no row.
     is_ordinary = framing == AS_IN_ROBERTA and MASK in dictionary and not missing
     return vocabulary.tokenizer(
-        Pipeline(model, pre_tokenizers=[_BYTE_LEVEL], decoders=[_BYTE_LEVEL]),
+        lambda: Pipeline(model, pre_tokenizers=[_BYTE_LEVEL], decoders=[_BYTE_LEVEL]),
         max_length=max_length,
         tokenizer_class="RobertaTokenizer" if is_ordinary else AS_WRITTEN,
         notes=notes,
@@ -98,20 +98,15 @@ def published_gpt2_files() -> tuple[Path, Path]:
 def _published(name: str) -> Path:
     import huggingface_hub  # slow to import, and most conversions do without
 
-    cached = huggingface_hub.try_to_load_from_cache(_REPO, name, revision=_REVISION)
-    if isinstance(cached, str):
-        path = Path(cached)
-    else:
-        try:
-            # The repo is public, and an expired token would only get in the way.
-            path = Path(
-                huggingface_hub.hf_hub_download(_REPO, name, revision=_REVISION, token=False)
-            )
-        except Exception as error:  # the client, its transport and Xet each have their own kinds
-            raise NetworkError(
-                f"cannot download GPT-2's {name} from {_REPO} ({type(error).__name__})",
-                hint=_OWN_FILES_HINT,
-            ) from error
+    try:
+        # A commit's file is read from the cache without a request. The repo is public, and an
+        # expired token would only get in the way.
+        path = Path(huggingface_hub.hf_hub_download(_REPO, name, revision=_REVISION, token=False))
+    except Exception as error:  # the client, its transport and Xet each have their own kinds
+        raise NetworkError(
+            f"cannot download GPT-2's {name} from {_REPO} ({type(error).__name__})",
+            hint=_OWN_FILES_HINT,
+        ) from error
     if hashlib.sha256(read_bytes(path)).hexdigest() != _SHA256[name]:
         raise NetworkError(
             f"{path} is not the {name} that {_REPO} published: its SHA-256 differs",

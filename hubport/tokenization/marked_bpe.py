@@ -61,7 +61,7 @@ def marked_bpe_tokenizer(
         decoders=_decoders(vocabulary, separator),
     )
     notes = list(_differences(live, dictionary, separator))
-    return vocabulary.tokenizer(pipeline, max_length=max_length, notes=notes)
+    return vocabulary.tokenizer(lambda: pipeline, max_length=max_length, notes=notes)
 
 
 def _is_solid(token: str) -> bool:

@@ -75,10 +75,8 @@ def pipeline_for(
     merges: Sequence[tuple[str, str]],
     runs: Collection[str] = (),
 ) -> Pipeline:
-    if pieces.algorithm == "unigram":
-        subwords = _unigram(pieces, vocabulary)
-    else:
-        subwords = _bpe(pieces, vocabulary, merges)
+    is_unigram = pieces.algorithm == "unigram"
+    subwords = _unigram(pieces, vocabulary) if is_unigram else _bpe(pieces, vocabulary, merges)
     pre_tokenizers = _pre_tokenizers(pieces, vocabulary, runs)
     return Pipeline(subwords, normalizers, pre_tokenizers, _decoders(pieces, vocabulary))
 
@@ -99,8 +97,7 @@ def _obstacles(pieces: Pieces, runs: Collection[str]) -> Iterator[str]:
         yield "it has escape_whitespaces off"
     if SPACE not in pieces.alphabet:
         yield f"it has no piece {SPACE!r}"
-    suspects = pieces.scores if any(map(pieces.is_within_a_piece, WHITESPACE)) else ()
-    with_whitespace = filterfalse(WHITESPACE.isdisjoint, (*suspects, *pieces.user_defined))
+    with_whitespace = filterfalse(WHITESPACE.isdisjoint, (*pieces.scores, *pieces.user_defined))
     if spaced := [piece for piece in with_whitespace if len(piece) > 1]:
         yield f"fairseq would cut its pieces that hold whitespace{examples(spaced)}"
     if pieces.incomplete and (runs or pieces.algorithm == "bpe"):

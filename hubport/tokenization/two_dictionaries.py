@@ -8,7 +8,6 @@ import json
 from collections.abc import Callable
 from dataclasses import replace as changed
 from itertools import zip_longest
-from typing import Any
 
 import tokenizers
 
@@ -33,11 +32,7 @@ def decoding_as(target: Tokenizer, source: Tokenizer) -> Tokenizer:
 
     text_of, finishing = _split_decoder(theirs["decoder"])
     renamings = [
-        {
-            "type": "Replace",
-            "pattern": {"String": _OPEN + name + _CLOSE},
-            "content": text_of(token),
-        }
+        {"type": "Replace", "pattern": {"String": _OPEN + name + _CLOSE}, "content": text_of(token)}
         for name, token in zip_longest(read + unused, written, fillvalue=UNK)
     ]
     # On one string, the many steps take a thirtieth of the time that they would token by token.
@@ -75,11 +70,8 @@ def _split_decoder(decoder: Step | None) -> tuple[Callable[[str], str], list[Ste
         return str, steps
     at = steps.index(FUSE)
     # Like fairseq, leave the bytes of SentencePiece's fallback as their names.
-    each = _built([step for step in steps[:at] if step["type"] != "ByteFallback"])
-    return lambda token: str(each.decode([token])), steps[at + 1 :]
-
-
-def _built(steps: list[Step]) -> Any:
+    each = [step for step in steps[:at] if step["type"] != "ByteFallback"]
     model = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
-    document = {"model": model, "decoder": {"type": "Sequence", "decoders": steps}}
-    return tokenizers.Tokenizer.from_str(json.dumps(document)).decoder
+    document = {"model": model, "decoder": {"type": "Sequence", "decoders": each}}
+    built = tokenizers.Tokenizer.from_str(json.dumps(document)).decoder
+    return lambda token: str(built.decode([token])), steps[at + 1 :]

@@ -6,21 +6,16 @@ so such a piece gets an id of its own after the dictionary's: an alias of `<unk>
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, count, repeat
+from typing import Any
 
 from hubport.errors import SourceError
 from hubport.tokenization.dictionary import BOS, EOS, MASK, PAD, UNK, Dictionary
 from hubport.tokenization.files import Files
 from hubport.tokenization.steps import FUSE, WHITESPACE, one_of, replace, split
-from hubport.tokenization.tokenizer import (
-    AS_WRITTEN,
-    Pipeline,
-    Template,
-    Tokenizer,
-    tokenizer_files,
-)
+from hubport.tokenization.tokenizer import Pipeline, Template, Tokenizer, tokenizer_files
 
 # Padding such as madeupword0000, and the tags that tasks add. No subword model makes these.
 _PADDING_OR_TAG = re.compile(r"[A-Za-z_]+\d+|<.+>|\[.+\]|__.+__")
@@ -129,38 +124,28 @@ class Vocabulary:
             )
 
     def tokenizer(
-        self,
-        pipeline: Pipeline | Callable[[], Pipeline],
-        *,
-        max_length: int,
-        tokenizer_class: str = AS_WRITTEN,
-        notes: Sequence[str] = (),
+        self, pipeline: Callable[[], Pipeline], *, notes: Sequence[str] = (), **options: Any
     ) -> Tokenizer:
+        """`pipeline` is called when a file is first read. `options` are `tokenizer_files`'s."""
+
         def make() -> dict[str, bytes]:
-            return tokenizer_files(
-                pipeline() if callable(pipeline) else pipeline,
-                self.template,
-                max_length=max_length,
-                tokenizer_class=tokenizer_class,
-            )
+            return tokenizer_files(pipeline(), self.template, **options)
 
         files = Files.later(("tokenizer.json", "tokenizer_config.json"), make)
         return Tokenizer(files, len(self.tokens), self.aliases, (*self._notes(), *notes))
 
-    def _notes(self) -> list[str]:
-        notes = []
+    def _notes(self) -> Iterator[str]:
         if self.aliases:
-            notes.append(
+            yield (
                 f"The dictionary lacks {self.aliases:,} of the subword model's pieces. They have "
                 f"the ids from {len(self.tokens) - self.aliases} up, as aliases of {UNK}. "
                 f"Before fine-tuning, map those ids to {Dictionary.unk} in inputs and labels."
             )
         if self.foreign:
-            notes.append(
+            yield (
                 f"No text produces {len(self.foreign):,} of the dictionary's symbols, here or in "
                 "fairseq: they are not pieces of the subword model."
             )
-        return notes
 
 
 def whitespace_tokenizer(
@@ -174,7 +159,7 @@ def whitespace_tokenizer(
         # Per-token `Replace` steps, `Fuse`, then whole-string `Replace` steps.
         decoders=[replace(UNUSED, ""), replace(r"\z", " "), FUSE, replace(r" \z", "")],
     )
-    return vocabulary.tokenizer(pipeline, max_length=max_length)
+    return vocabulary.tokenizer(lambda: pipeline, max_length=max_length)
 
 
 def examples(symbols: Sequence[str]) -> str:
@@ -192,12 +177,8 @@ def _template(dictionary: Dictionary, framing: Framing) -> Template:
         "unk_token": UNK,
     }
     # fairseq looks <s> and </s> up by name, so an overwritten one moves. The other two never do.
-    ids = {
-        BOS: dictionary.index(BOS),
-        EOS: dictionary.index(EOS),
-        PAD: dictionary.pad,
-        UNK: dictionary.unk,
-    }
+    ids = {BOS: dictionary.index(BOS), EOS: dictionary.index(EOS)}
+    ids |= {PAD: dictionary.pad, UNK: dictionary.unk}
     if MASK in dictionary:
         roles["mask_token"] = MASK
         ids[MASK] = dictionary.index(MASK)

@@ -105,12 +105,15 @@ def unreachable(*_, **__):
 
 def test_cached_files_need_no_download(monkeypatch):
     paths = published_gpt2_files()
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
+    requests = []
+    monkeypatch.setattr(
+        "huggingface_hub.file_download.get_hf_file_metadata", lambda url, **_: requests.append(url)
+    )
     assert published_gpt2_files() == paths
+    assert not requests
 
 
 def test_a_failed_download_names_the_way_out(monkeypatch):
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     with pytest.raises(NetworkError, match=r"cannot download .*--tokenizer"):
         published_gpt2_files()
@@ -119,7 +122,7 @@ def test_a_failed_download_names_the_way_out(monkeypatch):
 def test_a_changed_file_is_rejected(monkeypatch, tmp_path):
     changed = tmp_path / "vocab.json"
     changed.write_text("{}")
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: str(changed))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: str(changed))
     with pytest.raises(NetworkError, match=r"SHA-256 differs .*--tokenizer"):
         published_gpt2_files()
 

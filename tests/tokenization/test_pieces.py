@@ -64,8 +64,7 @@ def test_a_piece_that_is_not_text_is_damage(tmp_path):
         read(tmp_path, UNKNOWN, A, change=lambda content: content.replace(b"\x01a", b"\x01\xff"))
 
 
-def test_a_character_that_is_a_piece_may_be_within_another_too(tmp_path):
-    pieces = read(tmp_path, UNKNOWN, A, {"piece": "b"}, {"piece": "b𓀀"})
+def test_a_piece_is_incomplete_if_one_of_its_characters_is_no_piece(tmp_path):
+    pieces = read(tmp_path, UNKNOWN, A, {"piece": "b"}, {"piece": "ab"}, {"piece": "b𓀀"})
 
-    assert pieces.characters == {"a", "b", "𓀀"}
-    assert list(filter(pieces.is_within_a_piece, "abc𓀀")) == ["b", "𓀀"]
+    assert pieces.incomplete == ["b𓀀"]

@@ -11,7 +11,6 @@ from hubport.sources.fairseq import FairseqCheckpoint
 from hubport.tokenization.casing import is_lower_cased
 from hubport.tokenization.moses import DASH, Moses, moses_decoders
 from hubport.tokenization.steps import WHITESPACE, Step, one_of, replace
-from hubport.tokenization.tokenizer import Tokenizer, surrounded
 
 _OPTIONS = {
     "moses_no_dash_splits": "Moses leaves hyphenated words whole",
@@ -49,9 +48,6 @@ class Pretokenizer:
     hint: TextHint | None = None
     """Set unless all of it is as the checkpoint records."""
 
-    def around(self, tokenizer: Tokenizer) -> Tokenizer:
-        return surrounded(tokenizer, self.normalizers, self.decoders)
-
 
 def find_pretokenizer(
     checkpoint: FairseqCheckpoint, draft: Draft, words: Sequence[str] | None, language: str | None
@@ -73,11 +69,12 @@ def find_pretokenizer(
         return _without_moses("as the user says")
     if is_inferred and words is None:
         return Pretokenizer(None)
-    if is_inferred and not _betrays_moses(words or ()):
+    words = words or ()
+    if is_inferred and not (_has_dash(words) or _quotes_are_escaped(words)):
         return _without_moses("as no dictionary symbol shows it (--set moses=true)")
 
     recorded = {key: bool(options.get(key)) for key in _OPTIONS} if named == "moses" else {}
-    switches = _switches_shown(words or ()) | recorded | given
+    switches = _switches_shown(words) | recorded | given
     known_language = language or options.get("source_lang")
     moses = Moses(
         str(known_language or "en"),
@@ -120,10 +117,6 @@ def _is_truecased(words: Sequence[str]) -> bool:
     """In cased text, one of the commonest words starts enough sentences to be common as such."""
     capitalised = {word.capitalize() for word in words[:_COMMONEST] if word.islower()}
     return len(words) > _COMMON and capitalised.isdisjoint(words[:_COMMON])
-
-
-def _betrays_moses(words: Sequence[str]) -> bool:
-    return _has_dash(words) or bool(_quotes_are_escaped(words))
 
 
 def _has_dash(words: Sequence[str]) -> bool:

@@ -26,6 +26,7 @@ _AUDIO_DEFAULTS = {
     "sample_rate": ("sampling_rate", 16000, "is at 16 kHz"),
 }
 """For each option: its key in the processor's config, its default, and what that means."""
+_UNUSED_CTC = drop(f"{ctc.HEAD}.*", because=f"CTC head, unused in {FEATURES}")
 
 PretrainingHead = Callable[[SpeechCheckpoint, Draft], Rules]
 
@@ -67,7 +68,8 @@ class SpeechModel:
         checkpoint, task = speech.checkpoint, asked or (None if head else tasks[0])
         suffix = CLASS_SUFFIXES[task]
         draft.settings.record("architecture", **self.architecture.class_settings(suffix))
-        rules = [plan_encoder(speech, draft), self._unused(speech)]
+        unused = [drop(f"{m}*", because="pretraining head") for m in self.pretraining_modules]
+        rules = [plan_encoder(speech, draft), under(speech.scope, "", unused), [_UNUSED_CTC]]
         if task == RECOGNITION:
             rules.append(ctc.plan_head(checkpoint, draft))
             if draft.recipe.wants_tokenizer:
@@ -90,13 +92,6 @@ class SpeechModel:
             target=Target(f"AutoModel{suffix}"),
             reference=Reference(FAIRSEQ, "hubport.reference.workers.fairseq.speech", request),
         )
-
-    def _unused(self, speech: SpeechCheckpoint) -> Rules:
-        pretraining = [drop(f"{m}*", because="pretraining head") for m in self.pretraining_modules]
-        return [
-            under(speech.scope, "", pretraining),
-            drop(f"{ctc.HEAD}.*", because=f"CTC head, unused in {FEATURES}"),
-        ]
 
 
 def _plan_feature_extractor(speech: SpeechCheckpoint, draft: Draft) -> bool:

@@ -36,14 +36,13 @@ def plan_encoder(speech: SpeechCheckpoint, draft: Draft) -> Rules:
     training = FINE_TUNING if speech.is_fine_tuned else PRETRAINING
     layers.record_options(draft, speech.checkpoint.model, training)
     count = draft.settings["num_hidden_layers"]
-    rules = [
+    masks = draft.settings["mask_time_prob"] or draft.settings["mask_feature_prob"]
+    positions = [move(name, name) for name in ("weight_g", "weight_v", "bias")]
+    rules: Rules = [
         _convolutions(draft),
         _projection(speech, draft),
-        _mask_embedding(draft),
-        [
-            move(f"encoder.pos_conv.0.{n}", f"positions.{n}")
-            for n in ("weight_g", "weight_v", "bias")
-        ],
+        move("mask_emb", "mask") if masks else drop("mask_emb", because="the model masks nothing"),
+        under("encoder.pos_conv.0", "positions", positions),
         module("encoder.layer_norm", "encoder_norm"),
         repeat(count, "encoder.layers.{n}", "layer.{n}", layers.ENCODER_LAYER),
     ]
@@ -90,10 +89,9 @@ def _record_transformer(speech: SpeechCheckpoint, draft: Draft) -> None:
 
 def _convolutions(draft: Draft) -> Rules:
     settings = draft.settings
+    bias = [move("0.bias", "bias")] if settings["conv_bias"] else []
     for n in range(len(settings["conv_dim"])):
-        block: list[Rules] = [[move("0.weight", "weight")]]
-        if settings["conv_bias"]:
-            block.append([move("0.bias", "bias")])
+        block: list[Rules] = [[move("0.weight", "weight")], bias]
         if settings["feat_extract_norm"] == "layer":
             block.append(module("2.1", "norm"))
         elif n == 0:
@@ -110,9 +108,3 @@ def _projection(speech: SpeechCheckpoint, draft: Draft) -> Rules:
     dtype = speech.checkpoint.tensors[speech.name("encoder.layers.0.fc1.weight")].dtype
     because = "the identity: fairseq does not project between equal widths"
     yield identity("widening", channels, dtype, because=because)
-
-
-def _mask_embedding(draft: Draft) -> Rules:
-    if draft.settings["mask_time_prob"] or draft.settings["mask_feature_prob"]:
-        return [move("mask_emb", "mask")]
-    return [drop("mask_emb", because="the model masks nothing")]

@@ -6,7 +6,7 @@ from typing import Literal
 from hubport.architectures.bart import PROJECTIONS
 from hubport.conversion.draft import Draft
 from hubport.formats.tensor import Tensor
-from hubport.mapping.operations import Operation, append_constant, constant, in_turn, row_range
+from hubport.mapping.operations import append_constant, constant, in_turn, row_range
 from hubport.mapping.rules import Rules, drop, fill, module, move, repeat
 from hubport.sdk.fairseq import layers
 from hubport.sources.fairseq import FairseqCheckpoint
@@ -120,10 +120,9 @@ class Stack:
         if self.positions == "sinusoidal":
             sinusoids = layers.sinusoids(length + FIRST_POSITION, self.width, Dictionary.pad)
             return [fill(target, from_first_row(sinusoids), because="fairseq's sinusoids")]
-        steps: list[Operation] = [from_first_row]
-        if length > self.max_length:  # the class has one length for both of its tables
-            steps.append(append_constant(0, length - self.max_length))
-        return [move(self._table, target, in_turn(*steps))]
+        # The class has one length for both of its tables.
+        padding = [append_constant(0, length - self.max_length)] if length > self.max_length else []
+        return [move(self._table, target, in_turn(from_first_row, *padding))]
 
 
 def shares_all(checkpoint: FairseqCheckpoint) -> bool:

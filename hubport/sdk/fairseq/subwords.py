@@ -4,7 +4,7 @@ import glob
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
@@ -21,7 +21,7 @@ from hubport.tokenization.gpt2 import gpt2_tokenizer, published_gpt2_files
 from hubport.tokenization.marked_bpe import SEPARATOR, marked_bpe_tokenizer
 from hubport.tokenization.sentencepiece import sentencepiece_tokenizer
 from hubport.tokenization.text import read_bytes, tidy
-from hubport.tokenization.tokenizer import Tokenizer
+from hubport.tokenization.tokenizer import Tokenizer, surrounded
 from hubport.tokenization.vocabulary import whitespace_tokenizer
 
 TOP_GPT2_IDS = range(40_000, 50_257)
@@ -31,12 +31,14 @@ _SUBWORD_MARKS = {"SentencePiece": "▁", "byte-level BPE": "Ġ", "BPE": "@@", "
 _CODE_READERS = ("subword_nmt", "fastbpe")
 _CODES = ("bpecodes", "codes", "code", "*[._-]codes", "*[._-]code")
 
+Build = Callable[..., Tokenizer]
+
 
 @dataclass(frozen=True)
 class Subwords:
     kind: str
-    build: Callable[..., Tokenizer]
-    files: dict[str, Path] = field(default_factory=dict)
+    build: Build
+    files: dict[str, Path]
     """By the flag with which fairseq takes each."""
     hints: tuple[TextHint, ...] = ()
     """What fairseq needs besides, to build its own encoders, and the checkpoint does not record."""
@@ -63,7 +65,8 @@ def find_subwords(
         )
 
     def build(dictionary: Dictionary, **options: Any) -> Tokenizer:
-        return pretokenizer.around(subwords.build(dictionary, **options))
+        inner = subwords.build(dictionary, **options)
+        return surrounded(inner, pretokenizer.normalizers, pretokenizer.decoders)
 
     return replace(subwords, build=build)
 
@@ -105,17 +108,12 @@ def _subword_model(
             hint=HOW_TO_SUPPLY,
         )
     doubt = "that words are looked up whole, as no subword model was found"
-    return Subwords(
-        "whitespace", whitespace_tokenizer, {}, (TextHint("bpe", {"bpe": None}, doubt),)
-    )
+    hint = TextHint("bpe", {"bpe": None}, doubt)
+    return Subwords("whitespace", whitespace_tokenizer, {}, (hint,))
 
 
 def _found(
-    options: Options,
-    kind: str,
-    build: Callable[..., Tokenizer],
-    files: dict[str, Path],
-    **flags: Any,
+    options: Options, kind: str, build: Build, files: dict[str, Path], **flags: Any
 ) -> Subwords:
     """Both sides read the same files, so a choice that the checkpoint does not name is unproved."""
     is_recorded = options.get("_name") == kind and all(
@@ -180,15 +178,9 @@ def _separator(words: Sequence[str]) -> str | None:
 
 
 def _codes_file(options: Options, draft: Draft, language: str | None) -> Path | None:
-    own = _for_language(
-        language,
-        *(f"{name}[._-]{{}}" for name in _CODES),
-        *(
-            f"{start}*{end}"
-            for start in ("{}[._0-9-]", "*[._-]{}[._]")
-            for end in ("code", "codes")
-        ),
-    )
+    prefixes = ("{}[._0-9-]", "*[._-]{}[._]")
+    prefixed = (f"{prefix}*{name}" for prefix in prefixes for name in ("code", "codes"))
+    own = _for_language(language, *(name + "[._-]{}" for name in _CODES), *prefixed)
     known = [*own, *_recorded_glob(options, "bpe_codes"), *_CODES]
     # A file that the user names may have any name.
     given = [glob.escape(path.name) for path in draft.companions.given if _holds_codes(path)]

@@ -14,7 +14,7 @@ from hubport.reference.workers import wire
 from hubport.sdk.fairseq.pretokenizer import TextHint
 from hubport.sdk.fairseq.subwords import Subwords, find_subwords
 from hubport.sources.fairseq import FairseqCheckpoint
-from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
+from hubport.tokenization.dictionary import MASK, Dictionary
 from hubport.tokenization.tokenizer import Tokenizer
 from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing
 
@@ -35,15 +35,6 @@ class Vocabulary:
     symbols: Dictionary = field(default_factory=Dictionary, repr=False)
     encoders: wire.Subwords | None = None
     """Where the reference finds what it needs to build fairseq's own."""
-
-    @property
-    def bos(self) -> int:
-        """A dictionary that overwrites <s> and </s> moves them."""
-        return self.symbols.index(BOS)
-
-    @property
-    def eos(self) -> int:
-        return self.symbols.index(EOS)
 
     @property
     def request(self) -> wire.FairseqVocabulary:

@@ -91,10 +91,9 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
 
 def _framing(checkpoint: FairseqCheckpoint, draft: Draft) -> Framing:
     """One symbol starts a text, and none ends it."""
-    start, tags = EOS, tuple[str, ...]()
-    if checkpoint.task.get("add_bos_token"):
-        is_tagged = checkpoint.task.get("_name") == MULTILINGUAL_TASK
-        start, tags = _language_tags(checkpoint, draft) if is_tagged else (BOS, ())
+    start, tags = BOS if checkpoint.task.get("add_bos_token") else EOS, tuple[str, ...]()
+    if start == BOS and checkpoint.task.get("_name") == MULTILINGUAL_TASK:
+        start, tags = _language_tags(checkpoint, draft)
     return Framing(before=(start,), after=(), between=(), tags=tags)
 
 
@@ -195,11 +194,8 @@ def _check_options(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
     if checkpoint.task.get("output_dictionary_size", -1) != -1:
         draft.refusals.add("output_dictionary_size predicts only a part of the dictionary")
     if checkpoint.task.get("_name") not in ("language_modeling", MULTILINGUAL_TASK):
-        draft.hint(
-            "task",
-            "language_modeling",
-            "that the checkpoint's own task prepares text as language_modeling does",
-        )
+        doubt = "that the checkpoint's own task prepares text as language_modeling does"
+        draft.hint("task", "language_modeling", doubt)
     stack.check_options(checkpoint, draft)
 
 

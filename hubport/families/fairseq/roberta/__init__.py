@@ -8,7 +8,7 @@ from hubport.sdk.fairseq import FairseqCheckpoint, heads, layers
 from hubport.sdk.fairseq.pretokenizer import MOSES_SWITCHES
 from hubport.sdk.fairseq.sentence_encoder import EMBEDDING, ENCODER, HEADS, SentenceEncoder
 from hubport.sdk.fairseq.vocabulary import Vocabulary
-from hubport.sdk.tokenizers import MASK, Dictionary
+from hubport.sdk.tokenizers import BOS, EOS, MASK, Dictionary
 
 if TYPE_CHECKING:
     from .reference import RobertaRequest
@@ -32,9 +32,10 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     draft.settings.record(
         "architecture",
         **architecture.class_settings(suffix),
-        bos_token_id=vocabulary.bos,
+        # A dictionary that overwrites <s> and </s> moves them.
+        bos_token_id=vocabulary.symbols.index(BOS),
         pad_token_id=Dictionary.pad,
-        eos_token_id=vocabulary.eos,
+        eos_token_id=vocabulary.symbols.index(EOS),
     )
     body = encoder.rules(
         vocabulary,

@@ -51,7 +51,6 @@ SWITCHES = MOSES_SWITCHES | {
 
 @dataclass(frozen=True)
 class Model:
-    encoder: Stack
     decoder: Stack
     layout: bart.Seq2SeqClass
     direction: Direction
@@ -71,7 +70,7 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     direction = find_direction(checkpoint, draft)
     text = plan_bitext(checkpoint, draft, direction, encoder, decoder)
     layout = choose_layout(encoder, decoder, draft)
-    model = Model(encoder, decoder, layout, direction, text)
+    model = Model(decoder, layout, direction, text)
     task = _task(checkpoint, draft, direction)
     generates = task != heads.TASK
     suffix = SEQ2SEQ if generates else CLASSIFIER
@@ -82,12 +81,11 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         _stack(model, encoder, draft),
         _stack(model, decoder, draft),
     ]
-    head = None
-    if generates:
-        _record_class(model, draft, SEQ2SEQ)
+    _record_class(model, draft, suffix)
+    head = None if generates else heads.choose_head(checkpoint, draft.recipe.part)
+    if head is None:
         _write_generation_config(model, draft, embeddings.unbarred)
     else:
-        head = heads.choose_head(checkpoint, draft.recipe.part)
         rules.append(_classifier(checkpoint, model, draft, head))
     labels = len(draft.settings.get("id2label", ()))
     return draft.finish(
@@ -154,7 +152,6 @@ def _classifier(checkpoint: FairseqCheckpoint, model: Model, draft: Draft, head:
             "without layernorm_embedding, no transformers class has a classification head",
             hint="--task text-generation converts the model without it",
         )
-    _record_class(model, draft, CLASSIFIER)
     layers.record_options(draft, checkpoint.model, heads.DROPOUT)
     return heads.classifier(checkpoint, draft, head, bart.WIDTH)
 
@@ -188,12 +185,8 @@ def _record_stacks(
     )
     activation = "gelu" if checkpoint.is_bart else "relu"
     layers.record_activation(draft, options, "activation_function", default=activation)
-    stack.record_dropouts(
-        checkpoint,
-        draft,
-        encoder_layerdrop="encoder_layerdrop",
-        decoder_layerdrop="decoder_layerdrop",
-    )
+    layerdrops = {key: key for key in ("encoder_layerdrop", "decoder_layerdrop")}
+    stack.record_dropouts(checkpoint, draft, **layerdrops)
 
 
 def _record_class(model: Model, draft: Draft, suffix: str) -> None:
@@ -209,11 +202,9 @@ def _record_class(model: Model, draft: Draft, suffix: str) -> None:
     if model.layout is bart.BIGBIRD_PEGASUS:
         draft.settings.record("architecture", attention_type="original_full", use_bias=True)
     if model.layout is bart.FSMT:
-        languages = (model.direction.source_language, model.direction.target_language)
+        langs = [model.direction.source_language or "und", model.direction.target_language or "und"]
         # With a cache, FSMT's forward pass lets each position see the later ones.
-        draft.settings.record(
-            "architecture", use_cache=False, langs=[n or "und" for n in languages]
-        )
+        draft.settings.record("architecture", use_cache=False, langs=langs)
 
 
 def _write_generation_config(model: Model, draft: Draft, unbarred: range) -> None:

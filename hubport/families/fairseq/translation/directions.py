@@ -13,6 +13,8 @@ _TAG_STYLES = {"mbart": "[{}]", "multilingual": "__{}__"}
 _DATA_SOURCE_TAGS = ("<MINED_DATA>", "<MMT_BT_DATA>", "<SMT_BT_DATA>")
 """The fork that trained NLLB marks its mined and back-translated texts with these."""
 
+Pair = tuple[str | None, str | None]
+
 
 @dataclass(frozen=True)
 class Direction:
@@ -130,26 +132,14 @@ def _multilingual(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
     added = (*tags, MASK) if has_mask else tags
     if options.get("add_data_source_prefix_tags"):
         added, tags = added + _DATA_SOURCE_TAGS, tags + _DATA_SOURCE_TAGS
-    direction = Direction(
-        source,
-        target,
-        added,
-        language_list=found.language_list,
-        dictionary=found.dictionary,
+    common = Direction(
+        source, target, added, language_list=found.language_list, dictionary=found.dictionary
     )
     if options.get("lang_tok_replacing_bos_eos"):
-        return replace(
-            direction,
-            source=Framing((), source_tag or (EOS,), tags),
-            target=Framing((), (EOS,), tags),
-            start=next(iter(target_tag), EOS),
-        )
-    return replace(
-        direction,
-        source=Framing(source_tag, (EOS,), tags),
-        target=Framing(target_tag, (EOS,), tags),
-        forced=next(iter(target_tag), None),
-    )
+        reads, writes = Framing((), source_tag or (EOS,), tags), Framing((), (EOS,), tags)
+        return replace(common, source=reads, target=writes, start=next(iter(target_tag), EOS))
+    reads, writes = Framing(source_tag, (EOS,), tags), Framing(target_tag, (EOS,), tags)
+    return replace(common, source=reads, target=writes, forced=next(iter(target_tag), None))
 
 
 def _tag(style: str, language: str, kind: str) -> str:
@@ -157,7 +147,7 @@ def _tag(style: str, language: str, kind: str) -> str:
     return style.format(language + suffix)
 
 
-def _tag_places(checkpoint: FairseqCheckpoint) -> tuple[str | None, str | None]:
+def _tag_places(checkpoint: FairseqCheckpoint) -> Pair:
     """Whose tag the encoder gets, `src` or `tgt`, and whether the decoder gets one."""
     options = checkpoint.task
     match options.get("langtoks"):
@@ -183,11 +173,7 @@ def _tagged_languages(
     return source, target
 
 
-def _languages(
-    checkpoint: FairseqCheckpoint,
-    draft: Draft,
-    default: tuple[str | None, str | None] = (None, None),
-) -> tuple[str | None, str | None]:
+def _languages(checkpoint: FairseqCheckpoint, draft: Draft, default: Pair = (None, None)) -> Pair:
     return (
         languages.chosen_language(checkpoint, draft, "source_lang", default[0]),
         languages.chosen_language(checkpoint, draft, "target_lang", default[1]),

@@ -44,9 +44,8 @@ class Embeddings:
 
     @property
     def unbarred(self) -> range:
-        return (
-            range(0) if self.layout.has_output_bias else range(self.text.target.rows, self.outputs)
-        )
+        first = self.outputs if self.layout.has_output_bias else self.text.target.rows
+        return range(first, self.outputs)
 
     def plan(self, draft: Draft, *, with_output: bool) -> Rules:
         self._record(draft)
@@ -54,11 +53,8 @@ class Embeddings:
         if ties_output(self.checkpoint):
             repeats.append(rules.duplicate(OUTPUT, of=TARGET))
         if not with_output:
-            return [
-                self._tables(),
-                repeats,
-                rules.drop(OUTPUT, because="output layer, unused by the head"),
-            ]
+            unused = rules.drop(OUTPUT, because="output layer, unused by the head")
+            return [self._tables(), repeats, unused]
         self._record_remedies(draft)
         return [self._tables(), self._output(), repeats]
 
@@ -100,45 +96,31 @@ class Embeddings:
             )
 
     def _tables(self) -> list[Rule]:
-        source, target = self._source_table, self._target_table
-        if self.layout is bart.FSMT or not self.is_shared:
-            # A class with one vocabulary also builds a shared table, used or not.
-            shared = [] if self.layout in (bart.FSMT, bart.MARIAN) else [source("shared.weight")]
-            return [*shared, source(SOURCE), target(self._decoder, TARGET)]
-        return [source("shared.weight")]
+        def source(name: str) -> Rule:
+            return _grown(SOURCE, name, self.text.source.rows, self.inputs)
 
-    def _output(self) -> list[Rule]:
-        projection = self._decoder if ties_output(self.checkpoint) else OUTPUT
-        output = [] if self.is_shared else [self._target_table(projection, "untied.weight")]
+        if self.is_shared and self.layout is not bart.FSMT:
+            return [source("shared.weight")]
+        # A class with one vocabulary also builds a shared table, used or not.
+        shared = [] if self.layout in (bart.FSMT, bart.MARIAN) else [source("shared.weight")]
+        target = _grown(self._decoder, TARGET, self.text.target.rows, self.outputs)
+        return [*shared, source(SOURCE), target]
+
+    def _output(self) -> Rules:
+        rows, size = self.text.target.rows, self.outputs
+        if not self.is_shared:
+            projection = self._decoder if ties_output(self.checkpoint) else OUTPUT
+            yield _grown(projection, "untied.weight", rows, size)
         if self.layout.has_output_bias:
-            output.append(self._bias())
-        return output
-
-    def _bias(self) -> Rule:
-        rows = self.text.target.rows
-        bias = rules.append_constant(ALIAS_BIAS, self.outputs - rows)(
-            rules.constant((rows,), layers.FLOAT32)
-        )
-        because = (
-            "zeros, and a bar on ids that the original lacks" if self.outputs > rows else "zeros"
-        )
-        return rules.fill(
-            "final_logits_bias",
-            rules.reshape(1, -1)(bias),
-            because=f"{because}: fairseq has no such bias",
-        )
-
-    def _source_table(self, name: str) -> Rule:
-        return _grown(SOURCE, name, self.text.source, self.inputs)
-
-    def _target_table(self, source: str, name: str) -> Rule:
-        return _grown(source, name, self.text.target, self.outputs)
+            zeros = rules.constant((rows,), layers.FLOAT32)
+            bias = rules.reshape(1, -1)(rules.append_constant(ALIAS_BIAS, size - rows)(zeros))
+            what = "zeros, and a bar on ids that the original lacks" if size > rows else "zeros"
+            yield rules.fill("final_logits_bias", bias, because=f"{what}: fairseq has no such bias")
 
     @property
     def _decoder(self) -> str:
         return SOURCE if shares_all(self.checkpoint) else TARGET
 
 
-def _grown(source: str, target: str, vocabulary: Vocabulary, size: int) -> Rule:
-    grow = Vocabulary(vocabulary.rows, size - vocabulary.rows).grow_embedding
-    return rules.move(source, target, grow)
+def _grown(source: str, target: str, rows: int, size: int) -> Rule:
+    return rules.move(source, target, Vocabulary(rows, size - rows).grow_embedding)
