@@ -14,6 +14,7 @@ from hubport.conversion.companions import Companions
 from hubport.conversion.draft import Draft
 from hubport.parity.probes import TEXTS
 from hubport.reference.runtimes import COLBERT
+from hubport.sdk.fairseq.pretokenizer import MOSES_SWITCHES
 from hubport.sdk.fairseq.subwords import find_subwords
 from hubport.sources.fairseq import FairseqCheckpoint
 from hubport.tokenization.dictionary import Dictionary
@@ -44,6 +45,7 @@ def find(tmp_path):
         path = tmp_path / "model.pt"
         companions = Companions(path, tmp_path, [tmp_path / name for name in given])
         draft = Draft(Recipe(set=settings or {}), companions)
+        draft.settings.switches = MOSES_SWITCHES
         dictionary = Dictionary().with_symbols(*symbols)
         return find_subwords(
             FairseqCheckpoint(path, {}, sections), draft, dictionary, language
