@@ -1,10 +1,11 @@
 """The few of TensorFlow's protobuf messages that hubport reads, with only the fields it needs."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from hubport.formats.protobuf import Schema
 from hubport.formats.source_file import SourceFile
 
 STRING = 7
@@ -26,7 +27,7 @@ DTYPES = {
     23: "uint64",
 }
 
-# A map is its list of entries, as on the wire.
+# A field is `name:number:type`, with `*` if it repeats. A map is a list of entries, as on the wire.
 _MESSAGES = {
     "Dimension": "size:1:int64",
     "Shape": "dim:2:*Dimension",
@@ -55,12 +56,36 @@ _MESSAGES = {
     "Trackable": "children:1:*Edge attributes:2:*SavedValue slot_variables:3:*Slot",
     "Trackables": "nodes:1:*Trackable",
 }
-_SCHEMA = Schema(_MESSAGES)
+
+
+def _pool_of(messages: Mapping[str, str]) -> descriptor_pool.DescriptorPool:
+    """Describes the messages to protobuf, so that they need no generated code."""
+    field_type = descriptor_pb2.FieldDescriptorProto
+    # proto2 would hand over a string that is not UTF-8 as bytes.
+    file = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="proto3")
+    for message, fields in messages.items():
+        declared = file.message_type.add(name=message)
+        for name, number, kind in (field.split(":") for field in fields.split()):
+            label = field_type.LABEL_REPEATED if kind[0] == "*" else field_type.LABEL_OPTIONAL
+            field = declared.field.add(name=name, number=int(number), label=label)
+            if label == field_type.LABEL_OPTIONAL:  # so that a zero differs from no value
+                field.proto3_optional, field.oneof_index = True, len(declared.oneof_decl)
+                declared.oneof_decl.add(name=f"_{name}")
+            if (kind := kind.lstrip("*")) in messages:
+                field.type, field.type_name = field_type.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = field_type.Type.Value(f"TYPE_{kind.upper()}")
+    (pool := descriptor_pool.DescriptorPool()).AddSerializedFile(file.SerializeToString())
+    return pool
+
+
+_POOL = _pool_of(_MESSAGES)
 
 
 def parse(message: str, data: bytes, file: SourceFile) -> Any:
     """`data`, which came from `file`, as the message of that name."""
+    kind = message_factory.GetMessageClass(_POOL.FindMessageTypeByName(message))
     try:
-        return _SCHEMA.parse(message, data)
+        return kind.FromString(data)
     except DecodeError as error:
         raise file.damaged(f"its {message} message cannot be parsed") from error

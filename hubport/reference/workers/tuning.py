@@ -1,7 +1,5 @@
 """All tuning of the interpreter, threads and the allocator, for the command and the workers."""
 
-from __future__ import annotations
-
 import ctypes
 import gc
 import os

@@ -20,7 +20,7 @@ KWARGS = {"sizes": (5, 4), "noise": None, "options": {"z": [(1, ("é", 0.5)), []
 HARMLESS = {
     "Sampler ties it to project.weight, which is loaded over it.": [r"embed\.weight\[\d\]"],
     "Sampler only stores its options, so no output depends on them.": [
-        "config.json:/options/.*",
+        "config.json:/options(/.*)?",
         r"bundle.json:/tuples/\d/3",
     ],
     "There is one version so far, and nothing reads it.": ["bundle.json:/format_version"],

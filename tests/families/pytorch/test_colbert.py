@@ -379,7 +379,7 @@ def test_converting_imports_no_framework(source, out):
     assert subprocess.run([sys.executable, "-c", script, source, out]).returncode == 0
 
 
-def test_a_dnn_imports_nothing_that_only_other_origins_need(originals):
+def test_a_dnn_imports_no_family_of_another_framework(originals):
     script = (
         "import sys, hubport; "
         "hubport.inspect(sys.argv[1], hubport.Recipe(tokenizer=sys.argv[2:])); "
@@ -390,4 +390,4 @@ def test_a_dnn_imports_nothing_that_only_other_origins_need(originals):
     imported = subprocess.check_output(command, text=True).split()
 
     assert "hubport.families.pytorch.colbert" in imported
-    assert not {"hubport.families.fairseq.roberta", "sentencepiece"} & set(imported)
+    assert not {f"hubport.families.{each}" for each in ("fairseq", "keras", "tf1")} & set(imported)

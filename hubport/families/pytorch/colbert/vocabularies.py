@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from hubport.sdk import Draft, SourceError, Text, cleaned, decoded, read_json, read_text
@@ -129,8 +130,6 @@ def _deberta(path: Path, config: Config) -> Any:
 
 def _read_sentencepiece(path: Path) -> tuple[list[tuple[str, float]], int, list[Any]]:
     """Its scored pieces, the id of the unknown one, and its normalizer if it has one."""
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
-
     model = ModelProto.FromString(path.read_bytes())
     if model.trainer_spec.model_type != TrainerSpec.UNIGRAM:
         raise ValueError("it is no unigram model")

@@ -1,7 +1,5 @@
 """The strings of a fairseq config as data: fairseq would evaluate some, and omegaconf look up."""
 
-from __future__ import annotations
-
 import ast
 import re
 import sys

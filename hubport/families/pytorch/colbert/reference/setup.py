@@ -1,7 +1,5 @@
 """The real colbert-ai, in float32, without a compiler."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any
