@@ -38,16 +38,6 @@ class Account:
     fine_grained: dict[str, Any] | None = None
     """The token's `global` and `scoped` permissions, where it has them."""
 
-    @classmethod
-    def of(cls, whoami: dict[str, Any]) -> "Account":
-        token = whoami.get("auth", {}).get("accessToken", {})
-        return cls(
-            name=whoami["name"],
-            token_role=token.get("role"),
-            org_roles={org["name"].lower(): org.get("roleInOrg") for org in whoami.get("orgs", [])},
-            fine_grained=token.get("fineGrained") if token.get("role") == "fineGrained" else None,
-        )
-
     def is_named(self, namespace: str) -> bool:
         return self.name is not None and self.name.lower() == namespace.lower()
 
@@ -84,11 +74,18 @@ def find_account(api: HfApi) -> Account | None:
     if oidc_resource() or (get_token() or "").startswith("hf_jwt_"):
         return Account(name=None)
     try:
-        return Account.of(api.whoami())
+        whoami = api.whoami()
     except HfHubHTTPError as refusal:
         if refusal.response.status_code != 401:
             raise
-    raise NetworkError("the Hub does not accept the token", hint=LOG_IN)
+        raise NetworkError("the Hub does not accept the token", hint=LOG_IN) from None
+    token = whoami.get("auth", {}).get("accessToken", {})
+    return Account(
+        name=whoami["name"],
+        token_role=token.get("role"),
+        org_roles={org["name"].lower(): org.get("roleInOrg") for org in whoami.get("orgs", [])},
+        fine_grained=token.get("fineGrained") if token.get("role") == "fineGrained" else None,
+    )
 
 
 def _may_cover(entity: dict[str, str], repo: str) -> bool:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from hubport.errors import UsageError
-from hubport.hub.card_yaml import Metadata, dump_metadata, load_metadata, set_value
+from hubport.hub.card_yaml import Metadata, dump_yaml, load_metadata, set_value
 
 SECTION_START = "<!-- hubport:start -->"
 SECTION_END = "<!-- hubport:end -->"
@@ -35,7 +35,7 @@ class _Card:
 
 
 def new_card(metadata: Metadata, body: str) -> str:
-    return f"---\n{dump_metadata(metadata)}---\n\n{SECTION_START}\n{body}\n{SECTION_END}\n"
+    return f"---\n{dump_yaml(metadata)}---\n\n{SECTION_START}\n{body}\n{SECTION_END}\n"
 
 
 def read_metadata(card: str) -> Metadata:

@@ -83,8 +83,9 @@ def load_metadata(text: str) -> Metadata:
     return metadata or {}
 
 
-def dump_metadata(metadata: Metadata) -> str:
-    return _dump(metadata, flow=False)
+def dump_yaml(value: Any, *, flow: bool = False) -> str:
+    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": sys.maxsize}
+    return str(yaml.dump(value, Dumper=_Dumper, default_flow_style=flow, **options))
 
 
 def set_value(text: str, key: str, value: Any, newline: str = "\n") -> str:
@@ -141,7 +142,7 @@ class _Editor:
             return self._add_in_brackets(root, _inline({key: value})[1:-1])
         end = root.end_mark.index if root else len(self._text)
         indent = " " * root.start_mark.column if root else ""
-        lines = dump_metadata({key: value}).splitlines(keepends=True)
+        lines = dump_yaml({key: value}).splitlines(keepends=True)
         return _Edit(end, end, "".join(indent + line for line in lines))
 
     def _add_items(self, node: yaml.SequenceNode, items: list[Any]) -> _Edit:
@@ -185,9 +186,4 @@ def _last_child(node: yaml.Node) -> yaml.Node:
 
 def _inline(value: Any) -> str:
     """Quoted so that it can stand inside brackets too."""
-    return _dump([value], flow=True).strip()[1:-1]
-
-
-def _dump(value: Any, *, flow: bool) -> str:
-    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": sys.maxsize}
-    return str(yaml.dump(value, Dumper=_Dumper, default_flow_style=flow, **options))
+    return dump_yaml([value], flow=True).strip()[1:-1]

@@ -9,20 +9,9 @@ from functools import cache
 from typing import TypeVar
 
 import httpx2
-from huggingface_hub import (
-    HfApi,
-    constants,
-    get_session,
-    get_token,
-    hf_raise_for_status,
-    set_client_factory,
-)
-from huggingface_hub.errors import (
-    HfHubHTTPError,
-    HFValidationError,
-    OfflineModeIsEnabled,
-    OIDCError,
-)
+import huggingface_hub
+from huggingface_hub import HfApi, constants, get_session, get_token, hf_raise_for_status
+from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled, OIDCError
 from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers, validate_repo_id
 
 from hubport import private
@@ -89,7 +78,7 @@ def oidc_resource() -> str | None:
 
 
 def check_repo_id(repo: str) -> None:
-    with suppress(HFValidationError):
+    with suppress(ValueError):
         validate_repo_id(repo)
         if "/" in repo:
             return
@@ -127,12 +116,12 @@ def _ask_once(to: str, attempt: Callable[[HfApi], Result]) -> Result:
         raise error from None
 
 
-def get_bytes(api: HfApi, url: str) -> bytes:
+def send(api: HfApi, method: str, url: str, body: dict[str, str] | None = None) -> bytes:
     """A request to the Hub for which `api` has no method, with the same token."""
     headers = build_hf_headers(
         token=api.token, library_name=api.library_name, library_version=api.library_version
     )
-    response = get_session().get(url, headers=headers)
+    response = get_session().request(method, url, json=body, headers=headers)
     hf_raise_for_status(response)
     return response.content
 
@@ -157,7 +146,7 @@ def _refusal_behind_xet(api: HfApi, failure: Exception) -> Exception | None:
         return None
     try:
         # The client asks for the revision None when the upload is to open a pull request.
-        get_bytes(api, f"{url}?create_pr=1" if url.endswith("/None") else url)
+        send(api, "GET", f"{url}?create_pr=1" if url.endswith("/None") else url)
     except _CLIENT_FAILURES as refusal:
         return refusal
     return None
@@ -253,7 +242,7 @@ def _install_timeouts() -> None:
         client.event_hooks["request"].append(_limit_waiting)
         return client
 
-    set_client_factory(make_client_with_timeouts)
+    huggingface_hub.set_client_factory(make_client_with_timeouts)
 
 
 def _limit_waiting(request: httpx2.Request) -> None:

@@ -30,13 +30,6 @@ def find_obstacle(
         base = main.at(pull_request.base)
     except RevisionNotFoundError:
         return "the commit that it branched from is gone"
-    drift = _find_drift(files, unlike_main, base, main)
-    return f"since it was opened, {drift}" if drift else pull_request.conflict
-
-
-def _find_drift(
-    files: Collection[str], unlike_main: Collection[str], base: Revision, main: Revision
-) -> str | None:
     moved = {
         name for name in {*base.files, *main.files} if base.blob_id(name) != main.blob_id(name)
     }
@@ -51,7 +44,7 @@ def _find_drift(
     done = [
         finding.format(", ".join(sorted(names))) for finding, names in findings.items() if names
     ]
-    return f"main has {' and '.join(done)}" if done else None
+    return f"since it was opened, main has {' and '.join(done)}" if done else pull_request.conflict
 
 
 def check_merge(repo: str, number: int, commit: str, progress: Progress) -> list[Check]:

@@ -12,7 +12,7 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from huggingface_hub.hf_api import RepoSibling
 
 from hubport.errors import UsageError
-from hubport.hub.client import get_bytes
+from hubport.hub.client import send
 from hubport.hub.release import Identity
 from hubport.manifest import CARD_NAME, MANIFEST_NAME
 
@@ -99,7 +99,7 @@ class Revision:
 
     def read(self, name: str) -> bytes:
         url = hf_hub_url(self.repo, name, repo_type=self.repo_type, revision=self.commit)
-        return get_bytes(self.api, url)
+        return send(self.api, "GET", url)
 
 
 def fetch_info(

@@ -5,21 +5,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from textwrap import shorten
 
-from huggingface_hub import (
-    CommitInfo,
-    CommitOperationAdd,
-    CommitOperationDelete,
-    HfApi,
-    get_session,
-    hf_raise_for_status,
-)
+from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import BadRequestError
-from huggingface_hub.utils import build_hf_headers, disable_progress_bars
+from huggingface_hub.utils import disable_progress_bars
 
 from hubport import private
 from hubport.errors import UsageError
 from hubport.hub.changes import Changes
-from hubport.hub.client import refusal_of
+from hubport.hub.client import refusal_of, send
 from hubport.hub.push_plan import Plan
 from hubport.hub.release import Release
 from hubport.manifest import CARD_NAME
@@ -31,13 +24,9 @@ def validate_card(api: HfApi, card: str, progress: Progress) -> None:
 
     # Not `ModelCard.validate`, which sends the metadata as it parsed it, with `no` as `false`.
     def ask() -> None:
-        response = get_session().post(
-            f"{api.endpoint}/api/validate-yaml",
-            json={"content": card, "repoType": "model"},
-            headers=build_hf_headers(token=api.token),
-        )
+        body = {"content": card, "repoType": "model"}
         try:
-            hf_raise_for_status(response)
+            send(api, "POST", f"{api.endpoint}/api/validate-yaml", body)
         except BadRequestError as error:
             raise UsageError(
                 f"the Hub rejects the card's metadata: {shorten(error.server_message or '', 500)}",

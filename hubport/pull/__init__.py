@@ -1,6 +1,6 @@
 """What each kind of location means: how it is fetched, and how a change in it is noticed.
 
-The client for a scheme is imported only when it is needed.
+The Hub's client is slow to import, so it is imported only when it is needed.
 """
 
 import hashlib
@@ -16,19 +16,14 @@ from hubport.hashing import sha256_of
 from hubport.location import Location, file_name, is_telling, public_form, scheme_of, split_options
 from hubport.manifest import Pull
 from hubport.progress import SILENT, Progress
+from hubport.pull import store
 from hubport.pull.archive import is_archive, member_of, unpack, unwrapped
+from hubport.pull.cloud import CloudFile
+from hubport.pull.github import ReleaseAsset, in_this_release
+from hubport.pull.http import HttpFile
 from hubport.pull.local import files_of, is_named_as_archive
 from hubport.pull.remote import NotReleasedError, Remote, WrongContentError
-from hubport.pull.store import (
-    Stored,
-    download,
-    download_parts,
-    find,
-    forget,
-    holding,
-    is_intact,
-    unpacked_folder,
-)
+from hubport.pull.store import Stored, download, download_parts, is_intact, unpacked_folder
 from hubport.retry import retrying
 
 Content = list[str] | dict[str, str]
@@ -52,18 +47,13 @@ def pull(source: Location, *, sha256: str | None = None, progress: Progress = SI
     location, sha256, member = split_options(source, sha256)
     pulled = _obtain(location, sha256, progress)
     # Only a file has a hash, so a folder with a hash is an unpacked archive.
-    if pulled.sha256 and pulled.path.is_dir():
-        pulled = _pick(pulled, member)
-    elif member is not None:
-        raise UsageError(f"#path= picks from an archive, and {public_form(location)} is none")
-    return pulled
-
-
-def _pick(contents: Pulled, member: str | None) -> Pulled:
+    is_unpacked = pulled.sha256 and pulled.path.is_dir()
     if member is None:
-        return replace(contents, path=unwrapped(contents.path))
-    place = contents.location and f"{contents.location}#path={member}"
-    return Pulled(member_of(contents.path, member), place, contents.sha256)
+        return replace(pulled, path=unwrapped(pulled.path)) if is_unpacked else pulled
+    if not is_unpacked:
+        raise UsageError(f"#path= picks from an archive, and {public_form(location)} is none")
+    place = pulled.location and f"{pulled.location}#path={member}"
+    return Pulled(member_of(pulled.path, member), place, pulled.sha256)
 
 
 def _obtain(location: str, sha256: str | None, progress: Progress) -> Pulled:
@@ -77,8 +67,6 @@ def _obtain(location: str, sha256: str | None, progress: Progress) -> Pulled:
                 path, pinned = pull_from_hub(public_form(location), progress)
             return _local(path, pinned, sha256, progress)
         case "release":
-            from hubport.pull.github import in_this_release
-
             return _remote(in_this_release(location), sha256, progress)
         case _:
             return _remote(location, sha256, progress)
@@ -99,7 +87,7 @@ def _local(path: Path, location: str | None, sha256: str | None, progress: Progr
 
 
 def _remote(location: str, sha256: str | None, progress: Progress) -> Pulled:
-    if sha256 and (stored := find(sha256, file_name(location), progress)):
+    if sha256 and (stored := store.find(sha256, file_name(location), progress)):
         return _name_or_unpack(stored, location, progress)
     if scheme_of(location) == "gh":
         return _release_asset(location, sha256, progress)
@@ -108,8 +96,6 @@ def _remote(location: str, sha256: str | None, progress: Progress) -> Pulled:
 
 def _release_asset(location: str, sha256: str | None, progress: Progress) -> Pulled:
     """Nothing marks the last part of a split asset, so wrong content may mean more is to come."""
-    from hubport.pull.github import ReleaseAsset
-
     asset = ReleaseAsset(public_form(location), progress, is_hash_known=bool(sha256))
     parts = asset.wait_for_parts()
     while asset.may_lack_parts:
@@ -119,7 +105,7 @@ def _release_asset(location: str, sha256: str | None, progress: Progress) -> Pul
             try:
                 parts = asset.wait_for_parts(after=fault)
             except NotReleasedError:
-                forget(parts, progress)
+                store.forget(parts, progress)
                 raise
     return _fetch(parts, location, sha256, progress)
 
@@ -143,14 +129,14 @@ def _fetch(
     name = file_name(location)
     stored = download_parts(parts, name, progress) if parts[1:] else download(parts[0], progress)
     if sha256 not in (None, stored.sha256):
-        forget(parts, progress)  # the transfer may be at fault, so download anew next time
+        store.forget(parts, progress)  # the transfer may be at fault, so download anew next time
     stored.check(sha256, name)
     return _name_or_unpack(stored, location, progress)
 
 
 def _name_or_unpack(stored: Stored, location: str, progress: Progress) -> Pulled:
     """Give a download its name, or if it is an archive, keep its contents in its place."""
-    with holding(stored.sha256, progress) as downloads:
+    with store.holding(stored.sha256, progress) as downloads:
         if stored.path.is_file():
             stored = stored.named(_name(stored.path, location))
             if not is_archive(stored.path):
@@ -205,8 +191,6 @@ def _content(location: str, sha256: str | None, progress: Progress) -> Content |
 
             return blobs_at(public_form(location), progress)
         case "release":
-            from hubport.pull.github import in_this_release
-
             location = in_this_release(location)
     parts = [retrying(part.content_id, progress) for part in _remotes_of(location, progress)]
     return list(filter(None, parts)) if all(parts) else None
@@ -225,16 +209,10 @@ def _remotes_of(location: str, progress: Progress) -> list[Remote]:
     """One file, or its parts in order."""
     match scheme_of(location):
         case "https" | "http":
-            from hubport.pull.http import HttpFile
-
             return [HttpFile(location)]
         case "s3" | "gs":
-            from hubport.pull.cloud import CloudFile
-
             return [CloudFile(location)]
         case "gh":
-            from hubport.pull.github import ReleaseAsset
-
             return ReleaseAsset(public_form(location), progress).wait_for_parts()
         case "named":
             raise UsageError(f"{location} is not among the `sources` of a hubport.yaml")
