@@ -1,4 +1,4 @@
-"""A pull request with hubport's marker in its description."""
+"""A pull request with hubport's marker in its description, and commenting on any pull request."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import partial
 
 from huggingface_hub import DiscussionComment, DiscussionWithDetails, HfApi
 
-from hubport.hub.client import refusal_of
+from hubport.hub.client import ask_hub, refusal_of
 from hubport.progress import Progress
 
 _MARKER = re.compile(r"<!-- hubport:pull-request base=([0-9a-f]+) model=([0-9a-f]+)( new)? -->")
@@ -118,3 +118,19 @@ def conflict_of(details: DiscussionWithDetails) -> str | None:
         return "it conflicts with main"
     more = f" and {len(files) - _MOST_NAMED} more" if len(files) > _MOST_NAMED else ""
     return f"it conflicts with main in {', '.join(files[:_MOST_NAMED])}{more}"
+
+
+def post_once(repo: str, pr: int, text: str, progress: Progress) -> None:
+    """A comment whose reply was lost is there all the same, so each attempt counts them first."""
+
+    def count_copies(api: HfApi) -> int:
+        events = api.get_discussion_details(repo, pr).events
+        return sum(isinstance(e, DiscussionComment) and e.content.strip() == text for e in events)
+
+    def attempt(api: HfApi) -> None:
+        if count_copies(api) <= before:
+            api.comment_discussion(repo, pr, text)
+
+    to = f"comment on pull request {pr} of {repo}"
+    before = ask_hub(to, count_copies, progress)
+    ask_hub(to, attempt, progress)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from hubport.errors import UsageError
 from hubport.hub.changes import find_shadowing
-from hubport.hub.comment import post_result
 from hubport.hub.download import download_model
+from hubport.hub.markdown import render
 from hubport.hub.merging import check_merge
+from hubport.hub.pull_request import post_once
 from hubport.location import HUB_ID, Location
 from hubport.manifest import EVIDENCE_NAME, MANIFEST_NAME, Manifest, Summary
 from hubport.parity.cpu_retry import Attempt, compare_with_cpu_retry
@@ -69,7 +70,10 @@ def verify(
     repo, commit = str(target), folder.name  # a snapshot is named after its commit
     report = result.report.with_checks(check_merge(repo, pr, commit, progress))
     if comment:
-        post_result(repo, pr, commit, result.model, report, progress)
+        model = result.model
+        tools = LIBRARIES[model.library].tool_versions(verified=True)
+        text = render("comment.md.jinja", model=model, parity=report, commit=commit, tools=tools)
+        post_once(repo, pr, text, progress)
     return Verification(result.model, report)
 
 

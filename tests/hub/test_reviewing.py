@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from hubport.hub.comment import post_once
 from hubport.hub.merging import check_merge
+from hubport.hub.pull_request import post_once
 from hubport.progress import SILENT
 from tests.hub.folders import MODEL
 from tests.standin_hub import refusal
