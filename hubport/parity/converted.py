@@ -72,7 +72,8 @@ class ConvertedModel:
 
     def _offloading(self) -> dict[str, Any]:
         """What does not fit in memory is read from disk, a layer at a time."""
-        free, sizes = memory.available(), _tensor_sizes(self.folder)
+        shards = map(read_safetensors, self.folder.glob("model*.safetensors"))
+        free, sizes = memory.available(), [each.size for shard in shards for each in shard.values()]
         if memory.needed_for(sum(sizes)) <= free:
             return {}
         # accelerate fails unless the embeddings fit, beside room for the largest layer.
@@ -173,8 +174,9 @@ class ConvertedModel:
         for name, output in wanted.items():
             result = _pick(results, name)
             array = as_array(result.float() if result.itemsize < 4 else result)
-            if name in _OVER_VOCABULARY and array.ndim == 3 and len(output.shape) == 3:
-                rows = array[0] if sampled else _rows_of(name, array, output)
+            is_scores = name in _OVER_VOCABULARY and array.ndim == len(output.shape) == 3
+            if is_scores and (sampled or array.shape[:-1] == output.shape[:-1]):
+                rows = array[0] if sampled else array.reshape(-1, array.shape[-1])[output.rows]
                 values[name] = output.cut(self._without_aliases(name, rows, output.shape[-1]))
             elif array.shape == output.shape:
                 values[name] = output.cut(Output.of(array).values[output.rows])
@@ -224,24 +226,12 @@ class ConvertedModel:
         return own
 
 
-def _tensor_sizes(folder: Path) -> list[int]:
-    shards = (read_safetensors(path) for path in folder.glob("model*.safetensors"))
-    return [tensor.size for shard in shards for tensor in shard.values()]
-
-
 def _positions_to_project(wanted: Mapping[str, Output]) -> Array | None:
     """Where the scores over the vocabulary are needed, or None if that may be anywhere."""
     if all(name.startswith("hidden_states.") for name in wanted):
         return np.empty(0, np.int64)
     scores = [wanted[name] for name in _OVER_VOCABULARY if name in wanted]
     return scores[0].rows if len(scores) == 1 and len(scores[0].shape) == 3 else None
-
-
-def _rows_of(name: str, logits: Array, output: Output) -> Array:
-    if logits.shape[:-1] != output.shape[:-1]:
-        raise ValueError(f"{name} has shape {logits.shape}; the original has {output.shape}")
-    rows: Array = logits.reshape(-1, logits.shape[-1])[output.rows]
-    return rows
 
 
 def _pick(results: Any, path: str) -> Any:

@@ -30,9 +30,8 @@ def compare_own_dtype(
         return Findings()
     dtype, drifts = str(own).removeprefix("torch."), []
     if own.itemsize < torch.float32.itemsize and dtype != target.dtype:
-        return Findings.of(
-            NAME, False, f"the folder loads as {dtype}, which --dtype did not ask for"
-        )
+        detail = f"the folder loads as {dtype}, which --dtype did not ask for"
+        return Findings.of(NAME, False, detail)
     for subject, ours, exact in outputs:
         if not np.isfinite(ours).all():
             wider = "use --dtype bfloat16, or none" if dtype == "float16" else "use no --dtype"

@@ -5,8 +5,7 @@ table needs no name here: it is recognised by its rows, and must then agree in a
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from accelerate.utils import align_module_device
@@ -24,8 +23,7 @@ _VOCABULARIES = ("word_embeddings.weight", "embed_tokens.weight", "wte.weight")
 """The tables that token ids go into, which may not pass by resembling none of the original's."""
 
 
-@dataclass(frozen=True)
-class _Match:
+class _Match(NamedTuple):
     """One of the converted tables, laid over one of the original's."""
 
     original: str

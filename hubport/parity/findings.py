@@ -64,6 +64,11 @@ def first_fault(name: str, faults: Iterable[str], agreement: str) -> Findings:
     return Findings.of(name, fault is None, fault or agreement)
 
 
+def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
+    agreeing = [one == other for one, other in zip(ours, theirs, strict=False)]
+    return [*agreeing, False].index(False)
+
+
 def differences(
     ours: Sequence[Any], original: Listing, place: Callable[[int], str]
 ) -> Iterator[str]:

@@ -83,8 +83,7 @@ class Scoring:
     def __call__(self, ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         self._require_barred(scores)
         if self._scores_forced_token():
-            is_allowed = scores.isfinite()
-            scores = torch.where(is_allowed, self.logits.log_softmax(-1), scores)
+            scores = torch.where(scores.isfinite(), self.logits.log_softmax(-1), scores)
         if self.pushes:
             scores = self._pushed(ids, scores)
         self.step += 1

@@ -8,14 +8,9 @@ from typing import NamedTuple
 import torch
 
 from hubport.parity.converted import ConvertedModel
-from hubport.parity.findings import Findings
+from hubport.parity.findings import Findings, first_difference
 from hubport.parity.outputs import RELATIVE_TOLERANCE
-from hubport.parity.token_ids import (
-    TEXT_SHOWN,
-    compare_texts,
-    describe_difference,
-    first_difference,
-)
+from hubport.parity.token_ids import TEXT_SHOWN, compare_texts, describe_difference
 from hubport.reference.workers import devices
 from hubport.reference.workers.recording import Generation, Recording
 

@@ -4,9 +4,8 @@ import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,6 +72,7 @@ class LossComparison:
         self._name = type(model.module).__name__
         self._is_source_class = recording.is_same_class
         self._is_teacher_forced = model.target.auto_class not in BY_AUTO_CLASS
+        self._start = getattr(model.module.config, "decoder_start_token_id", None)
         self._batch = recording.batches[loss.batch]
         self._inputs = {
             name: array[loss.rows]
@@ -126,14 +126,12 @@ class LossComparison:
 
     def _rounded(self, compute: Callable[[], float]) -> Iterator[float]:
         """The same loss, with other rounding."""
-        ways: list[Callable[[], AbstractContextManager[None]]] = [
-            partial(nudged, self._module, seed) for seed in range(NUDGED_RUNS)
-        ]
+        ways = [nudged(self._module, seed) for seed in range(NUDGED_RUNS)]
         takes_ids = all(array.dtype.kind != "f" for array in self._inputs.values())
         if takes_ids and not self._model.is_offloaded:
-            ways.append(partial(widened, self._module))
+            ways.append(widened(self._module))
         for way in ways:
-            with way():
+            with way:
                 value = compute()
             yield value
 
@@ -213,10 +211,6 @@ class LossComparison:
     @property
     def _original_width(self) -> int:
         return self._batch.outputs["logits"].shape[-1]
-
-    @property
-    def _start(self) -> int | None:
-        return getattr(self._module.config, "decoder_start_token_id", None)
 
 
 @contextmanager

@@ -8,13 +8,7 @@ import numpy as np
 import torch
 
 from hubport.formats.tensor import Array
-from hubport.reference.workers.losses import (
-    IGNORED,
-    Loss,
-    cross_entropy,
-    log_softmax,
-    magnitude,
-)
+from hubport.reference.workers.losses import IGNORED, Loss, cross_entropy, log_softmax, magnitude
 from hubport.reference.workers.recording import Batch, Output
 
 ROWS = 2

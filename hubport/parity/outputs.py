@@ -67,9 +67,8 @@ def compare_output(
             detail = f"{beyond.sum()} of {len(used)} positions set aside as unstable in float32"
             used[beyond] = -1
     error, tolerance = _closest_call(int(used.argmax()), converted, expected, tolerances)
-    return Check(
-        name=label, passed=error <= tolerance, detail=detail, error=error, tolerance=tolerance
-    )
+    passed = error <= tolerance
+    return Check(name=label, passed=passed, detail=detail, error=error, tolerance=tolerance)
 
 
 def in_doubt(converted: Tables, original: Sequence[Output]) -> list[bool]:

@@ -7,7 +7,7 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch import nn
+from torch import finfo, nn
 
 NUDGED_RUNS = 3
 
@@ -45,32 +45,24 @@ def widened(model: Any) -> Iterator[None]:
     ]
     layers = list(_layers(model))
     left_narrow = {id(tensor) for module in (*users, *layers) for tensor in _floats(module)}
-    with _float32_limits(), ExitStack() as stack:
+    with mock.patch.object(torch, "finfo", _float32_limits), ExitStack() as stack:
         stack.enter_context(_wide(t for t in _floats(model) if id(t) not in left_narrow))
         for module in users:
             if isinstance(module, nn.Linear):
                 stack.enter_context(module.register_forward_pre_hook(lambda _, x: x[0].float()))
             stack.enter_context(module.register_forward_hook(lambda _, __, out: out.double()))
         for layer in layers:
-            running = stack.enter_context(ExitStack())
-            _widen_while_running(layer, running, stack)
+            _widen_while_running(layer, stack.enter_context(ExitStack()), stack)
         yield
 
 
-@contextmanager
-def _float32_limits() -> Iterator[None]:
-    """Have `torch.finfo` answer for float64 as for float32, so that constants stay the same.
+def _float32_limits(dtype: torch.dtype = torch.float32) -> finfo:
+    """A `torch.finfo` that answers for float64 as for float32, so that constants stay the same.
 
     Classes mask with the lowest number of their weights' dtype. Some, such as FSMT, put that into
     a float32 tensor, where float64's lowest number overflows.
     """
-    finfo = torch.finfo
-
-    def narrowed(dtype: torch.dtype = torch.float32) -> torch.finfo:
-        return finfo(torch.float32 if dtype == torch.float64 else dtype)
-
-    with mock.patch.object(torch, "finfo", narrowed):
-        yield
+    return finfo(torch.float32 if dtype == torch.float64 else dtype)
 
 
 def _widen_while_running(layer: nn.Module, running: ExitStack, hooks: ExitStack) -> None:

@@ -13,14 +13,7 @@ from hubport.parity.processors import load_processor
 from hubport.parity.report import Check
 from hubport.parity.settings import compare_settings
 from hubport.parity.token_ids import compare_texts
-from hubport.reference.workers.recording import (
-    FULL_SCALE,
-    Batch,
-    Output,
-    Recording,
-    Speech,
-    Transcript,
-)
+from hubport.reference.workers.recording import FULL_SCALE, Batch, Output, Recording, Speech
 
 PRECISION = "float64"
 """On both sides: float32's rounding alone takes a trained wav2vec 2.0 beyond the tolerance."""
@@ -64,9 +57,12 @@ class SpeechComparison:
             if index >= tokenizer.vocab_size:  # and so past the head's last output
                 detail = f"{token.content!r} is a special token, and not in the vocabulary"
                 findings += Findings.of("tokenizer", False, detail)
-        findings += self._compare_words("transcripts", [*self._greedy_paths()], speech.transcripts)
-        paths = [spelling.path for spelling in speech.spellings]
-        findings += self._compare_words("vocabulary", paths, speech.spellings)
+        for name, paths, theirs in (
+            ("transcripts", [*self._greedy_paths()], speech.transcripts),
+            ("vocabulary", [each.path for each in speech.spellings], speech.spellings),
+        ):
+            ours = map(_as_the_original_prints, self._processor.batch_decode(paths))
+            findings += compare_texts(name, ours, [each.text for each in theirs], "decoded alike")
         return findings
 
     def _processed(self, batch: Batch) -> dict[str, Array]:
@@ -128,12 +124,6 @@ class SpeechComparison:
             for probe, logits in zip(batch.probes, table["logits"].reshape(shape), strict=True):
                 frames = len(self._speech.transcripts[probe].path)
                 yield logits[:frames].argmax(axis=-1).tolist()
-
-    def _compare_words(
-        self, name: str, paths: list[list[int]], originals: list[Transcript]
-    ) -> Findings:
-        texts = map(_as_the_original_prints, self._processor.batch_decode(paths))
-        return compare_texts(name, texts, [each.text for each in originals], "decoded alike")
 
 
 def _as_the_original_prints(text: str) -> str:

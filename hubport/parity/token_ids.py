@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hubport.parity.findings import Findings
+from hubport.parity.findings import Findings, first_difference
 from hubport.parity.target import Aliases
 from hubport.parity.ties import TIE, is_tie
 from hubport.reference.workers.recording import Probe
@@ -60,11 +60,6 @@ def bare_ids(tokenizer: Any, text: str, aliases: Aliases | None) -> list[int]:
 
 def _folded(ids: Sequence[int], aliases: Aliases | None) -> list[int]:
     return [aliases.unk if aliases and each >= aliases.first else each for each in ids]
-
-
-def first_difference(ours: Sequence[object], theirs: Sequence[object]) -> int:
-    agreeing = [one == other for one, other in zip(ours, theirs, strict=False)]
-    return [*agreeing, False].index(False)
 
 
 def describe_difference(source: str, ours: list[int], theirs: list[int]) -> str:

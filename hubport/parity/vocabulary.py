@@ -10,15 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from hubport.parity.findings import Findings, differences, first_fault
+from hubport.parity.findings import Findings, differences, first_difference, first_fault
 from hubport.parity.special_tokens import compare_special_tokens, is_rebuilt
 from hubport.parity.target import Aliases
-from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, bare_ids, first_difference
+from hubport.parity.token_ids import IDS_SHOWN, TEXT_SHOWN, bare_ids
 from hubport.parity.tokenizer_files import compare_files
 from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.subword_models import live_merges
 from hubport.reference.workers.transformers.vocabulary import UNLIMITED, Contents, contents_of
 from hubport.reference.workers.vocabulary import Scores, Spellings, Vocabulary, listed_scores
+
+CONTEXT_SHOWN = 20
+_RENAMED = "\U000e0efb"
+"""Starts a token in the patterns with which a decoder turns the source's ids into the target's."""
 
 
 def compare_vocabulary(tokenizer: Any, original: Vocabulary, aliases: Aliases | None) -> Findings:
@@ -43,11 +47,6 @@ def compare_vocabulary(tokenizer: Any, original: Vocabulary, aliases: Aliases | 
         findings += first_fault("tokenizer config", faults, agreement)
     findings += compare_files(tokenizer, contents.tokens, original)
     return findings
-
-
-CONTEXT_SHOWN = 20
-_RENAMED = "\U000e0efb"
-"""Starts a token in the patterns with which a decoder turns the source's ids into the target's."""
 
 
 def _differences(

@@ -11,10 +11,10 @@ from hubport.parity.converted import ConvertedModel
 from hubport.parity.embeddings import compare_checksums, compare_embeddings
 from hubport.parity.findings import Findings
 from hubport.parity.generation import compare_generation
-from hubport.parity.images import compare_processor
 from hubport.parity.judge import Stages, judge
 from hubport.parity.loss import compare_loss
 from hubport.parity.outputs import Tables, compare_output, in_doubt, label_of
+from hubport.parity.processors import compare_processor
 from hubport.parity.reloading import compare_reloaded
 from hubport.parity.report import Check
 from hubport.parity.rounding import NUDGED_RUNS
@@ -33,7 +33,7 @@ def _stages(recording: Recording, so_far: Findings) -> Stages[ConvertedModel]:
     if recording.target_probes:
         yield "target ids", _compare_target_tokenizer
     if recording.images or recording.sounds:
-        yield "processor", compare_processor
+        yield "processor", lambda m, r: compare_processor(m.folder, r)
     if recording.speech:
         yield "waveforms", lambda m, r: SpeechComparison(m, r).compare_waveforms()
     yield "outputs", _compare_outputs
