@@ -22,7 +22,7 @@ from hubport.errors import UsageError
 StorageDtype = Literal["float32", "float16", "bfloat16"]
 
 NO_TOKENIZER = "none"
-MODEL_FLAGS = {"task", "part", "labels", "set"}
+MODEL_FLAGS = {"task", "part", "labels", "set", "as_family", "drop", "rename", "weights", "average"}
 """The options that say which model is meant, and that hold no path."""
 _SET_BY_FLAG = {
     "architectures": "--task",
@@ -94,7 +94,7 @@ _Sha256 = Annotated[str, AfterValidator(str.lower), _written_as(r"[0-9a-f]{64}",
 
 def flag_name(field: str) -> str:
     """Without its dashes, which is also its key in hubport.yaml."""
-    return field.removeprefix("model_").replace("_", "-")
+    return field.removeprefix("model_").removesuffix("_family").replace("_", "-")
 
 
 class Options(BaseModel):
@@ -138,6 +138,15 @@ class Recipe(Options):
     set: Annotated[dict[str, JsonValue], AfterValidator(_settable)] = {}
     tokenizer: tuple[str, ...] = ()
     plugin: tuple[Path, ...] = ()
+    as_family: str | None = None
+    """`--as`"""
+    drop: tuple[str, ...] = ()
+    rename: dict[str, str] = {}
+    mapping: Path | None = None
+    user_dir: Path | None = None
+    weights: Literal["ema"] | None = None
+    average: bool = False
+    base: str | None = None
     model_class: _ClassName | None = None
     """`--class`"""
     inputs: str | None = None

@@ -11,8 +11,8 @@ from hubport.conversion.draft import Conversion, Draft
 from hubport.errors import SourceError, UsageError
 from hubport.family import Family
 from hubport.plugins import Plugin, load_plugins
-from hubport.recipe import Recipe
-from hubport.sources.checkpoint import Checkpoint
+from hubport.recipe import Recipe, flag_name
+from hubport.sources.checkpoint import OPTIONAL_FLAGS, Checkpoint
 from hubport.sources.finding import find_checkpoint
 from hubport.sources.reading import read_checkpoint
 
@@ -27,6 +27,9 @@ def plan_conversion(
     path = find_checkpoint(source)
     draft = Draft(recipe, Companions(path, source, tokenizers, fetch))
     checkpoint = read_checkpoint(path, draft)
+    for field in OPTIONAL_FLAGS:
+        if getattr(recipe, field) and field not in checkpoint.honours:
+            raise UsageError(f"--{flag_name(field)} does not apply to {path.name}; leave it out")
     family = choose_family(checkpoint, families_of(checkpoint.framework, plugins))
     draft.settings.switches = family.switches
     return family.plan(checkpoint, draft)

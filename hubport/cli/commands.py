@@ -39,7 +39,7 @@ def _global_flags(
     pass
 
 
-@with_flags(flags.model)
+@with_flags(flags.model, flags.variant)
 def inspect(
     source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)],
     config: Config = None,
@@ -53,7 +53,7 @@ def inspect(
     terminal.show(views.config(model), {})
 
 
-@with_flags(flags.model, flags.parity, flags.writing)
+@with_flags(flags.model, flags.variant, flags.parity, flags.writing)
 def convert(
     places: Annotated[
         list[str], Argument(metavar="SOURCE OUT", help=f"{_SOURCE} Then the folder to write.")
@@ -109,7 +109,7 @@ def _convert_entry(
     return manifest
 
 
-@with_flags(flags.model, flags.parity)
+@with_flags(flags.model, flags.variant, flags.parity)
 def verify(
     target: Annotated[str, Argument(metavar="TARGET", help="A converted folder, or org/model.")],
     source: Annotated[
@@ -135,7 +135,7 @@ def verify(
         raise hubport.ParityError(result.model, result.report)
 
 
-@with_flags(flags.model, flags.parity, flags.writing)
+@with_flags(flags.model, flags.variant, flags.parity, flags.writing)
 def publish(
     repo: Annotated[
         str | None,

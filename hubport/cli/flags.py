@@ -16,6 +16,7 @@ Flags = Callable[..., dict[str, Any]]
 """A function whose parameters are flags, and whose result is the `Recipe` fields that they set."""
 
 _MODEL, _STORAGE, _PARITY, _CARD, _BUNDLE = "Model", "Storage", "Parity", "Card", "Bundles"
+_VARIANT = "A checkpoint that is nearly a known one"
 _CARD_LISTS = ("tags", "base-model", "datasets", "language")
 _CARD_KEYS = (*_CARD_LISTS, "license", "pipeline-tag", "template")
 
@@ -86,6 +87,44 @@ def model(
         "plugin": plugin,
         "metadata": metadata,
         "dtype": dtype,
+    }
+
+
+def variant(
+    as_family: Annotated[
+        str | None, _flag(_VARIANT, "Treat it as this family.", "--as", metavar="FAMILY")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, _flag(_VARIANT, "Tensors to leave out. Repeatable.", metavar="GLOB")
+    ] = None,
+    rename: Annotated[
+        list[str] | None, _flag(_VARIANT, "Other names for tensors. Repeatable.", metavar="OLD=NEW")
+    ] = None,
+    mapping: Annotated[
+        Path | None, _flag(_VARIANT, "A family, renames, drops and more, as YAML.", metavar="FILE")
+    ] = None,
+    user_dir: Annotated[
+        Path | None, _flag(_VARIANT, "A plug-in of the original, which is run.", metavar="DIR")
+    ] = None,
+    weights: Annotated[
+        str | None, _flag(_VARIANT, "'ema' takes the moving average.", metavar="NAME")
+    ] = None,
+    average: Annotated[
+        bool, _flag(_VARIANT, "Take the mean of the steps in SOURCE.", "--average")
+    ] = False,
+    base: Annotated[
+        str | None, _flag(_VARIANT, "A bare state dict's config and tokenizer.", metavar="MODEL")
+    ] = None,
+) -> dict[str, Any]:
+    return {
+        "as_family": as_family,
+        "drop": drop,
+        "rename": rename and dict(_pair("--rename", each, "OLD=NEW") for each in rename),
+        "mapping": mapping,
+        "user_dir": user_dir,
+        "weights": weights,
+        "average": average or None,
+        "base": base,
     }
 
 
@@ -183,12 +222,17 @@ def _given(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def _pair(flag: str, text: str, expected: str) -> tuple[str, str]:
+    left, equals, right = text.partition("=")
+    if not (left and equals):
+        raise UsageError(f"{flag} {text}: expected {expected}")
+    return left, right
+
+
 def _assignment(text: str) -> tuple[str, Any]:
     from hubport.recipe import typed_yaml
 
-    key, equals, written = text.partition("=")
-    if not (key and equals):
-        raise UsageError(f"--set {text}: expected KEY=VALUE")
+    key, written = _pair("--set", text, "KEY=VALUE")
     try:
         return key, typed_yaml(written)
     except ValueError as error:

@@ -14,7 +14,7 @@ from hubport.cli.terminal import Terminal
 from hubport.location import HUB_ID, public_form, scheme_of
 
 
-@with_flags(flags.model, flags.parity, flags.writing)
+@with_flags(flags.model, flags.variant, flags.parity, flags.writing)
 def init(
     source: Annotated[
         str | None,

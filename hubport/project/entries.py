@@ -11,7 +11,7 @@ from hubport.project.document import Item, did_you_mean
 from hubport.recipe import NO_TOKENIZER, CardOptions, Delivery, Options, Recipe, flag_name
 from hubport.reference.workers.wire import names_a_file
 
-_LISTS = {"also", "base-model", "datasets", "labels", "language", "metadata", "tags", "tokenizer"}
+_LISTS = {"also", "base-model", "datasets", "labels", "language", "metadata", "tags", "drop"}
 _WORKFLOW_KEYS = ("runs-on", "requirements")
 CARD_KEYS = {flag_name(name): name for name in CardOptions.model_fields}
 _FOR_ONE_RUN = ("dry_run", "fingerprint")
@@ -107,15 +107,21 @@ def _value(key: str, item: Item) -> Any:
             return _user_code(item.text(), folder)
         case "plugin":
             return [folder / each.text() for each in item.sequence()]
-        case "template":
+        case "rename":
+            return {old: new.text() for old, new in item.mapping().items()}
+        case "base":
+            return _tokenizer(item)
+        case "template" | "mapping" | "user-dir":
             return folder / item.text()
         case "reference-python":
             return folder / item.text() if "/" in item.text() else item.text()
-        case _ if key in _LISTS:
-            values = [each.text() for each in item.sequence()]
-            is_written_as_flag = len(values) == 1 and item.sequence()[0] is item
-            return [part.strip() for part in values[0].split(",")] if is_written_as_flag else values
-    return item.text()
+    return _texts(item) if key in _LISTS else item.text()
+
+
+def _texts(item: Item) -> list[str]:
+    values = [each.text() for each in item.sequence()]
+    is_written_as_flag = len(values) == 1 and item.sequence()[0] is item
+    return [part.strip() for part in values[0].split(",")] if is_written_as_flag else values
 
 
 def _checked(options: type[Options], name: str, item: Item, value: Any) -> Any:

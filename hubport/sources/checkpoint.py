@@ -11,6 +11,9 @@ from typing import ClassVar
 from hubport.errors import SourceError
 from hubport.formats.tensor import Tensor
 
+OPTIONAL_FLAGS = ("user_dir", "weights", "average", "base")
+"""Each is refused for a kind of checkpoint that would ignore it, and so convert another model."""
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -18,6 +21,8 @@ class Checkpoint:
 
     framework: ClassVar[str]
     """The folder under `hubport/families` whose families read this kind of checkpoint."""
+    honours: ClassVar[tuple[str, ...]] = ()
+    """The `Recipe` fields among `OPTIONAL_FLAGS` that its reader and its references obey."""
 
     path: Path
     tensors: Mapping[str, Tensor]
