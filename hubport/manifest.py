@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from hubport.conversion.draft import PluginRecord
+from hubport.conversion.user_dir import UserDirRecord
 from hubport.errors import SourceError
 from hubport.hashing import sha256_of as sha256_of  # released under this name too
 from hubport.mapping.settings import Origin
@@ -65,6 +66,7 @@ class Summary(_Record):
     fine_tuning: dict[str, JsonValue] = {}
     """What training needs beyond the usual. The card's snippet for it is made from this."""
     plugin: PluginRecord | None = Field(None, exclude_if=lambda plugin: plugin is None)
+    user_dir: UserDirRecord | None = Field(None, exclude_if=lambda plugin: plugin is None)
 
     @property
     def assumed(self) -> dict[str, JsonValue]:

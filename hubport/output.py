@@ -83,6 +83,7 @@ class Output:
             warnings=list(conversion.warnings),
             fine_tuning=conversion.target.fine_tuning,
             plugin=conversion.plugin,
+            user_dir=conversion.user_dir,
         )
 
     def write(self, folder: Path, progress: Progress) -> dict[str, str]:

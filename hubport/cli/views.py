@@ -150,7 +150,7 @@ def _verdict(verdict: str, how: str) -> Text:
 
 def _caveats(model: "Summary") -> list[Text]:
     kinds = {
-        ("Plug-in: ", "bold"): [str(model.plugin)] if model.plugin else [],
+        ("Plug-in: ", "bold"): [str(each) for each in (model.plugin, model.user_dir) if each],
         ("Warning: ", "bold yellow"): model.warnings,
         ("Unproved: ", "yellow"): model.unproved,
     }

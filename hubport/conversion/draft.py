@@ -10,6 +10,7 @@ from hubport.conversion.companions import Companions
 from hubport.conversion.fine_tuning import alias_remedies, warnings_for
 from hubport.conversion.mirrors import mirrored
 from hubport.conversion.text_files import Text, TextFiles
+from hubport.conversion.user_dir import UserDirRecord
 from hubport.errors import Refusals, SourceError, UsageError
 from hubport.formats.source_file import refuse_lfs_pointer
 from hubport.formats.tensor import Tensor
@@ -74,6 +75,7 @@ class Conversion:
     warnings: tuple[str, ...] = ()
     """What will hurt a user who does the usual thing."""
     plugin: PluginRecord | None = None
+    user_dir: UserDirRecord | None = None
 
     def doubts(self, taken: Collection[str] | None = None) -> list[str]:
         """What stays unproved if the reference takes these hints, or those that it is sure to."""
@@ -105,6 +107,9 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     texts: TextFiles = field(default_factory=TextFiles)
+    request: dict[str, object] = field(default_factory=dict)
+    """What the checkpoint's reader adds to the request of whichever reference runs."""
+    user_dir: UserDirRecord | None = None
 
     def __post_init__(self) -> None:
         self.settings = Settings(self.recipe.set, self.refusals)
@@ -169,7 +174,8 @@ class Draft:
         self.settings.check_spelling()
         if reference:
             hints = {key: hint.value for key, hint in self.hints.items()}
-            reference = replace(reference, request={**reference.request, "hints": hints})
+            request = {**reference.request, **self.request, "hints": hints}
+            reference = replace(reference, request=request)
         remedies = alias_remedies(target) | self.fine_tuning
         self.warnings += warnings_for(remedies, target)
         target = replace(
@@ -195,6 +201,7 @@ class Draft:
             tuple(self.texts.misread),
             self.hints,
             tuple(dict.fromkeys(map(_as_text, self.warnings))),
+            user_dir=self.user_dir,
         )
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from huggingface_hub import HfApi
 
+from hubport.conversion.user_dir import files_of_user_dir
 from hubport.errors import HubportError, UsageError
 from hubport.formats.source_file import lfs_oid
 from hubport.hashing import sha256_of
@@ -29,7 +30,7 @@ from hubport.recipe import NO_TOKENIZER
 UNRELEASED = (NoReleaseError, NoSuchReleaseError, NotReleasedError)
 
 _WHERE_IT_RUNS = {"device", "reference_python"}
-_COUNTED_BY_CONTENT = {"sha256", "tokenizer", "plugin"}
+_COUNTED_BY_CONTENT = {"sha256", "tokenizer", "plugin", "user_dir"}
 _PINNED = re.compile(r"[#&]sha256=|@[0-9a-f]{40}\b")
 
 
@@ -118,6 +119,8 @@ def _own_files(job: Job) -> list[Path]:
     names = (recipe.card.template, recipe.model_class, recipe.inputs)
     paths = [Path(str(name).partition(":")[0]) for name in names if name]
     paths += [path for plugin in recipe.plugin for path in files_of_plugin(plugin)]
+    if recipe.user_dir:
+        paths += [recipe.user_dir / name for name in files_of_user_dir(recipe.user_dir)]
     return [path for path in paths if path.is_file()]
 
 

@@ -96,6 +96,11 @@ def _against_original(
     if manifest := Manifest.find(folder):
         if manifest.model.plugin:
             require_plugin(manifest.model.plugin, recipe.plugin, Path(source))
+        if (plugin := manifest.model.user_dir) and not (recipe.user_dir or recipe.reference_python):
+            raise UsageError(
+                f"the original of this model needs the plug-in {plugin.name}",
+                hint="name its folder with --user-dir; without --from, none is needed",
+            )
         recipe = _as_converted(recipe, manifest.model)
         if not any(folder.glob("tokenizer*")) and not manifest.model.has_tokenizer:
             recipe = recipe.model_copy(update={"tokenizer": (NO_TOKENIZER,)})

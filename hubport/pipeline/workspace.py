@@ -112,7 +112,7 @@ def _age_of(root: Path) -> float:
 def _key_of(output: Output) -> str | None:
     """All that decides the result, but for the sources' bytes. None where that cannot be known."""
     recipe, conversion = output.recipe, output.conversion
-    if recipe.model_class or recipe.inputs or recipe.reference_python:
+    if recipe.model_class or recipe.inputs or recipe.user_dir or recipe.reference_python:
         return None  # the user's code may import or read anything
     facts = [
         output.library.tool_versions(verified=recipe.verify),

@@ -43,9 +43,7 @@ _INHERITED = re.compile(
 _WITHHELD = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|KEY|AUTH|[TX]F32")
 # As Python, torch and TensorFlow put it.
 _OUT_OF_MEMORY = re.compile("MemoryError|can(not|'t) allocate memory|ResourceExhausted", re.I)
-_WAY_FORWARD = (
-    "if the checkpoint needs a fork or a plug-in, name that environment with --reference-python"
-)
+_WAY_FORWARD = "if the checkpoint needs a fork, name that environment with --reference-python"
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class FairseqCheckpoint(Checkpoint):
     """Its tensors have the names that fairseq 0.12 gives them."""
 
     framework = "fairseq"
+    honours = ("user_dir",)
 
     sections: Mapping[str, Options]
     """The config by section. Unset options are absent."""

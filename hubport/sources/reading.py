@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hubport.conversion.draft import Draft
+from hubport.conversion.user_dir import UserDirRecord, package_path
 from hubport.formats.tf_paths import SAVED_MODEL, SAVED_MODEL_AS_TEXT
 from hubport.sources.checkpoint import Checkpoint
 from hubport.sources.finding import TRANSFORMERS_WEIGHTS
@@ -44,5 +45,8 @@ def _read_torch(path: Path, draft: Draft) -> Checkpoint:
     if is_from_fairseq(saved):
         if isinstance(extra := saved.get("extra_state"), dict) and extra.get("ema"):
             draft.notes.append("The checkpoint's moving average of the weights (EMA) is left out.")
+        if folder := draft.recipe.user_dir:
+            draft.user_dir = UserDirRecord.of(folder)
+            draft.request["user_dir"] = package_path(folder)
         return FairseqCheckpoint.of(path, saved)
     return TorchCheckpoint(path, {}, saved)

@@ -28,6 +28,8 @@ class Request(TypedDict, total=False):
 
     hints: Mapping[str, Any]
     """Values that are unproved once taken. A worker gets them through `disclosures.hint` only."""
+    user_dir: File
+    """A plug-in of the framework, which the user named."""
     round_to: Optional[str]
     """The dtype of the converted weights, if the conversion rounds them."""
     device: str

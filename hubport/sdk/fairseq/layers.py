@@ -119,10 +119,11 @@ def note_unknown_architecture(
 ) -> None:
     """Tell the user how to verify a checkpoint whose `arch` is not `known`, and is `read_as` one.
 
-    A fairseq plug-in may have changed anything, and neither side of the comparison runs it.
+    A fairseq plug-in may have changed anything, and runs only if the user names it.
     """
-    if checkpoint.architecture not in known and not draft.recipe.reference_python:
-        ways = ", or ".join(filter(None, ["--reference-python", other_way]))
+    has_own_code = draft.recipe.user_dir or draft.recipe.reference_python
+    if checkpoint.architecture not in known and not has_own_code:
+        ways = ", or ".join(filter(None, ["--user-dir or --reference-python", other_way]))
         draft.notes.append(
             f"fairseq does not define this architecture; it is read as {read_as}, by its tensors. "
             f"Verifying it takes {ways}."

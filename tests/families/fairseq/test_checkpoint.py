@@ -111,6 +111,6 @@ def test_nothing_in_a_checkpoint_runs_on_either_side(altered, out, tmp_path):
     assert not marker.exists()
 
 
-def test_an_architecture_from_a_plug_in_needs_the_users_environment(altered, out):
-    with pytest.raises(RuntimeSetupError, match=r"roberta_custom.*--reference-python"):
+def test_an_architecture_from_a_plug_in_needs_the_plug_in(altered, out):
+    with pytest.raises(RuntimeSetupError, match=r"roberta_custom.*--user-dir"):
         convert(altered(setting(_name="roberta_custom", arch="roberta_custom")), out)

@@ -31,7 +31,7 @@ class LanguageModelRequest(FairseqRequest):
 class LanguageModel:
     def __init__(self, request: LanguageModelRequest) -> None:
         self.request = request
-        state = setup.load_state(request["checkpoint"])
+        state = setup.load_state(request)
         options, text = setup.task_options(state), request["text"]
         if options["task"] not in ("language_modeling", MULTILINGUAL_TASK):
             options["task"] = disclosures.hint("task")

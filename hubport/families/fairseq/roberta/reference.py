@@ -24,7 +24,7 @@ class RobertaRequest(ClassifierRequest):
 class Roberta:
     def __init__(self, request: RobertaRequest) -> None:
         self.request = request
-        state = setup.load_state(request["checkpoint"])
+        state = setup.load_state(request)
         from fairseq.models.roberta import RobertaHubInterface
         from fairseq.tasks.masked_lm import MaskedLMTask
 

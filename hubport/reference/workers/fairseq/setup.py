@@ -15,9 +15,10 @@ import torch
 from .. import disclosures, torch_loading
 from ..serve import RefusedError
 from ..torch_loading import load_restricted, plain, restricting_torch_load
-from ..wire import File
+from ..wire import FairseqRequest, File
 from .strings import evaluate_only_literals, without_lookups
 from .text import recorded_flags
+from .user_dir import import_user_dir
 
 _FAST_PATH = tuple(
     f".{layer}_{parameter}"
@@ -26,7 +27,7 @@ _FAST_PATH = tuple(
 )
 
 
-def import_fairseq() -> Any:
+def import_fairseq(user_dir: File | None = None) -> Any:
     """Python 3.11 rejects fairseq's dataclass defaults unless their classes are hashable."""
     sys.modules.setdefault("typing.io", typing)  # hydra imports it, and Python 3.13 has none
     real = dataclasses.dataclass
@@ -44,13 +45,17 @@ def import_fairseq() -> Any:
     ):
         import fairseq.checkpoint_utils
         import fairseq.data.encoders
+
+        if user_dir:
+            import_user_dir(user_dir)
     evaluate_only_literals()
     return fairseq
 
 
-def load_state(path: File) -> dict[str, Any]:
+def load_state(request: FairseqRequest) -> dict[str, Any]:
     """Have fairseq upgrade the checkpoint as it always does, after a restricted read."""
-    checkpoint_utils = import_fairseq().checkpoint_utils
+    checkpoint_utils = import_fairseq(request.get("user_dir")).checkpoint_utils
+    path = request["checkpoint"]
     saved = load_restricted(path)
     configs = {key: plain(saved[key]) for key in ("args", "cfg") if key in saved}
     flags = recorded_flags(configs.get("args"), configs.get("cfg"))  # before fairseq adds defaults
@@ -119,6 +124,13 @@ def architecture_of(config: Any) -> str:
     return str(getattr(config, "_name", None) or config.arch)
 
 
+def undefined(architecture: str, other_way: str = "") -> ValueError:
+    return ValueError(
+        f"this fairseq does not define the architecture {architecture}; "
+        f"--user-dir names the plug-in that registers it{other_way}"
+    )
+
+
 def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str = "") -> Any:
     """Only tensors with `optional` in their name may be missing, if that is given."""
     model = build_model(task, config)
@@ -145,7 +157,7 @@ def filled(model: Any, weights: dict[str, Any], may_lack: Callable[[str], Any]) 
 def build_model(task: Any, config: Any) -> Any:
     """Build the model without drawing random weights, which the checkpoint's replace anyway."""
     if (architecture := architecture_of(config)) not in import_fairseq().models.ARCH_MODEL_REGISTRY:
-        raise ValueError(f"this fairseq does not define the architecture {architecture}")
+        raise undefined(architecture)
 
     def leave(tensor: Any, *_: Any, **__: Any) -> Any:
         return tensor

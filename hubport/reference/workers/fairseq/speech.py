@@ -48,7 +48,7 @@ _CONTRASTIVE_LOSS = {
 
 class SpeechModel:
     def __init__(self, request: SpeechRequest) -> None:
-        self.fairseq = setup.import_fairseq()
+        self.fairseq = setup.import_fairseq(request.get("user_dir"))
         self.request = request
         self.saved = saved = SavedModel(request)
         self.model = saved.build().double()

@@ -12,10 +12,10 @@ TEXT_SHOWN = 60
 _LINK = re.compile(r"\$\{[\w.]+\}")
 
 
-def evaluate_only_literals() -> None:
-    """Shadow the built-in `eval` with `literal` in each of fairseq's modules."""
+def evaluate_only_literals(*plugins: str) -> None:
+    """Shadow the built-in `eval` with `literal` in each module of fairseq and its `plugins`."""
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == "fairseq" and module is not None:
+        if name.partition(".")[0] in ("fairseq", *plugins) and module is not None:
             vars(module)["eval"] = literal
 
 

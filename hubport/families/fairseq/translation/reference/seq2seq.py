@@ -23,7 +23,7 @@ HEADS = {key: key for key in ("encoder_attention_heads", "decoder_attention_head
 class Seq2Seq:
     def __init__(self, request: Seq2SeqRequest) -> None:
         self.request = request
-        state = setup.load_state(request["checkpoint"])
+        state = setup.load_state(request)
         config = setup.model_config(state, HEADS)
         options = setup.task_options(state)
         architecture = setup.architecture_of(config)
@@ -197,9 +197,9 @@ def _define(architecture: str, config: Any) -> None:
     if architecture in setup.import_fairseq().models.ARCH_MODEL_REGISTRY:
         return
     if not disclosures.hint("as_transformer"):
-        raise ValueError(
-            f"this fairseq does not define the architecture {architecture}; if that only names a "
-            "size of the transformer, --set as_transformer=true builds it as one"
+        raise setup.undefined(
+            architecture,
+            "; if it only names a size of the transformer, --set as_transformer=true builds one",
         )
     config._name = config.arch = "transformer"
 
