@@ -14,6 +14,7 @@ from hubport.conversion.user_dir import UserDirRecord
 from hubport.errors import Refusals, SourceError, UsageError
 from hubport.formats.source_file import refuse_lfs_pointer
 from hubport.formats.tensor import Tensor
+from hubport.mapping.edits import BY_USER, Edited, Edits
 from hubport.mapping.plan import Plan, make_plan, resolve_roles
 from hubport.mapping.rules import Move, Rules
 from hubport.mapping.settings import Settings, holds_nan
@@ -113,6 +114,15 @@ class Draft:
 
     def __post_init__(self) -> None:
         self.settings = Settings(self.recipe.set, self.refusals)
+        self.edits = Edits(self.recipe.rename, self.recipe.drop)
+        self.edited: Edited | None = None
+
+    def edit(
+        self, tensors: Mapping[str, Tensor], shown: Mapping[str, str] | None = None, top: str = ""
+    ) -> Edited:
+        """Apply the user's edits to the `tensors` of a file. Every reader does, before all else."""
+        self.edited = self.edits.apply(tensors, shown, top)
+        return self.edited
 
     def depend_on(self, path: Path, kind: Text | None = None) -> Path:
         """Record a file as part of the source, so that its hash is kept, and return its path.
@@ -172,6 +182,8 @@ class Draft:
         plan = make_plan(tensors, rules, self.settings, self.refusals)
         self.refusals.raise_if_any()
         self.settings.check_spelling()
+        if self.edited and self.edited.dropped:
+            plan = replace(plan, dropped={BY_USER: self.edited.dropped, **plan.dropped})
         if reference:
             hints = {key: hint.value for key, hint in self.hints.items()}
             request = {**reference.request, **self.request, "hints": hints}

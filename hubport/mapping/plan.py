@@ -1,6 +1,5 @@
 """Applies rules to names and shapes: each source must be used or dropped, and each target made."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from difflib import get_close_matches
 
 from hubport.errors import Refusals, SourceError
 from hubport.formats.tensor import Tensor
+from hubport.mapping.names import with_any_layer
 from hubport.mapping.rules import Drop, Duplicate, Fill, Move, Rule, Rules, flatten
 
 NAMES_SHOWN = 8
@@ -109,7 +109,7 @@ def patterns_of(names: Collection[str]) -> list[str]:
     """Shorten a list of names by writing those that differ only in a layer number once."""
     alike = defaultdict(list)
     for name in names:
-        alike[re.sub(r"(?<=[._/])\d+(?=[./])", "*", name)].append(name)
+        alike[with_any_layer(name)].append(name)
     return [pattern if len(group) > 1 else group[0] for pattern, group in alike.items()]
 
 

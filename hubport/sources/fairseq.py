@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeGuard
 
+from hubport.conversion.draft import Draft
 from hubport.errors import SourceError
 from hubport.formats.tensor import Tensor
 from hubport.formats.torch_file import StandIn
@@ -54,12 +55,14 @@ class FairseqCheckpoint(Checkpoint):
     """What the task saved for itself, such as a dictionary."""
 
     @classmethod
-    def of(cls, path: Path, saved: Mapping[str, Any]) -> Self:
+    def of(cls, path: Path, saved: Mapping[str, Any], draft: Draft | None = None) -> Self:
         weights = saved["model"]
         if not isinstance(weights, dict) or not all(isinstance(name, str) for name in weights):
             raise SourceError(f"the `model` entry of {path.name} is not a state dict")
         if odd := [name for name, value in weights.items() if not isinstance(value, Tensor)]:
             raise SourceError(f"{path.name} holds something other than a tensor as {odd[0]}")
+        if draft and draft.edits:
+            weights = draft.edit(weights, {name: _modern_name(name) for name in weights}).tensors
         return cls(path, _modern_tensors(weights), _sections(saved), saved.get("task_state"))
 
     @property
@@ -95,11 +98,16 @@ def is_from_fairseq(saved: object) -> TypeGuard[dict[str, Any]]:
     return isinstance(saved, dict) and "model" in saved and ("args" in saved or "cfg" in saved)
 
 
+def _modern_name(name: str) -> str:
+    for old, new in _RENAMINGS:
+        name = re.sub(old, new, name)
+    return name
+
+
 def _modern_tensors(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
-    for name, tensor in weights.items():
-        for old, new in _RENAMINGS:
-            name = re.sub(old, new, name)
+    for stored, tensor in weights.items():
+        name = _modern_name(stored)
         modern = {name: tensor}
         if fused := _FUSED_ATTENTION.fullmatch(name):
             names = (f"{fused[1]}.{part}_proj.{fused[2]}" for part in "qkv")

@@ -1,10 +1,11 @@
 """SavedModels and object checkpoints: their variables get their names back."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from glob import escape
 from pathlib import Path
+from typing import Self
 
 from hubport.conversion.draft import Draft
 from hubport.errors import SourceError
@@ -12,7 +13,8 @@ from hubport.formats.tensor import Tensor
 from hubport.formats.tf_bundle import Bundle
 from hubport.formats.tf_objects import Variable, read_variables
 from hubport.formats.tf_paths import SAVED_MODEL, saved_model_of
-from hubport.mapping.rules import Drop, Duplicate, Rules, drop, flatten
+from hubport.mapping.edits import BY_USER
+from hubport.mapping.rules import Drop, Duplicate, Rule, Rules, drop, duplicate, flatten
 from hubport.reference.workers.wire import H5Weights
 from hubport.sources.checkpoint import Checkpoint
 
@@ -42,6 +44,24 @@ class KerasCheckpoint(Checkpoint):
         kept = (name for name in self.tensors if name not in repeats)
         return [name for name in kept if not any(rule.matches(name) for rule in drops)]
 
+    def edited(self, draft: Draft) -> Self:
+        """With the user's edits, which `leftovers` follow."""
+        edited = draft.edit(self.tensors)
+        renamed = edited.renamed
+        leftovers: list[Rule] = []
+        for rule in flatten(self.leftovers):
+            if isinstance(rule, Duplicate):
+                copy, original = (renamed.get(name, name) for name in (rule.source, rule.original))
+                is_kept = original in edited.tensors
+                rule = (
+                    duplicate(copy, of=original) if is_kept else drop(escape(copy), because=BY_USER)
+                )
+            elif isinstance(rule, Drop):
+                followers = (new for old, new in renamed.items() if rule.matches(old))
+                leftovers += [drop(escape(name), because=rule.because) for name in followers]
+            leftovers.append(rule)
+        return replace(self, tensors=edited.tensors, leftovers=leftovers)
+
 
 def read_objects(bundle: Bundle, draft: Draft) -> KerasCheckpoint:
     if left_out := ", ".join(bundle.opaque):
@@ -49,7 +69,7 @@ def read_objects(bundle: Bundle, draft: Draft) -> KerasCheckpoint:
     tensors, drops = _by_name(bundle)
     graphs = saved_model_of(bundle.prefix)
     folder = graphs.parent if graphs and graphs.name == SAVED_MODEL else None
-    return KerasCheckpoint(bundle.prefix, tensors, drops, bundle.prefix, folder)
+    return KerasCheckpoint(bundle.prefix, tensors, drops, bundle.prefix, folder).edited(draft)
 
 
 def _by_name(bundle: Bundle) -> tuple[dict[str, Tensor], list[Drop]]:

@@ -17,6 +17,7 @@ from hubport.sources.finding import TRANSFORMERS_WEIGHTS
 from hubport.tokenization.text import read_json
 
 _OLD_NORM_NAMES = {"gamma": "weight", "beta": "bias"}
+_PARALLEL, _STATE = "module.", "model_state_dict"
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,23 @@ def read_weights(path: Path, draft: Draft) -> dict[str, Tensor]:
     if differing := tensors.keys() ^ weight_map.keys():
         raise SourceError(f"{path.name} and its shards disagree about {min(differing)}")
     return tensors
+
+
+def edit_weights(tensors: Mapping[str, Tensor], draft: Draft) -> Mapping[str, Tensor]:
+    """Refusals show names without the scope of DistributedDataParallel, so edits may too."""
+    top = _PARALLEL if all(name.startswith(_PARALLEL) for name in tensors) else ""
+    shown = {name: modern_name(name.removeprefix(top)) for name in tensors}
+    return draft.edit(tensors, shown, top).tensors
+
+
+def edit_saved(saved: Any, draft: Draft) -> Any:
+    """All that a file holds, with the edits made to its state dict. Its family checks the rest."""
+    state = saved.get(_STATE) if isinstance(saved, dict) else None
+    if not (draft.edits and isinstance(state, dict)):
+        return saved
+    tensors = {n: t for n, t in state.items() if isinstance(n, str) and isinstance(t, Tensor)}
+    others = {name: value for name, value in state.items() if name not in tensors}
+    return saved | {_STATE: {**edit_weights(tensors, draft), **others}}
 
 
 def read_weight_map(index: Path) -> Mapping[str, str]:

@@ -18,7 +18,7 @@ def read_checkpoint(path: Path, draft: Draft) -> Checkpoint:
     if path.name.endswith((".h5", ".h5.index.json")):
         from hubport.sources.h5 import read_h5
 
-        return read_h5(path, draft)
+        return read_h5(path, draft).edited(draft)
     return _read_torch(path, draft)
 
 
@@ -37,10 +37,10 @@ def _read_tensorflow(prefix: Path, draft: Draft) -> Checkpoint:
 def _read_torch(path: Path, draft: Draft) -> Checkpoint:
     from hubport.formats.torch_file import read_torch_file
     from hubport.sources.fairseq import FairseqCheckpoint, is_from_fairseq
-    from hubport.sources.pytorch import TorchCheckpoint, read_weights
+    from hubport.sources.pytorch import TorchCheckpoint, edit_saved, edit_weights, read_weights
 
     if path.name in TRANSFORMERS_WEIGHTS:
-        return TorchCheckpoint(path, read_weights(path, draft))
+        return TorchCheckpoint(path, edit_weights(read_weights(path, draft), draft))
     saved = read_torch_file(draft.depend_on(path))
     if is_from_fairseq(saved):
         if isinstance(extra := saved.get("extra_state"), dict) and extra.get("ema"):
@@ -48,5 +48,5 @@ def _read_torch(path: Path, draft: Draft) -> Checkpoint:
         if folder := draft.recipe.user_dir:
             draft.user_dir = UserDirRecord.of(folder)
             draft.request["user_dir"] = package_path(folder)
-        return FairseqCheckpoint.of(path, saved)
-    return TorchCheckpoint(path, {}, saved)
+        return FairseqCheckpoint.of(path, saved, draft)
+    return TorchCheckpoint(path, {}, edit_saved(saved, draft))

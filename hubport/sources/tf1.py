@@ -7,6 +7,7 @@ That ends here, so that a family knows one spelling.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, islice
@@ -15,6 +16,7 @@ from pathlib import Path
 from hubport.conversion.draft import Draft
 from hubport.errors import SourceError
 from hubport.formats.tf_bundle import Bundle
+from hubport.mapping.edits import Edited
 from hubport.mapping.rules import drop
 from hubport.sources.checkpoint import Checkpoint
 from hubport.sources.dataflow import Dataflow
@@ -50,6 +52,8 @@ class Tf1Checkpoint(Checkpoint):
 
     stored: Mapping[str, str]
     """Each variable's name in the file, by its usual name."""
+    renamed: Mapping[str, str]
+    """The name that an edit gave to a variable, by its name in the file."""
     partitioned: Mapping[str, int]
     """The number of parts of each variable that is stored in several, by its name in the file."""
     top: str
@@ -69,21 +73,24 @@ class Tf1Checkpoint(Checkpoint):
     @classmethod
     def of(cls, bundle: Bundle, draft: Draft) -> "Tf1Checkpoint":
         include_saved_model(draft)
-        respelled = _respelled(bundle.tensors)
+        edited = _edited(bundle, draft)
+        respelled = _respelled(edited.tensors)
         scope, others = _choose_model(respelled.values(), draft.recipe.part)
         tower = scope.rpartition("/")[2]
         top = scope.removesuffix(tower)
-        stored = _by_usual_name({old: new.removeprefix(top) for old, new in respelled.items()})
+        named = _by_usual_name({old: new.removeprefix(top) for old, new in respelled.items()})
+        stored = {usual: edited.stored[name] for usual, name in named.items()}
         meta, graph = read_graph(bundle.prefix, draft)
         foreign = _scopes_apart(others, scope)
         return cls(
             path=bundle.prefix,
-            tensors={usual: bundle.tensors[name] for usual, name in stored.items()},
+            tensors={usual: edited.tensors[name] for usual, name in named.items()},
             stored=stored,
+            renamed=edited.renamed,
             partitioned=bundle.partitioned,
             top=top,
             tower=tower,
-            other_models={usual for usual, name in stored.items() if name.startswith(foreign)},
+            other_models={usual for usual, name in named.items() if name.startswith(foreign)},
             part=None if others else draft.recipe.part,
             meta=meta,
             graph=Dataflow(graph, stored),
@@ -112,6 +119,16 @@ class Tf1Checkpoint(Checkpoint):
 def within(scope: str, name: str) -> str:
     """The full name of `name` in a TensorFlow `scope`, which may be empty."""
     return f"{scope}/{name}" if scope else name
+
+
+def _edited(bundle: Bundle, draft: Draft) -> Edited:
+    """An edit may also go by the usual names, since refusals show those."""
+    respelled, top = _respelled(bundle.tensors if draft.edits else ()), ""
+    with suppress(SourceError):  # the edits may leave one model of several
+        scope, _ = _choose_model(respelled.values(), draft.recipe.part)
+        top = scope.removesuffix(scope.rpartition("/")[2])
+    shown = {old: new.removeprefix(top) for old, new in respelled.items()}
+    return draft.edit(bundle.tensors, shown, top)
 
 
 def _notes_on(bundle: Bundle, top: str, respelled: Mapping[str, str]) -> Iterator[str]:
