@@ -24,7 +24,7 @@ def plan_conversion(
 ) -> Conversion:
     """Work out the whole conversion from names and shapes, reading no tensor."""
     plugins = load_plugins(recipe.plugin, source)
-    path = find_checkpoint(source)
+    path = find_checkpoint(source, newest=recipe.average)
     draft = Draft(recipe, Companions(path, source, tokenizers, fetch))
     checkpoint = read_checkpoint(path, draft)
     for field in OPTIONAL_FLAGS:

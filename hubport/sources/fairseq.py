@@ -47,7 +47,7 @@ class FairseqCheckpoint(Checkpoint):
     """Its tensors have the names that fairseq 0.12 gives them."""
 
     framework = "fairseq"
-    honours = ("user_dir",)
+    honours = ("user_dir", "weights", "average")
 
     sections: Mapping[str, Options]
     """The config by section. Unset options are absent."""
@@ -63,7 +63,7 @@ class FairseqCheckpoint(Checkpoint):
             raise SourceError(f"{path.name} holds something other than a tensor as {odd[0]}")
         if draft and draft.edits:
             weights = draft.edit(weights, {name: _modern_name(name) for name in weights}).tensors
-        return cls(path, _modern_tensors(weights), _sections(saved), saved.get("task_state"))
+        return cls(path, _modern_tensors(weights), config_sections(saved), saved.get("task_state"))
 
     @property
     def model(self) -> Options:
@@ -118,7 +118,7 @@ def _modern_tensors(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return tensors
 
 
-def _sections(saved: Mapping[str, Any]) -> dict[str, Options]:
+def config_sections(saved: Mapping[str, Any]) -> dict[str, Options]:
     """Like fairseq, prefer `args`: one flat Namespace that stands for every section."""
     args, config = (_plain(saved.get(key), count()) for key in ("args", "cfg"))
     if isinstance(args, dict):

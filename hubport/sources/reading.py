@@ -1,6 +1,8 @@
 """Chooses the reader for a file. A reader is imported only once it is needed."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from hubport.conversion.draft import Draft
 from hubport.conversion.user_dir import UserDirRecord, package_path
@@ -31,22 +33,47 @@ def _read_tensorflow(prefix: Path, draft: Draft) -> Checkpoint:
     bundle = read_bundle(prefix)
     for path in bundle.files:
         draft.depend_on(path)
-    return (read_objects if OBJECT_GRAPH in bundle.strings else Tf1Checkpoint.of)(bundle, draft)
+    if OBJECT_GRAPH in bundle.strings:
+        return read_objects(bundle, draft)
+    if not (draft.recipe.weights or draft.recipe.average):
+        return Tf1Checkpoint.of(bundle, draft)
+    from hubport.sources.weights import ChosenWeights, Step
+
+    chosen = ChosenWeights.of(Step.of_tf1(bundle), draft)
+    checkpoint = Tf1Checkpoint.of(replace(bundle, tensors=chosen.tensors()), draft)
+    chosen.account_for(checkpoint.stored[name] for name in checkpoint.weights)
+    return checkpoint
 
 
 def _read_torch(path: Path, draft: Draft) -> Checkpoint:
     from hubport.formats.torch_file import read_torch_file
-    from hubport.sources.fairseq import FairseqCheckpoint, is_from_fairseq
+    from hubport.sources.fairseq import is_from_fairseq
     from hubport.sources.pytorch import TorchCheckpoint, edit_saved, edit_weights, read_weights
 
     if path.name in TRANSFORMERS_WEIGHTS:
         return TorchCheckpoint(path, edit_weights(read_weights(path, draft), draft))
     saved = read_torch_file(draft.depend_on(path))
     if is_from_fairseq(saved):
-        if isinstance(extra := saved.get("extra_state"), dict) and extra.get("ema"):
-            draft.notes.append("The checkpoint's moving average of the weights (EMA) is left out.")
-        if folder := draft.recipe.user_dir:
-            draft.user_dir = UserDirRecord.of(folder)
-            draft.request["user_dir"] = package_path(folder)
-        return FairseqCheckpoint.of(path, saved, draft)
+        return _read_fairseq(path, saved, draft)
     return TorchCheckpoint(path, {}, edit_saved(saved, draft))
+
+
+def _read_fairseq(path: Path, saved: dict[str, Any], draft: Draft) -> Checkpoint:
+    from hubport.sources.fairseq import FairseqCheckpoint
+
+    recipe, extra = draft.recipe, saved.get("extra_state")
+    if recipe.user_dir:
+        draft.user_dir = UserDirRecord.of(recipe.user_dir)
+        draft.request["user_dir"] = package_path(recipe.user_dir)
+    if isinstance(extra, dict) and extra.get("ema") and not recipe.weights:
+        draft.notes.append(
+            "The checkpoint's moving average of the weights (EMA) is left out; "
+            "--weights ema takes it."
+        )
+    if (recipe.weights or recipe.average) and isinstance(saved["model"], dict):
+        from hubport.sources.weights import ChosenWeights, Step
+
+        chosen = ChosenWeights.of(Step.of_fairseq(path, saved), draft)
+        saved["model"] |= (tensors := chosen.tensors())
+        chosen.account_for(tensors)
+    return FairseqCheckpoint.of(path, saved, draft)

@@ -35,7 +35,7 @@ _COUNTERS = (
 )
 TRAINING_STATE = (
     *(drop(f"*/{slot}", because="optimizer slot") for slot in _SLOTS),
-    drop("*/ExponentialMovingAverage", because="running average, kept beside the weight itself"),
+    drop("*/ExponentialMovingAverage", because="moving average, which --weights ema takes"),
     *(drop(scope + name, because="training counter") for name in _COUNTERS for scope in ("", "*/")),
 )
 
@@ -49,6 +49,7 @@ class Tf1Checkpoint(Checkpoint):
     """Its `path` is the prefix of its files, and its tensors go by their usual names."""
 
     framework = "tf1"
+    honours = ("weights", "average")
 
     stored: Mapping[str, str]
     """Each variable's name in the file, by its usual name."""

@@ -30,6 +30,10 @@ class Request(TypedDict, total=False):
     """Values that are unproved once taken. A worker gets them through `disclosures.hint` only."""
     user_dir: File
     """A plug-in of the framework, which the user named."""
+    ema: bool
+    """Whether to run the moving average of the weights."""
+    steps: Sequence[File]
+    """The checkpoints whose mean is run, newest first. One may be a copy of another."""
     round_to: Optional[str]
     """The dtype of the converted weights, if the conversion rounds them."""
     device: str

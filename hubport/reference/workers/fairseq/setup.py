@@ -14,11 +14,12 @@ import torch
 
 from .. import disclosures, torch_loading
 from ..serve import RefusedError
-from ..torch_loading import load_restricted, plain, restricting_torch_load
+from ..torch_loading import plain, restricting_torch_load
 from ..wire import FairseqRequest, File
 from .strings import evaluate_only_literals, without_lookups
 from .text import recorded_flags
 from .user_dir import import_user_dir
+from .weights import load_chosen
 
 _FAST_PATH = tuple(
     f".{layer}_{parameter}"
@@ -56,7 +57,7 @@ def load_state(request: FairseqRequest) -> dict[str, Any]:
     """Have fairseq upgrade the checkpoint as it always does, after a restricted read."""
     checkpoint_utils = import_fairseq(request.get("user_dir")).checkpoint_utils
     path = request["checkpoint"]
-    saved = load_restricted(path)
+    saved = load_chosen(request)
     configs = {key: plain(saved[key]) for key in ("args", "cfg") if key in saved}
     flags = recorded_flags(configs.get("args"), configs.get("cfg"))  # before fairseq adds defaults
     state = without_lookups(configs)

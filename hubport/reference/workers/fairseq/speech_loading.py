@@ -8,11 +8,12 @@ import re
 from typing import Any, Dict
 
 from .. import disclosures
-from ..torch_loading import load_restricted, plain
+from ..torch_loading import plain
 from ..wire import SpeechRequest
 from . import setup
 from .strings import literal
 from .symbols import load_dictionary
+from .weights import load_chosen
 
 Options = Dict[str, Any]
 
@@ -28,7 +29,7 @@ class SavedModel:
 
     def __init__(self, request: SpeechRequest) -> None:
         self._request = request
-        self._saved = saved = load_restricted(request["checkpoint"])
+        self._saved = saved = load_chosen(request)
         config = plain(saved.get("args") or saved["cfg"])
         self._options = _section(config, "model")
         self._architecture = str(self._options.get("_name") or self._options["arch"])

@@ -9,6 +9,7 @@ from typing import Any, Iterable, NamedTuple
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
 from ..wire import Tf1Request
+from .weights import ChosenWeights
 
 tf = import_tensorflow()
 
@@ -29,18 +30,18 @@ class Variables:
     """Values by stored name. `in_tower` and `anywhere` turn the authors' names into those."""
 
     def __init__(self, request: Tf1Request) -> None:
-        self._reader = tf.train.load_checkpoint(request["prefix"])
+        self._weights = ChosenWeights(request)
         self.tower = f"{request['tower']}/" if request["tower"] else ""
         self._head_scope = f"{request['head_scope']}/" if request["head_scope"] else ""
         self._values: dict[str, Any] = {}
-        self.shapes: dict[str, list[int]] = self._reader.get_variable_to_shape_map()
+        self.shapes = self._weights.shapes
         self._stored = _by_original_name(self.shapes)
         self.round_to: str | None = None
 
     def value(self, stored: str) -> Any:
         """The variable's value in float32, however it is stored."""
         if stored not in self._values:
-            self._values[stored] = self._reader.get_tensor(stored).astype("float32", copy=False)
+            self._values[stored] = self._weights.value(stored)
         value = self._values[stored]
         if self.round_to is None:
             return value
