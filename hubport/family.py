@@ -24,6 +24,8 @@ class Family(Generic[Kind]):
     """Records the config in the draft, and ends in `Draft.finish` with the rules."""
     refines: tuple[str, ...] = ()
     """The families that also match its checkpoints and lose to it. Any other tie is refused."""
+    is_fallback: bool = False
+    """Whether it loses to every other family that matches, with no need of their `refines`."""
     switches: Mapping[str, str] = field(default_factory=dict)
     """The keys of `--set` that steer the conversion and are no config values, with their effect."""
 

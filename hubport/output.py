@@ -12,6 +12,7 @@ from hubport.conversion.draft import Conversion, json_bytes
 from hubport.errors import SourceError
 from hubport.formats.safetensors_file import write_safetensors
 from hubport.formats.tensor import Array, Tensor, dtype_named
+from hubport.location import HUB_ID, local_path
 from hubport.manifest import ConfigValue, Pull, Summary, TensorGroup
 from hubport.mapping.operations import blockwise, cast
 from hubport.mapping.plan import Groups, patterns_of
@@ -69,7 +70,7 @@ class Output:
             auto_class=conversion.target.auto_class,
             absent_modules=list(conversion.target.absent_modules),
             task=conversion.task,
-            flags=self.recipe.model_dump(mode="json", include=MODEL_FLAGS, exclude_defaults=True),
+            flags=self.recipe.model_dump(mode="json", include=self._flags, exclude_defaults=True),
             parameters=sum(tensor.size for tensor in tensors),
             stored_dtypes=sorted({tensor.dtype.name for tensor in tensors}),
             rounded_to=self.rounded_to,
@@ -85,6 +86,13 @@ class Output:
             plugin=conversion.plugin,
             user_dir=conversion.user_dir,
         )
+
+    @property
+    def _flags(self) -> set[str]:
+        """Those that hubport.json records. `--base` is one where it names a Hub repo."""
+        base = self.recipe.base
+        is_public = base and HUB_ID.fullmatch(base) and not local_path(base)
+        return MODEL_FLAGS | {"base"} if is_public else MODEL_FLAGS
 
     def write(self, folder: Path, progress: Progress) -> dict[str, str]:
         """Write weights, config and tokenizer, and return each file's SHA-256."""

@@ -20,12 +20,17 @@ _BUILT_IN = "hubport.families"
 
 
 def plan_conversion(
-    source: Path, recipe: Recipe, tokenizers: Sequence[Path] = (), fetch: Fetch | None = None
+    source: Path,
+    recipe: Recipe,
+    tokenizers: Sequence[Path] = (),
+    fetch: Fetch | None = None,
+    base: Path | None = None,
 ) -> Conversion:
     """Work out the whole conversion from names and shapes, reading no tensor."""
     plugins = load_plugins(recipe.plugin, source)
     path = find_checkpoint(source, newest=recipe.average)
-    draft = Draft(recipe, Companions(path, source, tokenizers, fetch))
+    given = [*tokenizers, base] if base else tokenizers
+    draft = Draft(recipe, Companions(path, source, given, fetch, base))
     checkpoint = read_checkpoint(path, draft)
     for field in OPTIONAL_FLAGS:
         if getattr(recipe, field) and field not in checkpoint.honours:
@@ -57,6 +62,7 @@ def choose_family(checkpoint: Checkpoint, families: Sequence[Family[Any]]) -> Fa
     """The one that matches and that no other match refines. The order of `families` has no say."""
     offered = [each for each in families if isinstance(checkpoint, each.reads)]
     matches = [each for each in offered if each.matches(checkpoint)]
+    matches = [each for each in matches if not each.is_fallback] or matches
     refined = {name for each in matches for name in each.refines}
     winners = [each for each in matches if each.name not in refined]
     if not matches:

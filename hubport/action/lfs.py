@@ -40,7 +40,8 @@ def _locations(inputs: Inputs) -> Iterator[str]:
     project = Project.load(config) if Path(config).exists() else Project()
     for repo in [inputs.model] if inputs.model or inputs.from_ else project.models:
         job = project.job(repo, inputs.from_ or None)
-        yield from filter(None, (job.source, *job.recipe.tokenizer, job.recipe.inputs))
+        recipe = job.recipe
+        yield from filter(None, (job.source, *recipe.tokenizer, recipe.base, recipe.inputs))
 
 
 def _replace(pointer: Path, environment: Mapping[str, str]) -> None:

@@ -79,8 +79,9 @@ def _project_file(
         terminal.show(views.summary(model), {"model": model.model_dump(mode="json")})
     if scheme_of(source) is None:
         terminal.notice(f"a runner has only what is committed; else use {scaffold.EXAMPLE_SOURCE}")
-    public = recipe.model_copy(update={"tokenizer": tuple(map(_public, recipe.tokenizer))})
-    if (_public(source), public.tokenizer) != (source, recipe.tokenizer):
+    tokenizer, base = tuple(map(_public, recipe.tokenizer)), recipe.base and _public(recipe.base)
+    public = recipe.model_copy(update={"tokenizer": tokenizer, "base": base})
+    if (_public(source), tokenizer, base) != (source, recipe.tokenizer, recipe.base):
         terminal.notice(f"a URL's credentials and query may be secret, and are not in {FILE_NAME}")
     if not repo:
         terminal.notice(f"in {FILE_NAME}, replace {scaffold.REPO_PLACEHOLDER} with the Hub repo")

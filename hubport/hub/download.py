@@ -32,6 +32,7 @@ _BPE_CODES = [
     *(f"{stem}[._-]*" for stem in ("code", "codes", "bpecodes", "*[._-]code", "*[._-]codes")),
 ]
 _CHECKPOINTS = ["*.h5", "*.index", "*.pt", "*.pth", "*.dnn"]
+_OTHER_WEIGHTS = ("*.safetensors", "*pytorch_model*.bin", "*.ckpt")
 _CHECKPOINT_PARTS = ["*.data-*-of-*", "*.meta", "*saved_model.pb"]
 _TRAINING_STATE = ["*optimizer.pt", "*scheduler.pt", "*scaler.pt", "*rng_state*.pth"]
 _NO_TEXT = [*_CHECKPOINTS, "*.safetensors", "*.bin", "*.pkl", "*.py", "*.sh", "*.zip", "*.tar*"]
@@ -90,7 +91,8 @@ def source_files(names: Collection[str], *, weights: bool = True) -> list[str]:
     if originals := _originals(names):
         wanted |= originals | _matching(names, _CHECKPOINT_PARTS)
     if not originals or _matching(names, [MANIFEST_NAME, f"*/{MANIFEST_NAME}"]):
-        wanted |= _matching(names, ["*.safetensors"]) or _matching(names, ["*pytorch_model*.bin"])
+        kinds = (_matching(names, [kind]) for kind in _OTHER_WEIGHTS)
+        wanted |= next(filter(None, kinds), set())
         wanted |= _matching(names, ["*.svg"])
     return sorted(wanted)
 

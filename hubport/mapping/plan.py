@@ -113,6 +113,11 @@ def patterns_of(names: Collection[str]) -> list[str]:
     return [pattern if len(group) > 1 else group[0] for pattern, group in alike.items()]
 
 
+def summarised(names: Collection[str]) -> str:
+    """The first few patterns of these names, for a refusal."""
+    return _first_few(patterns_of(names))
+
+
 def _moved(
     moves: Sequence[Move],
     sources: Mapping[str, Tensor],

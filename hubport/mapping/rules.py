@@ -10,7 +10,7 @@ import numpy as np
 from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, constant, unchanged
 
-__all__ = ["Move", "Rule", "Rules", "drop", "duplicate", "fill", "move"]
+__all__ = ["Drop", "Move", "Rule", "Rules", "drop", "duplicate", "fill", "move"]
 __all__ += ["identity", "linear", "module", "norm", "repeat", "under"]
 
 Shape = tuple[int | str, ...]

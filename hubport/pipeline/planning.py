@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from hubport.conversion.draft import Conversion
+from hubport.conversion.file_kinds import kind_of
 from hubport.errors import UsageError
 from hubport.location import HUB_ID, Location, local_path, scheme_of
 from hubport.manifest import Manifest
@@ -30,11 +31,14 @@ def plan(source: Location | Pulled, recipe: Recipe, progress: Progress = SILENT)
     if not isinstance(source, Pulled):
         source = pull(source, sha256=recipe.sha256, progress=progress)
     tokenizers = [_pull_tokenizer(at, progress) for at in recipe.tokenizer if at != NO_TOKENIZER]
+    base = _pull_base(recipe.base, progress) if recipe.base else None
     with progress.step("Reading the checkpoint"):
         conversion = plan_conversion(
-            source.path, recipe, tokenizers, partial(_fetch_vocabulary, progress)
+            source.path, recipe, tokenizers, partial(_fetch_vocabulary, progress), base
         )
     _refuse_pointless_flags(recipe, conversion, tokenizers)
+    if base and not any(path.is_relative_to(base) for path in conversion.sources.values()):
+        raise UsageError(f"--base does not apply to this {conversion.origin} model; leave it out")
     warnings = (*conversion.warnings, *_unread_overrides(conversion.settings))
     conversion = replace(conversion, warnings=warnings)
     return _with_earlier_doubts(Output(conversion, recipe, pulled=source.record))
@@ -102,9 +106,10 @@ def _refuse_pointless_flags(recipe: Recipe, conversion: Conversion, tokenizers: 
     used = {path.resolve() for path in conversion.sources.values()}
     for path in tokenizers:
         if path.is_file() and path.resolve() not in used:
+            what = kind.value if (kind := kind_of(path)) else "no vocabulary that hubport knows"
             raise UsageError(
-                f"--tokenizer {path} was not recognised as a file that this model needs",
-                hint="give it its usual name, such as dict.txt, vocab.txt or a name in .model",
+                f"--tokenizer {path} is {what}, and this {conversion.origin} model does not use it",
+                hint="leave that --tokenizer out",
             )
 
 
@@ -159,13 +164,18 @@ def _with_earlier_doubts(output: Output) -> Output:
     return replace(output, conversion=conversion)
 
 
-def _pull_tokenizer(location: str, progress: Progress) -> Path:
+def _pull_base(location: str, progress: Progress) -> Path:
+    path = _pull_tokenizer(location, progress, "--base")
+    if path.is_file() and path.name != "config.json":
+        raise UsageError(f"--base takes a model's folder or Hub repo, and {path.name} is a file")
+    return path if path.is_dir() else path.parent
+
+
+def _pull_tokenizer(location: str, progress: Progress, flag: str = "--tokenizer") -> Path:
     if scheme_of(location) or local_path(location):
         return pull(location, progress=progress).path
     if not HUB_ID.fullmatch(location):
-        raise UsageError(
-            f"--tokenizer {location} is neither a path nor a Hub repo such as org/model"
-        )
+        raise UsageError(f"{flag} {location} is neither a path nor a Hub repo such as org/model")
     return _fetch_vocabulary(progress, location)
 
 

@@ -30,7 +30,7 @@ from hubport.recipe import NO_TOKENIZER
 UNRELEASED = (NoReleaseError, NoSuchReleaseError, NotReleasedError)
 
 _WHERE_IT_RUNS = {"device", "reference_python"}
-_COUNTED_BY_CONTENT = {"sha256", "tokenizer", "plugin", "user_dir"}
+_COUNTED_BY_CONTENT = {"sha256", "tokenizer", "base", "plugin", "user_dir"}
 _PINNED = re.compile(r"[#&]sha256=|@[0-9a-f]{40}\b")
 
 
@@ -97,7 +97,7 @@ def _source_fingerprints(repo: str, job: Job, progress: Progress) -> Iterator[st
         yield fingerprint(job.source, sha256=job.recipe.sha256, progress=progress)
     else:
         yield fingerprint_of_own(repo, replace=job.delivery.replace, progress=progress)
-    for place in job.recipe.tokenizer:
+    for place in filter(None, (*job.recipe.tokenizer, job.recipe.base)):
         if place == NO_TOKENIZER:
             yield place
         else:

@@ -1,4 +1,4 @@
-"""Finds the checkpoint in SOURCE, by names alone unless there are several."""
+"""Finds the checkpoint in SOURCE, by names wherever they suffice."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,10 +13,15 @@ TRANSFORMERS_WEIGHTS = (
     *("pytorch_model.bin", "pytorch_model.bin.index.json"),
 )
 """In the order in which transformers prefers them."""
+STATE_DICTS = ("*.ckpt", "*.bin")
+"""Much else has these suffixes, so they count only where SOURCE holds none of the others."""
 
 _CHECKPOINT_DEPTH = 8
 _PICK_ONE = "give one as the source, or pick it from an archive with ARCHIVE#path=folder/file"
-_NOT_MODELS = ("optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state*.pth", "*-of-*.h5")
+_NOT_MODELS = (
+    *("optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state*.pth", "*-of-*.h5"),
+    *("optimizer.bin", "scheduler.bin", "training_args.bin", "*-of-*.bin"),
+)
 
 
 def find_checkpoint(source: Path, *, newest: bool = False) -> Path:
@@ -36,19 +41,44 @@ def find_checkpoints(source: Path) -> Sequence[Path]:
     if not source.is_dir():
         return [_named_file(source)]
     for depth in range(_CHECKPOINT_DEPTH):
+        originals, weights = (
+            _at(source, depth, each) for each in (ORIGINALS, TRANSFORMERS_WEIGHTS)
+        )
         # Weights in transformers' own format count only where no original lies beside them.
-        for patterns in (ORIGINALS, TRANSFORMERS_WEIGHTS):
-            found = [path for glob in patterns for path in files_at(source, depth, glob)]
-            found = [path for path in found if not any(map(path.match, _NOT_MODELS))]
-            if found:
-                is_one_folder = len({path.parent for path in found}) == 1
-                is_one_model = is_one_folder and patterns is TRANSFORMERS_WEIGHTS
-                return found[:1] if is_one_model else found
+        if originals := _without_layers(originals, weights):
+            return originals
+        if weights:
+            return weights[:1] if len({path.parent for path in weights}) == 1 else weights
+    for depth in range(_CHECKPOINT_DEPTH):
+        found = [p for p in _at(source, depth, STATE_DICTS) if p.suffix != ".bin" or _is_torch(p)]
+        if found := _without_layers(found, []):
+            return found
     raise SourceError(
         f"{source} holds no checkpoint",
-        hint=f"hubport looks for {', '.join(ORIGINALS + TRANSFORMERS_WEIGHTS)}; "
+        hint=f"hubport looks for {', '.join(ORIGINALS + TRANSFORMERS_WEIGHTS + STATE_DICTS)}; "
         "give any other file by its path",
     )
+
+
+def _at(source: Path, depth: int, patterns: Sequence[str]) -> list[Path]:
+    found = (path for glob in patterns for path in files_at(source, depth, glob))
+    return [path for path in found if not any(map(path.match, _NOT_MODELS))]
+
+
+def _without_layers(found: list[Path], weights: Sequence[Path]) -> list[Path]:
+    """A projection that was saved beside its encoder is no second checkpoint."""
+    if not found or len(found) + len(weights) == 1:
+        return found
+    from hubport.sources.state_dicts import lone_layer
+
+    models = [path for path in found if not lone_layer(path)]
+    return models if models or weights else found
+
+
+def _is_torch(path: Path) -> bool:
+    from hubport.formats.torch_file import is_torch_file
+
+    return is_torch_file(path)
 
 
 def _named_file(source: Path) -> Path:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeGuard
 
+from hubport.conversion.companions import files_at
 from hubport.conversion.draft import Draft
 from hubport.errors import SourceError
 from hubport.formats.safetensors_file import read_safetensors
@@ -14,8 +15,12 @@ from hubport.formats.tensor import Tensor
 from hubport.formats.torch_file import read_torch_file
 from hubport.sources.checkpoint import Checkpoint
 from hubport.sources.finding import TRANSFORMERS_WEIGHTS
+from hubport.sources.state_dicts import find_state_dict, lone_layer
 from hubport.tokenization.text import read_json
 
+_MODULE_WEIGHTS = ("[1-9]_*/*.safetensors", "[1-9]_*/*.bin")
+"""Where sentence-transformers and PyLate keep the layers after the encoder."""
+_TORCH_FILES = ("*.pt", "*.pth", "*.bin")
 _OLD_NORM_NAMES = {"gamma": "weight", "beta": "bias"}
 _PARALLEL, _STATE = "module.", "model_state_dict"
 
@@ -25,20 +30,49 @@ class TorchCheckpoint(Checkpoint):
     """Weights in a transformers folder, or any other file that `torch.save` wrote."""
 
     framework = "pytorch"
+    honours = ("base",)
 
     saved: Any = None
-    """All that such a file holds, in which its family finds the tensors. None for a folder."""
+    """All that such a file holds. None for a folder."""
+    others: Sequence[str] = ()
+    """The names of its entries beside the state dict, which is in `tensors`."""
+
+    @classmethod
+    def of(cls, path: Path, saved: Any, draft: Draft) -> Self:
+        """ColBERT, bundles and some plug-ins read `saved`, so edits are made there too."""
+        found = find_state_dict(saved)
+        if draft.edits and isinstance(saved, dict) and isinstance(saved.get(_STATE), dict):
+            saved = saved | {_STATE: _edited_state(saved[_STATE], draft)}
+        elif draft.edits and found.tensors and found.tensors.keys() <= saved.keys():
+            saved = _edited_state(saved, draft)
+        elif draft.edits and found.tensors:
+            return cls(path, edit_weights(found.tensors, draft), saved, found.others)
+        return cls(path, find_state_dict(saved).tensors, saved, found.others)
+
+    def layers_beside(self, width: int | None = None) -> list[str]:
+        """The files beside it that hold a later layer, as from an encoder of this `width`."""
+        folder = self.path.parent
+        globs = _MODULE_WEIGHTS if (folder / "modules.json").is_file() else ()
+        found = [path for glob in globs for path in folder.glob(glob)]
+        for path in (path for glob in _TORCH_FILES for path in files_at(folder, 0, glob)):
+            if (
+                path != self.path
+                and (layer := lone_layer(path))
+                and width in (None, layer.shape[1])
+            ):
+                found.append(path)
+        return sorted(path.relative_to(folder).as_posix() for path in found)
 
     def unknown(self, names: Sequence[str]) -> SourceError:
         return SourceError(
             f"{self.path.name} is a PyTorch file, but no checkpoint that hubport knows",
-            hint="fairseq saves `model` with `args` or `cfg`; ColBERT saves `model_state_dict` "
-            "with `arguments`, and a bundle with `init_kwargs`",
+            hint="it holds no state dict; if it is a whole pickled model, load it with its own "
+            "code and save its state_dict()",
         )
 
     @property
     def is_folder(self) -> bool:
-        return self.path.name in TRANSFORMERS_WEIGHTS
+        return self.path.name in TRANSFORMERS_WEIGHTS and self.saved is None
 
 
 def read_weights(path: Path, draft: Draft) -> dict[str, Tensor]:
@@ -61,14 +95,11 @@ def edit_weights(tensors: Mapping[str, Tensor], draft: Draft) -> Mapping[str, Te
     return draft.edit(tensors, shown, top).tensors
 
 
-def edit_saved(saved: Any, draft: Draft) -> Any:
-    """All that a file holds, with the edits made to its state dict. Its family checks the rest."""
-    state = saved.get(_STATE) if isinstance(saved, dict) else None
-    if not (draft.edits and isinstance(state, dict)):
-        return saved
+def _edited_state(state: Mapping[Any, Any], draft: Draft) -> dict[Any, Any]:
+    """Whatever is no tensor stays, for the family to check."""
     tensors = {n: t for n, t in state.items() if isinstance(n, str) and isinstance(t, Tensor)}
     others = {name: value for name, value in state.items() if name not in tensors}
-    return saved | {_STATE: {**edit_weights(tensors, draft), **others}}
+    return {**edit_weights(tensors, draft), **others}
 
 
 def read_weight_map(index: Path) -> Mapping[str, str]:
@@ -94,7 +125,10 @@ def modern_name(name: str) -> str:
 def _read_file(path: Path) -> dict[str, Tensor]:
     if path.suffix == ".safetensors":
         return read_safetensors(path)
-    saved = read_torch_file(path)
-    if not (isinstance(saved, dict) and all(isinstance(each, Tensor) for each in saved.values())):
+    if not is_plain(saved := read_torch_file(path)):
         raise SourceError(f"{path.name} is not a plain state dict")
     return {str(name): tensor for name, tensor in saved.items()}
+
+
+def is_plain(saved: object) -> TypeGuard[dict[Any, Tensor]]:
+    return isinstance(saved, dict) and all(isinstance(each, Tensor) for each in saved.values())

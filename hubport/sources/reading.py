@@ -1,5 +1,6 @@
 """Chooses the reader for a file. A reader is imported only once it is needed."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -48,14 +49,25 @@ def _read_tensorflow(prefix: Path, draft: Draft) -> Checkpoint:
 def _read_torch(path: Path, draft: Draft) -> Checkpoint:
     from hubport.formats.torch_file import read_torch_file
     from hubport.sources.fairseq import is_from_fairseq
-    from hubport.sources.pytorch import TorchCheckpoint, edit_saved, edit_weights, read_weights
+    from hubport.sources.pytorch import TorchCheckpoint, edit_weights, is_plain, read_weights
 
-    if path.name in TRANSFORMERS_WEIGHTS:
+    if path.suffix == ".safetensors" or path.name.endswith(".index.json"):
         return TorchCheckpoint(path, edit_weights(read_weights(path, draft), draft))
     saved = read_torch_file(draft.depend_on(path))
-    if is_from_fairseq(saved):
+    if path.name in TRANSFORMERS_WEIGHTS and is_plain(saved):
+        return TorchCheckpoint(path, edit_weights({str(k): v for k, v in saved.items()}, draft))
+    if is_from_fairseq(saved) and not _only_resembles_fairseq(path, saved, draft):
         return _read_fairseq(path, saved, draft)
-    return TorchCheckpoint(path, {}, edit_saved(saved, draft))
+    return TorchCheckpoint.of(path, saved, draft)
+
+
+def _only_resembles_fairseq(path: Path, saved: Mapping[str, Any], draft: Draft) -> bool:
+    """Many training scripts save `model` with `args`, but without fairseq's bookkeeping."""
+    from hubport.sources.fairseq import FairseqCheckpoint
+
+    if saved.keys() & {"optimizer_history", "extra_state"} or draft.recipe.as_family:
+        return False
+    return bool(draft.recipe.base) or "_name" not in FairseqCheckpoint.of(path, saved).model
 
 
 def _read_fairseq(path: Path, saved: dict[str, Any], draft: Draft) -> Checkpoint:

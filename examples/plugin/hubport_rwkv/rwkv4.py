@@ -1,6 +1,5 @@
 """RWKV-4, from the bare `.pth` that its author releases."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from hubport.sdk import (
@@ -12,7 +11,6 @@ from hubport.sdk import (
     Runtime,
     SourceError,
     Target,
-    Tensor,
     UsageError,
     json_bytes,
     probes,
@@ -37,7 +35,7 @@ RUNTIME = Runtime(
 
 def _matches(checkpoint: TorchCheckpoint) -> bool:
     """Later versions of RWKV add a group norm, `ln_x`."""
-    names = checkpoint.saved if isinstance(checkpoint.saved, dict) else {}
+    names = checkpoint.tensors
     return "blocks.0.att.time_first" in names and "blocks.0.att.ln_x.weight" not in names
 
 
@@ -45,9 +43,8 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
     draft.refuse_part()
     if draft.recipe.task not in (None, TASK):
         raise UsageError(f"--task {draft.recipe.task} does not fit RWKV, whose task is {TASK}")
-    if not all(isinstance(each, Tensor) for each in checkpoint.saved.values()):
+    if checkpoint.others:
         raise SourceError(f"{checkpoint.path.name} is not a plain state dict")
-    checkpoint = replace(checkpoint, tensors=checkpoint.saved)
     _record_config(checkpoint, draft)
     tokenizer = None
     if draft.recipe.wants_tokenizer:

@@ -86,6 +86,8 @@ class Skeleton:
     """Tensors that the class sets itself, to the same values each time, if a file lacks them."""
     arguments: frozenset[str]
     generates: bool
+    saved_names: Mapping[str, str]
+    """The name in `shapes` of each tensor in `state_dict()`, which transformers 5 may call anew."""
 
     def ignores(self, name: str) -> bool:
         return any(re.search(pattern, name) for pattern in self.ignored)
@@ -113,11 +115,23 @@ def choose_class(
     `misfits` counts the tensors that a class misses or has no place for. `--task` overrules all.
     """
     draft.refuse_part()
+    chosen = choose_among(draft, misfits, hinted)
+    if draft.recipe.labels and chosen.task.endswith(("classification", "segmentation")):
+        rename_labels(draft)
+    return chosen
+
+
+def choose_among(
+    draft: Draft, misfits: Callable[[Skeleton], int], hinted: str | None = None
+) -> ModelClass:
+    """`choose_class`, for a caller that sees to `--part` and `--labels` itself."""
     classes = family_classes(model_type := draft.settings["model_type"])
     names = draft.settings.get("architectures") or [hinted]
     if not (isinstance(names, list) and isinstance(stated := names[0], str | None)):
         raise SourceError("`architectures` in config.json is not a list of class names")
-    chosen = _named(stated.removeprefix("TF"), classes) if stated else None
+    stated = stated and stated.removeprefix("TF")
+    is_overruled = draft.recipe.task and stated and not is_class(stated)
+    chosen = _named(stated, classes) if stated and not is_overruled else None
     if (task := draft.recipe.task) and not (chosen and chosen.serves(task)):
         tasks = [each.task for each in classes if each.serves(each.task)]
         draft.choose_task(tasks, f"a {model_type} checkpoint cannot become")
@@ -135,8 +149,6 @@ def choose_class(
                 f"that the model is a {chosen.name}, which only the names of its tensors suggest"
             )
             draft.hint("architectures", [chosen.name], doubt)
-    if draft.recipe.labels and chosen.task.endswith(("classification", "segmentation")):
-        _rename_labels(draft)
     return chosen
 
 
@@ -229,6 +241,7 @@ def _skeleton(model: Any, as_saved: Callable[[Any, dict[str, Any]], dict[str, An
         optional=frozenset(old_names[name] for name in _set_by_the_class(model) if name in state),
         arguments=frozenset(inspect.signature(model.forward).parameters),
         generates=model.can_generate(),
+        saved_names=old_names,
     )
 
 
@@ -250,12 +263,18 @@ def _as_version_4_saved(name: str, config: Any) -> list[str]:
     return [name.replace("decoder_encoder.layer.", "decoder_layers.")]  # ViTMAE
 
 
+def is_class(name: str) -> bool:
+    """Whether transformers has a model of this name."""
+    with host_transformers() as transformers:
+        found = getattr(transformers, name, None)
+        return isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)
+
+
 def _named(name: str, classes: list[ModelClass]) -> ModelClass:
     if known := next((each for each in classes if each.name == name), None):
         return known
-    with host_transformers() as transformers:
-        found = getattr(transformers, name, None)
-        if not (isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)):
+    if not is_class(name):
+        with host_transformers() as transformers:
             raise SourceError(
                 f"transformers {transformers.__version__} has no class {name}",
                 hint="--task chooses one of the family's classes",
@@ -289,9 +308,10 @@ def _best_fit(
     return best[0]
 
 
-def _rename_labels(draft: Draft) -> None:
+def rename_labels(draft: Draft, *, keeps_order: bool = True) -> None:
+    """Apply `--labels`. If it `keeps_order`, the config's own in another order are refused."""
     stored = draft.settings.get("id2label") or {}
     count = len(stored) or draft.settings.get("num_labels", 2)  # transformers' default
-    record_labels(draft, count, [stored[key] for key in sorted(stored, key=int)])
+    record_labels(draft, count, [stored[key] for key in sorted(stored, key=int) if keeps_order])
     doubt = "the order of the label names, which the user gave"
     draft.hint("id2label", draft.settings["id2label"], doubt)

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from hubport.conversion.draft import Draft, json_bytes
 from hubport.conversion.text_files import Text, cleaned
 from hubport.errors import SourceError
+from hubport.mapping.settings import Origin
 from hubport.reference.workers.wire import PretrainedRequest
 from hubport.sdk.transformers.tokenizer import TOKENIZER_CONFIG, keep_ids, probe_texts
 from hubport.tokenization.text import read_bytes, read_json
@@ -55,24 +56,29 @@ _LOCAL_PATH = re.compile(r"(~|\.\.?)/|/[^/\s]+/|[A-Za-z]:\\")
 _VERBATIM_KEY = re.compile(r"id2label|label2id|added_tokens_decoder|.*_tokens?|chat_template")
 
 
-def adopt_config(draft: Draft, path: Path) -> Path:
+def adopt_config(draft: Draft, path: Path, flag: str = "--tokenizer") -> Path:
     """Record the config.json that goes with the weights at `path`, and return where it is."""
     beside = path if path.name == "config.json" else path.parent / "config.json"
     found = beside if beside.is_file() else draft.companions.find("config.json")
     if found is None:
         raise SourceError(
             f"there is no config.json to say what model {path.name} is",
-            hint="put it beside the weights, or name its folder or Hub repo with --tokenizer",
+            hint=f"put it beside the weights, or name its folder or Hub repo with {flag}",
         )
-    config = _public_settings(draft, found)
+    record_config(draft, found, "checkpoint")
+    return found
+
+
+def record_config(draft: Draft, path: Path, origin: Origin) -> None:
+    """Record the public settings of a config.json."""
+    config = _public_settings(draft, path)
     if not isinstance(config.get("model_type", draft.settings.get("model_type")), str):
         raise SourceError("config.json names no model_type", hint="give --set model_type=NAME")
     if model_type := draft.recipe.set.get("model_type"):
         doubt = f"that the model is of the type {model_type}, as the user said"
         is_stated = config.get("model_type") == model_type
         draft.hint("model_type", model_type, doubt, is_needed=not is_stated)
-    draft.settings.record("checkpoint", **config)
-    return found
+    draft.settings.record(origin, **config)
 
 
 def adopt_companions(draft: Draft) -> Path | None:
@@ -80,9 +86,9 @@ def adopt_companions(draft: Draft) -> Path | None:
     for name in (GENERATION_CONFIG, *PROCESSOR_FILES):
         if path := companion(draft, name):
             draft.files[name] = json_bytes(_public_settings(draft, path))
-    if draft.recipe.wants_tokenizer and (vocabulary := draft.companions.find(*VOCABULARY_FILES)):
-        _adopt_tokenizer(draft, vocabulary.parent)
-        return vocabulary.parent
+    if draft.recipe.wants_tokenizer and (folder := _tokenizer_folder(draft)):
+        _adopt_tokenizer(draft, folder)
+        return folder
     return None
 
 
@@ -112,13 +118,18 @@ def reference_request(
     draft: Draft, config: Path, model_class: str, absent: tuple[str, ...], tokenizer: Path | None
 ) -> PretrainedRequest:
     """What the reference is told: the source's own files, and the class unless that is a hint."""
+    base = draft.companions.base
 
     def own(key: str, path: Path | None) -> Path | None:
         if path and _is_from_the_user(draft, path):
-            draft.hint(key, path, f"that the {path.name} which --tokenizer names is this model's")
+            flag = "--base" if path.parent == base else "--tokenizer"
+            draft.hint(key, path, f"that the {path.name} which {flag} names is this model's")
             return None
         return path
 
+    if tokenizer and tokenizer == base:
+        draft.hint("tokenizer", tokenizer, "that the tokenizer which --base names is this model's")
+        tokenizer = None
     processor = next(filter(None, (companion(draft, name) for name in PROCESSOR_FILES)), None)
     return {
         "config": own("config", config),
@@ -136,7 +147,33 @@ def _is_from_the_user(draft: Draft, path: Path) -> bool:
     is_given = any(
         path.is_relative_to(each if each.is_dir() else each.parent) for each in companions.given
     )
-    return is_given and path.parent != companions.checkpoint.parent
+    return path.parent == companions.base or (
+        is_given and path.parent != companions.checkpoint.parent
+    )
+
+
+def _tokenizer_folder(draft: Draft) -> Path | None:
+    companions = draft.companions
+    if any(path.is_file() for path in companions.given):
+        names = [*_names_for_class(draft), "merges.txt", *_TOKENIZER_DATA]
+        if folder := companions.gathered(names, (*_TOKENIZER_DATA, *_TOKENIZER_SETTINGS)):
+            return folder
+    vocabulary = companions.find(*VOCABULARY_FILES)
+    return vocabulary.parent if vocabulary else None
+
+
+def _names_for_class(draft: Draft) -> list[str]:
+    """Each tokenizer class has its own name for a SentencePiece model."""
+    path = companion(draft, TOKENIZER_CONFIG)
+    stated = read_json(path).get("tokenizer_class") if path else None
+    with host_transformers() as transformers, suppress(ImportError, KeyError):
+        config_class = transformers.CONFIG_MAPPING[draft.settings["model_type"]]
+        named = getattr(transformers, str(stated).removesuffix("Fast"), None)
+        names = getattr(
+            named or transformers.TOKENIZER_MAPPING[config_class], "vocab_files_names", {}
+        )
+        return [name for name in names.values() if name in _TOKENIZER_DATA]
+    return []
 
 
 def _adopt_tokenizer(draft: Draft, folder: Path) -> None:

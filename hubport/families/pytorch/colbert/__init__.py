@@ -2,7 +2,17 @@
 
 from typing import TYPE_CHECKING
 
-from hubport.sdk import COLBERT, Conversion, Draft, Family, Reference, Target, UsageError, probes
+from hubport.sdk import (
+    COLBERT,
+    Conversion,
+    Draft,
+    Family,
+    Reference,
+    SourceError,
+    Target,
+    UsageError,
+    probes,
+)
 from hubport.sdk.pytorch import TorchCheckpoint
 from hubport.sdk.rules import move
 
@@ -22,6 +32,12 @@ TASK = "sentence-similarity"
 
 def _plan(saved: TorchCheckpoint, draft: Draft) -> Conversion:
     checkpoint = (read_folder if saved.is_folder else read_dnn)(saved, draft)
+    if PROJECTION not in checkpoint.tensors and (files := saved.layers_beside()):
+        raise SourceError(
+            f"this is a ColBERT whose projection is in a second file, {', '.join(files)}",
+            hint=f"add its matrix to the weights in {saved.path.name} as {PROJECTION}, "
+            "where colbert-ai reads it",
+        )
     _check_flags(draft)
     base = find_base_files(checkpoint, draft)
     backbone = adopt_backbone(base, draft)

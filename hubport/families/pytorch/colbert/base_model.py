@@ -9,6 +9,7 @@ from hubport.sdk import HUB_ID, Draft, SourceError
 from .checkpoint import ColbertCheckpoint
 
 VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model", "spm.model")
+_TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 
 # The Hub's oldest models had no owner when these checkpoints named them.
 _OWNERS = {
@@ -31,7 +32,7 @@ def find_base_files(checkpoint: ColbertCheckpoint, draft: Draft) -> BaseFiles:
     # A v2 folder's files are part of the checkpoint. Those beside a `.dnn` merely lie there.
     own = checkpoint.path.parent if checkpoint.version == 2 else None
     config = _first_in(own, "config.json") or draft.companions.find("config.json")
-    vocabulary = _first_in(own, *VOCABULARIES) or draft.companions.find(*VOCABULARIES)
+    vocabulary = _first_in(own, *VOCABULARIES) or _given_vocabulary(checkpoint, draft)
 
     wanted = {"backbone config": config, "tokenizer": vocabulary}
     borrowed = " and ".join(name for name, path in wanted.items() if not path or path.parent != own)
@@ -51,6 +52,13 @@ def find_base_files(checkpoint: ColbertCheckpoint, draft: Draft) -> BaseFiles:
         draft.notes.append("--tokenizer was not used: the checkpoint has its own files.")
     tokenizer = vocabulary.parent
     return BaseFiles(config, tokenizer, config.parent == own, tokenizer == own, is_fetched)
+
+
+def _given_vocabulary(checkpoint: ColbertCheckpoint, draft: Draft) -> Path | None:
+    first = ["spm.model"] if checkpoint.rows_under("deberta") else []
+    names = (*VOCABULARIES, "merges.txt")
+    folder = draft.companions.gathered([*first, *names], (*names, *_TOKENIZER_SETTINGS))
+    return _first_in(folder, *VOCABULARIES) or draft.companions.find(*VOCABULARIES)
 
 
 def hub_name(name: object) -> str | None:

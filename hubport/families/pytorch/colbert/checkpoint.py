@@ -43,7 +43,9 @@ def is_colbert(checkpoint: TorchCheckpoint) -> bool:
         )
     if not (isinstance(saved, dict) and isinstance(saved.get(_WEIGHTS), dict)):
         return False
-    return _ARGUMENTS in saved or PROJECTION in map(_bare_name, saved[_WEIGHTS])
+    names = set(map(_bare_name, saved[_WEIGHTS]))
+    # A layer of that name with a bias is someone's classifier.
+    return _ARGUMENTS in saved or (PROJECTION in names and "linear.bias" not in names)
 
 
 def read_dnn(checkpoint: TorchCheckpoint, draft: Draft) -> ColbertCheckpoint:

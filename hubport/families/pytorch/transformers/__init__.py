@@ -2,40 +2,65 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from glob import escape
-from pathlib import Path
 
 from hubport.sdk import Conversion, Draft, Family, Reference, Target
-from hubport.sdk.pytorch import PytorchRequest, TorchCheckpoint, modern_name
-from hubport.sdk.rules import Rule, drop, duplicate, move
+from hubport.sdk.pytorch import PytorchRequest, TorchCheckpoint
+from hubport.sdk.rules import Drop, Rule, drop, duplicate, move, summarised
 from hubport.sdk.transformers import classes
-from hubport.sdk.transformers.classes import Skeleton
+from hubport.sdk.transformers.classes import ModelClass, Skeleton
 from hubport.sdk.transformers.files import adopt_companions, adopt_config, reference_request
 from hubport.sdk.transformers.generation import keep_generation
+
+from . import bare, names
+from .later_layers import refuse_later_layers
 
 # Buffers that earlier releases saved, and that today's classes compute.
 _OLD_BUFFERS = ("*position_ids", "*.attn.bias", "*.attn.masked_bias", "*.rotary_emb.inv_freq")
 _COMPUTED = "a constant that transformers computes"
-_MODULE_WEIGHTS = ("[1-9]_*/*.safetensors", "[1-9]_*/*.bin")
+_BARE_REFERENCE = "hubport.families.pytorch.state_dict.reference"
 
 
 def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
     path, tensors = checkpoint.path, checkpoint.tensors
-    config = adopt_config(draft, path)
-    chosen = classes.choose_class(draft, lambda skeleton: _misfits(tensors, skeleton))
-    skeleton = _with_own_output_layer(classes.skeleton_of(draft, chosen.name), tensors, draft)
-    _account_for_modules(path.parent, draft)
-    stored = _stored_names(tensors, skeleton)
+    is_bare = not checkpoint.is_folder or bool(draft.companions.base)
+    config = (
+        bare.adopt_config(checkpoint, draft) if is_bare else adopt_config(draft, path, "--base")
+    )
+    refuse_later_layers(checkpoint, draft, is_bare=is_bare)
+    if is_bare := is_bare or bare.has_prefix(tensors, draft):
+        tensors = bare.choose_part(checkpoint, draft)
+        chosen = bare.choose_class(tensors, draft)
+        bare.adopt_sizes(tensors, chosen, draft)
+        draft.left_out += checkpoint.others
+    else:
+        chosen = classes.choose_class(draft, partial(names.misfits, tensors))
+    skeleton = classes.skeleton_of(draft, chosen.name)
+    scope = names.best_scope(tensors, skeleton) if is_bare else ""
+    skeleton = _with_own_output_layer(skeleton, names.stored_names(tensors, skeleton, scope), draft)
+    stored = names.stored_names(tensors, skeleton, scope)
     absent = classes.absent_modules(draft, chosen, skeleton, skeleton.shapes.keys() - stored.keys())
-    unexpected_keys = _unexpected_keys(tensors, skeleton)
+    unexpected_keys = set(tensors) - set(stored.values())
     ignored = sorted(filter(skeleton.ignores, unexpected_keys))
-    rules = [
-        _moves(skeleton, stored, absent),
-        [drop(pattern, because=_COMPUTED) for pattern in _OLD_BUFFERS],
-        classes.other_heads(draft, chosen, unexpected_keys, _unexpected_keys),
-        [drop(escape(name), because=classes.IGNORED) for name in ignored],
+    unplaced = partial(names.unexpected_keys, scope=scope)
+    rules: list[Rule] = [
+        *_moves(skeleton, stored, absent),
+        *(drop(pattern, because=_COMPUTED) for pattern in _OLD_BUFFERS),
+        *classes.other_heads(draft, chosen, unexpected_keys, unplaced),
+        *(drop(escape(name), because=classes.IGNORED) for name in ignored),
     ]
+    if is_bare:
+        others = checkpoint.tensors.keys() - tensors.keys()
+        rules += [drop(escape(name), because="of another --part") for name in sorted(others)]
+        beside = [
+            n for n in sorted(unexpected_keys) if not names.is_in_a_module(n, skeleton, scope)
+        ]
+        rules += _beside_the_model(beside, rules, chosen, draft)
+        _offer_renames(stored, draft)
     tokenizer = adopt_companions(draft)
+    if is_bare and not tokenizer and draft.recipe.wants_tokenizer:
+        draft.notes.append("No tokenizer came with the checkpoint; --tokenizer names one.")
     if skeleton.generates:
         keep_generation(draft)
     common = reference_request(draft, config, chosen.name, absent, tokenizer)
@@ -43,58 +68,40 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
     return draft.finish(
         origin=f"PyTorch {chosen.name}",
         task=chosen.task,
-        tensors=tensors,
+        tensors=checkpoint.tensors,
         rules=rules,
         target=Target(chosen.auto_class, absent_modules=absent),
-        reference=Reference(None, f"{__name__}.reference", request),
+        reference=Reference(None, _BARE_REFERENCE if is_bare else f"{__name__}.reference", request),
     )
 
 
-def _with_own_output_layer(skeleton: Skeleton, names: Collection[str], draft: Draft) -> Skeleton:
+def _beside_the_model(
+    tensors: Collection[str], rules: Collection[Rule], chosen: ModelClass, draft: Draft
+) -> list[Rule]:
+    """The saving module's own tensors may be a head, so only the user can leave them out."""
+    drops = [rule for rule in rules if isinstance(rule, Drop)]
+    own = [name for name in tensors if not any(rule.matches(name) for rule in drops)]
+    if own and not (draft.recipe.task or draft.recipe.part):
+        draft.refusals.add(
+            f"the module around the {chosen.name} has tensors of its own: {summarised(own)}",
+            hint=f"--task {chosen.task} converts the model without them",
+        )
+    return [drop(escape(name), because=f"outside the {chosen.name}") for name in own]
+
+
+def _offer_renames(stored: dict[str, str], draft: Draft) -> None:
+    before = draft.edited.stored if draft.edited else {}
+    if renamed := {key: before[n] for key, n in stored.items() if before.get(n, n) != n}:
+        doubt = "that the tensors which the user renamed were used as their new names say"
+        draft.hint("renamed", renamed, doubt)
+
+
+def _with_own_output_layer(skeleton: Skeleton, stored: Collection[str], draft: Draft) -> Skeleton:
     """transformers 5 calls T5's tied whatever the config says, yet loads one that differs."""
-    if draft.settings.get("tie_word_embeddings") is not False or classes.OUTPUT_LAYER not in names:
+    if draft.settings.get("tie_word_embeddings") is not False or classes.OUTPUT_LAYER not in stored:
         return skeleton
     tied = {copy: of for copy, of in skeleton.tied.items() if copy != classes.OUTPUT_LAYER}
     return replace(skeleton, tied=tied)
-
-
-def _account_for_modules(folder: Path, draft: Draft) -> None:
-    """sentence-transformers and PyLate keep the layers after the encoder in numbered folders."""
-    if not (folder / "modules.json").is_file():
-        return
-    draft.notes.append("Only the encoder is converted, without the steps in modules.json.")
-    weights = (path for glob in _MODULE_WEIGHTS for path in folder.glob(glob))
-    if (layers := sorted({path.parent.name for path in weights})) and not draft.recipe.task:
-        draft.refusals.add(
-            f"the weights in {', '.join(layers)} belong to this model, and have no place in "
-            "a class of transformers",
-            hint="--task feature-extraction converts the encoder without them",
-        )
-
-
-def _stored_names(names: Collection[str], skeleton: Skeleton) -> dict[str, str]:
-    """The stored name of each tensor of the class, with or without the base model's scope."""
-    stored: dict[str, str] = {}
-    scope = f"{skeleton.prefix}."
-    for name in names:
-        modern = modern_name(name)
-        for key in (modern, scope + modern, modern.removeprefix(scope)):
-            if key in skeleton.shapes or key in skeleton.computed:
-                stored.setdefault(key, name)
-                break
-    for copy, original in skeleton.tied.items():
-        if copy in stored:
-            stored.setdefault(original, stored[copy])
-    return stored
-
-
-def _unexpected_keys(names: Collection[str], skeleton: Skeleton) -> set[str]:
-    return set(names) - set(_stored_names(names, skeleton).values())
-
-
-def _misfits(names: Collection[str], skeleton: Skeleton) -> int:
-    missing = skeleton.shapes.keys() - _stored_names(names, skeleton).keys() - skeleton.tied.keys()
-    return len(missing) + len(_unexpected_keys(names, skeleton))
 
 
 def _moves(skeleton: Skeleton, stored: dict[str, str], absent: tuple[str, ...]) -> Iterator[Rule]:

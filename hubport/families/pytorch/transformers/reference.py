@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -70,8 +70,10 @@ class PytorchPretrained(Pretrained):
             model, loading = model_class.from_pretrained(
                 folder, config=self.config, dtype=torch.float32, output_loading_info=True
             )
-        missing = sorted(n for n in loading["missing_keys"] if n.split(".")[0] not in self.absent)
-        self._refuse_missing(missing)
+        return self._ready(model, loading["missing_keys"])
+
+    def _ready(self, model: Any, missing: Iterable[str]) -> Any:
+        self._refuse_missing(sorted(n for n in missing if n.split(".")[0] not in self.absent))
         return model.eval().requires_grad_(False)
 
 

@@ -66,8 +66,8 @@ class Pretrained(ABC):
         )
         self.tokenizer: Any = None
         self.probes = []
-        if request["tokenizer"] and request["texts"]:
-            self.tokenizer = load_tokenizer(transformers, request["tokenizer"], self.config)
+        if request["texts"] and (folder := request["tokenizer"] or disclosures.hint("tokenizer")):
+            self.tokenizer = load_tokenizer(transformers, folder, self.config)
             self.probes = tokenizer_probes(self.tokenizer, request["texts"], self._lengths.text)
 
     @property
