@@ -87,7 +87,9 @@ def _wrongly_skipped(tokenizer: Any, added: list[AddedToken]) -> Iterator[str]:
     # All at once, because a call is slow where the decoder has a step for each id.
     has_skipped_all = is_skipped(*(token.id for token in added if token.is_skipped))
     for token in added:
-        if not (token.is_skipped and has_skipped_all) and is_skipped(token.id) != token.is_skipped:
+        # Also twice, since a decoder drops a piece that is only a space from the start of a text.
+        found = (is_skipped(*[token.id] * times) for times in (1, 2))
+        if not (token.is_skipped and has_skipped_all) and token.is_skipped not in found:
             name = tokenizer.convert_ids_to_tokens(token.id)
             yield f"skip_special_tokens {'keeps' if token.is_skipped else 'drops'} {name!r}"
 

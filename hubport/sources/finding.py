@@ -6,6 +6,7 @@ from pathlib import Path
 from hubport.conversion.companions import files_at
 from hubport.errors import SourceError
 from hubport.formats.tf_paths import SAVED_MODEL, bundle_prefix
+from hubport.sources.shards import refuse_shards
 
 ORIGINALS = ("*.pt", "*.pth", "*.dnn", "*.index", SAVED_MODEL, "*.h5", "*.h5.index.json")
 TRANSFORMERS_WEIGHTS = (
@@ -46,6 +47,7 @@ def find_checkpoints(source: Path) -> Sequence[Path]:
         )
         # Weights in transformers' own format count only where no original lies beside them.
         if originals := _without_layers(originals, weights):
+            refuse_shards(originals)
             return originals
         if weights:
             return weights[:1] if len({path.parent for path in weights}) == 1 else weights

@@ -10,6 +10,7 @@ from hubport.conversion.user_dir import UserDirRecord, package_path
 from hubport.formats.tf_paths import SAVED_MODEL, SAVED_MODEL_AS_TEXT
 from hubport.sources.checkpoint import Checkpoint
 from hubport.sources.finding import TRANSFORMERS_WEIGHTS
+from hubport.sources.shards import refuse_flattened
 
 
 def read_checkpoint(path: Path, draft: Draft) -> Checkpoint:
@@ -56,6 +57,7 @@ def _read_torch(path: Path, draft: Draft) -> Checkpoint:
     saved = read_torch_file(draft.depend_on(path))
     if path.name in TRANSFORMERS_WEIGHTS and is_plain(saved):
         return TorchCheckpoint(path, edit_weights({str(k): v for k, v in saved.items()}, draft))
+    refuse_flattened(path, saved)
     if is_from_fairseq(saved) and not _only_resembles_fairseq(path, saved, draft):
         return _read_fairseq(path, saved, draft)
     return TorchCheckpoint.of(path, saved, draft)

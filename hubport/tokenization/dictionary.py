@@ -13,6 +13,7 @@ from hubport.tokenization.text import read_text
 BOS, PAD, EOS, UNK, MASK = "<s>", "<pad>", "</s>", "<unk>", "<mask>"
 _BUILT_IN = (BOS, PAD, EOS, UNK)
 _OVERWRITE = "#fairseq:overwrite"
+_SPECIAL_LINE = re.compile(r"\n<(?:s|/s|unk)> [0-9]+(?=\n)")
 _PLAIN_LINES = re.compile(r"(?:[^ \n]++ [0-9]++\n)*+")
 
 
@@ -29,7 +30,7 @@ class Dictionary:
 
     @classmethod
     def read(cls, path: Path) -> "Dictionary":
-        text = read_text(path)
+        text = with_overwrites(read_text(path))
         # A fast path for the usual file, since XLM-R's has a quarter of a million lines.
         if _PLAIN_LINES.fullmatch(text):
             plain = cls((*_BUILT_IN, *text.replace("\n", " ").split(" ")[:-1:2]))
@@ -71,6 +72,14 @@ class Dictionary:
         """A dictionary that ends with those of `symbols` that this one lacks."""
         new = tuple(symbol for symbol in dict.fromkeys(symbols) if symbol not in self)
         return Dictionary(self.symbols + new) if new else self
+
+
+def with_overwrites(text: str) -> str:
+    """Flag the lines that repeat a special symbol, as camembert.v0's first three do.
+
+    fairseq gave each a second id until 0.10, and has asked for the flag since.
+    """
+    return _SPECIAL_LINE.sub(rf"\g<0> {_OVERWRITE}", f"\n{text}")[1:]
 
 
 def _parse(line: str) -> tuple[str, bool]:

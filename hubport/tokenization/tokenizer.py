@@ -50,6 +50,11 @@ class Template:
     """Whether `$B` and all after it are of type 1, and the model is told so."""
     mask_takes_space: bool = True
     """Where tokens hold the space before them, a mask stands for that too."""
+    typed: Sequence[str] = ()
+    """Those of `ids` that are written as words, with a space after them.
+
+    Decoding never skips them: in another dictionary, that of the target, their ids are words.
+    """
 
     @classmethod
     def of_bert(
@@ -138,9 +143,9 @@ def _added_token(token: str, template: Template) -> dict[str, Any]:
         "content": token,
         "single_word": False,
         "lstrip": template.mask_takes_space and token == template.roles.get("mask_token"),
-        "rstrip": False,
+        "rstrip": token in template.typed,
         "normalized": False,
-        "special": True,
+        "special": token not in template.typed,
     }
 
 

@@ -35,6 +35,8 @@ class Framing:
     """Further special symbols, such as those of languages."""
     between: tuple[str, ...] = (EOS, EOS)
     """What joins a pair of texts."""
+    typed: tuple[str, ...] = ()
+    """Tags that the user writes into a text, and that the subword model never sees."""
 
 
 AS_IN_ROBERTA = Framing()
@@ -182,6 +184,7 @@ def _template(dictionary: Dictionary, framing: Framing) -> Template:
     if MASK in dictionary:
         roles["mask_token"] = MASK
         ids[MASK] = dictionary.index(MASK)
-    ids |= {tag: dictionary.index(tag) for tag in framing.tags}
+    ids |= {tag: dictionary.index(tag) for tag in (*framing.tags, *framing.typed)}
     before, between, after = framing.before, framing.between, framing.after
-    return Template((*before, "$A", *after), (*before, "$A", *between, "$B", *after), roles, ids)
+    single, pair = (*before, "$A", *after), (*before, "$A", *between, "$B", *after)
+    return Template(single, pair, roles, ids, typed=framing.typed)

@@ -49,7 +49,7 @@ def test_only_new_symbols_are_added(read):
         (b"b many", "expected"),
         (b"b #fairseq:overwrite", "expected"),
         (b"a 2", "'a' is already"),
-        (b"<s> 2", "'<s>' is already"),
+        (b"<pad> 2", "'<pad>' is already"),
         (b"caf\xe9 1", "not UTF-8"),
     ],
 )

@@ -1,5 +1,6 @@
 """fairseq's sentence classification heads: which one is meant, its labels and its tensors."""
 
+import glob
 from collections.abc import Collection
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from hubport.conversion.draft import Draft
 from hubport.conversion.labels import record_labels
 from hubport.conversion.text_files import Text
 from hubport.errors import SourceError, UsageError
+from hubport.mapping.plan import NAMES_SHOWN, patterns_of
 from hubport.mapping.rules import Rules, drop, linear, under
 from hubport.sources.fairseq import FairseqCheckpoint, Options
 from hubport.tokenization.dictionary import Dictionary
@@ -29,6 +31,29 @@ def choose_task(
     if part and task != TASK:
         raise UsageError(f"--part names a classification head, which {task} does not use")
     return task
+
+
+def other_heads(
+    checkpoint: FairseqCheckpoint, draft: Draft, task: str, known: Collection[str] = ()
+) -> Rules:
+    """Drop a fork's own heads, if `--task` or `--part` says that only the head of `task` is meant.
+
+    Such a head is a top-level module, other than the encoder, the decoder and the `known` prefixes.
+    Whatever is inside those may take part in any output, so it is never taken for a head.
+    """
+    own = ("encoder.", "decoder.", f"{SCOPE}.", *known)
+    names = [name for name in checkpoint.tensors if not name.startswith(own)]
+    if not names:
+        return []
+    if not (draft.recipe.task or draft.recipe.part):
+        draft.refusals.add(
+            f"the target has no place for: {', '.join(patterns_of(names)[:NAMES_SHOWN])}",
+            hint=f"if that is another head, --task {task} leaves it out, and so does --drop",
+        )
+    modules = list(dict.fromkeys(name.partition(".")[0] for name in names))
+    doubt = f"that {task} has no use for {', '.join(modules)}, which fairseq does not define"
+    draft.hint("other_heads", modules, doubt)
+    return [drop(glob.escape(name), because=f"another head, unused in {task}") for name in names]
 
 
 def choose_head(checkpoint: FairseqCheckpoint, part: str | None) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -128,6 +129,18 @@ def note_unknown_architecture(
             f"fairseq does not define this architecture; it is read as {read_as}, by its tensors. "
             f"Verifying it takes {ways}."
         )
+
+
+def with_stock_architecture(
+    checkpoint: FairseqCheckpoint, draft: Draft, stock_names: Mapping[str, str]
+) -> FairseqCheckpoint:
+    """Where a release's `arch` is known to be another name of one that fairseq defines."""
+    if (stock := stock_names.get(checkpoint.architecture)) is None:
+        return checkpoint
+    doubt = f"that the architecture {checkpoint.architecture} is {stock}, as which it was built"
+    draft.hint("stock_architecture", stock, doubt)
+    model = {**checkpoint.model, "_name": stock}
+    return replace(checkpoint, sections={**checkpoint.sections, "model": model})
 
 
 def sinusoids(count: int, width: int, padding_row: int) -> Tensor:

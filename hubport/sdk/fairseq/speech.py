@@ -12,7 +12,7 @@ from hubport.parity.target import Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import FAIRSEQ
 from hubport.reference.workers.wire import SpeechRequest
-from hubport.sdk.fairseq import ctc, layers
+from hubport.sdk.fairseq import ctc, heads, layers
 from hubport.sdk.fairseq.speech_checkpoint import SpeechCheckpoint
 from hubport.sdk.fairseq.speech_encoder import plan_encoder
 from hubport.sources.fairseq import FairseqCheckpoint
@@ -26,6 +26,7 @@ _AUDIO_DEFAULTS = {
     "sample_rate": ("sampling_rate", 16000, "is at 16 kHz"),
 }
 """For each option: its key in the processor's config, its default, and what that means."""
+_BODY = ("w2v_encoder.", "feature_extractor.", "layer_norm.", "post_extract_proj.", "mask_emb")
 _UNUSED_CTC = drop(f"{ctc.HEAD}.*", because=f"CTC head, unused in {FEATURES}")
 
 PretrainingHead = Callable[[SpeechCheckpoint, Draft], Rules]
@@ -70,6 +71,8 @@ class SpeechModel:
         draft.settings.record("architecture", **self.architecture.class_settings(suffix))
         unused = [drop(f"{m}*", because="pretraining head") for m in self.pretraining_modules]
         rules = [plan_encoder(speech, draft), under(speech.scope, "", unused), [_UNUSED_CTC]]
+        known = (*_BODY, *self.pretraining_modules)
+        rules.append(heads.other_heads(checkpoint, draft, task or FEATURES, known))
         if task == RECOGNITION:
             rules.append(ctc.plan_head(checkpoint, draft))
             if draft.recipe.wants_tokenizer:

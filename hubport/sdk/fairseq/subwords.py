@@ -19,6 +19,7 @@ from hubport.tokenization.codes import Codes
 from hubport.tokenization.dictionary import Dictionary
 from hubport.tokenization.gpt2 import gpt2_tokenizer, published_gpt2_files
 from hubport.tokenization.marked_bpe import SEPARATOR, marked_bpe_tokenizer
+from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.sentencepiece import sentencepiece_tokenizer
 from hubport.tokenization.text import read_bytes, tidy
 from hubport.tokenization.tokenizer import Tokenizer, surrounded
@@ -30,6 +31,7 @@ TOP_GPT2_IDS = range(40_000, 50_257)
 _SUBWORD_MARKS = {"SentencePiece": "▁", "byte-level BPE": "Ġ", "BPE": "@@", "WordPiece": "##"}
 _CODE_READERS = ("subword_nmt", "fastbpe")
 _CODES = ("bpecodes", "codes", "code", "*[._-]codes", "*[._-]code")
+_FLORES_CODE = re.compile(r"\n([a-z]{3}_[A-Z][a-z]{3})(?=\n)")
 
 Build = Callable[..., Tokenizer]
 
@@ -69,6 +71,15 @@ def find_subwords(
         return surrounded(inner, pretokenizer.normalizers, pretokenizer.decoders)
 
     return replace(subwords, build=build)
+
+
+def typed_tags(subwords: Subwords, dictionary: Dictionary) -> tuple[str, ...]:
+    """Codes such as eng_Latn that are no pieces. IndicTrans2 puts two before a text's pieces."""
+    codes = _FLORES_CODE.findall("\n".join((*dictionary.symbols, "")))
+    if not codes or subwords.kind != "sentencepiece":
+        return ()
+    pieces = Pieces.read(subwords.files["sentencepiece_model"])
+    return tuple(c for c in codes if c not in pieces.scores and c not in pieces.user_defined)
 
 
 def _subword_model(
@@ -138,6 +149,8 @@ def _sentencepiece_model(
     options: Options, draft: Draft, language: str | None = None
 ) -> Path | None:
     own = _for_language(language, "{}[._-]*model", "*[._-]{}[._-]*model", "{}.spm", "*[._-]{}.spm")
+    if language != "pt":  # model.pt is a checkpoint
+        own += _for_language(language, "model.{}")
     recorded = _recorded_glob(options, "sentencepiece_model")
     return draft.companions.find(*own, *recorded, "sentencepiece.bpe.model", "*.model", "*.spm")
 

@@ -1,6 +1,6 @@
 """Which dictionary and subword model a checkpoint was trained with, and the tokenizer they make."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from hubport.mapping.operations import Operation, append_constant, append_copies
 from hubport.parity.target import Aliases
 from hubport.reference.workers import wire
 from hubport.sdk.fairseq.pretokenizer import TextHint
-from hubport.sdk.fairseq.subwords import Subwords, find_subwords
+from hubport.sdk.fairseq.subwords import Subwords, find_subwords, typed_tags
 from hubport.sources.fairseq import FairseqCheckpoint
-from hubport.tokenization.dictionary import MASK, Dictionary
+from hubport.tokenization.dictionary import MASK, Dictionary, with_overwrites
+from hubport.tokenization.text import read_text
 from hubport.tokenization.tokenizer import Tokenizer
 from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing
 
@@ -35,6 +36,8 @@ class Vocabulary:
     symbols: Dictionary = field(default_factory=Dictionary, repr=False)
     encoders: wire.Subwords | None = None
     """Where the reference finds what it needs to build fairseq's own."""
+    typed_tags: tuple[str, ...] = ()
+    """The language tags that the user writes before a text."""
 
     @property
     def request(self) -> wire.FairseqVocabulary:
@@ -94,9 +97,14 @@ def read_vocabulary(
     max_length: int,
     framing: Framing,
     language: str | None = None,
+    reads_tags: bool = False,
 ) -> tuple[Vocabulary, Tokenizer]:
-    """Like `plan_vocabulary`, for the dictionary at `path`. The caller adds the tokenizer."""
+    """Like `plan_vocabulary`, for the dictionary at `path`. The caller adds the tokenizer.
+
+    With `reads_tags`, a text may hold the dictionary's language tags.
+    """
     stored = Dictionary.read(draft.depend_on(path, Text.TABLE))
+    _flag_overwrites(draft, path, stored)
     dictionary, hints = stored.with_symbols(*added), []
     if checkpoint.is_bart and len(dictionary) + 1 == rows and MASK not in dictionary:
         dictionary = dictionary.with_symbols(MASK)
@@ -105,25 +113,49 @@ def read_vocabulary(
             "for that and cuts it off, and both sides here keep it"
         )
         hints.append(TextHint("mask_token", {"added_symbol": MASK}, doubt))
+    elif checkpoint.is_bart and dictionary.symbols[rows:] == (MASK,) and MASK not in stored:
+        dictionary = Dictionary(dictionary.symbols[:rows])
+        doubt = f"that the embedding's last row is not {MASK}, which the stored task would append"
+        hints.append(TextHint("mask_token", {"removed_symbol": MASK}, doubt))
     # With added symbols, the padding could be before or after them.
     elif len(dictionary) == len(stored) and 0 < rows - len(stored) == -len(stored) % PADDING_FACTOR:
         dictionary = _padded(dictionary, draft, path, rows)
         doubt = f"that {path.name} lacks nothing but its padding"
         hints.append(TextHint("padding_factor", {"padding_factor": PADDING_FACTOR}, doubt))
     if len(dictionary) != rows:
+        hint = f"this is another model's dictionary; find its own and {HOW_TO_SUPPLY}"
+        knows_languages = {"langs", "lang_pairs"} & checkpoint.task.keys()
+        if checkpoint.is_bart and len(dictionary) < rows and not knows_languages:
+            hint = f"--set langs=de,en,… names rows that are language tags; otherwise {hint}"
         raise SourceError(
             f"{path.name} makes {len(dictionary)} symbols with the special ones, "
             f"but the embedding has {rows} rows",
-            hint=f"this is another model's dictionary; find its own and {HOW_TO_SUPPLY}",
+            hint=hint,
         )
     subwords = find_subwords(checkpoint, draft, dictionary, language)
+    if typed := typed_tags(subwords, dictionary) if reads_tags else ():
+        framing = replace(framing, typed=typed)
+        doubt = f"that a text's tags, such as {typed[0]}, go past the subword model uncut"
+        hints.append(TextHint("typed_tags", {"typed_tags": typed}, doubt))
     tokenizer = subwords.build(dictionary, max_length=max_length, framing=framing)
     encoders: wire.Subwords = {
         "language": language,
         "files": subwords.files,
         "hints": [hint.offer(draft) for hint in (*hints, *subwords.hints)],
     }
-    return Vocabulary(rows, tokenizer.aliases, path, subwords, dictionary, encoders), tokenizer
+    vocabulary = Vocabulary(rows, tokenizer.aliases, path, subwords, dictionary, encoders, typed)
+    return vocabulary, tokenizer
+
+
+def _flag_overwrites(draft: Draft, path: Path, stored: Dictionary) -> None:
+    """Have the reference read a copy with the flags without which today's fairseq refuses it."""
+    text = read_text(path) if len(stored.ids) < len(stored) else ""
+    if (flagged := with_overwrites(text)) != text:
+        draft.texts.copies[path] = flagged.encode()
+        draft.unproved.append(
+            f"that the special symbols which {path.name} repeats take a second id, as they did "
+            "before fairseq 0.10: both sides read them as flagged with #fairseq:overwrite"
+        )
 
 
 def _padded(dictionary: Dictionary, draft: Draft, path: Path, rows: int) -> Dictionary:

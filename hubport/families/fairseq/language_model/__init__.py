@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, Reference, SourceError, Target, probes
 from hubport.sdk.architectures import CAUSAL_LM, bart
-from hubport.sdk.fairseq import FairseqCheckpoint, layers, stack
+from hubport.sdk.fairseq import FairseqCheckpoint, heads, layers, stack
 from hubport.sdk.fairseq.generation import write_generation_config
 from hubport.sdk.fairseq.languages import chosen_language, required_langs
 from hubport.sdk.fairseq.layers import FLOAT32
@@ -82,7 +82,7 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         origin="fairseq language model",
         task=TASK,
         tensors=checkpoint.tensors,
-        rules=[rules, FUSED_LOSS, stack.LEFTOVERS],
+        rules=[rules, FUSED_LOSS, heads.other_heads(checkpoint, draft, TASK), stack.LEFTOVERS],
         roles=architecture.roles(settings, CAUSAL_LM),
         target=Target("AutoModelForCausalLM", vocabulary.aliases),
         reference=Reference(FAIRSEQ, f"{__name__}.reference", request),

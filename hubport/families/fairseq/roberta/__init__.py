@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, Reference, Target, probes
+from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, Reference, SourceError, Target, probes
 from hubport.sdk.architectures import Architecture, bert
 from hubport.sdk.fairseq import FairseqCheckpoint, heads, layers
 from hubport.sdk.fairseq.pretokenizer import MOSES_SWITCHES
@@ -21,6 +21,7 @@ def _matches(checkpoint: FairseqCheckpoint) -> bool:
 
 
 def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
+    _refuse_legacy(checkpoint, draft)
     layers.note_unknown_architecture(checkpoint, draft, ARCHITECTURES, read_as="RoBERTa")
     encoder = SentenceEncoder(checkpoint, draft)
     encoder.hint_text_framing()
@@ -44,6 +45,7 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     )
     head = heads.choose_head(checkpoint, draft.recipe.part) if task == heads.TASK else None
     rules = [body, encoder.head_rules(task, head, vocabulary), layers.BOOKKEEPING]
+    rules.append(heads.other_heads(checkpoint, draft, task))
     labels = len(draft.settings.get("id2label", ()))
 
     request: RobertaRequest = {
@@ -63,6 +65,22 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         target=Target(f"AutoModel{suffix}", vocabulary.aliases, () if suffix else ("pooler",)),
         reference=Reference(FAIRSEQ, f"{__name__}.reference", request),
     )
+
+
+def _refuse_legacy(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
+    """fairseq's BERT and XLM have an encoder of the same name, and are other models."""
+    if checkpoint.has("encoder.lm_head_transform_weight.*"):
+        raise SourceError(
+            f"hubport cannot convert {checkpoint.architecture!r}, the BERT or XLM of fairseq's "
+            "legacy_masked_lm and cross_lingual_lm tasks",
+            hint="of fairseq's masked language models, it converts RoBERTa and XLM-R",
+        )
+    if checkpoint.task.get("_name") == "legacy_masked_lm" and draft.recipe.wants_tokenizer:
+        raise SourceError(
+            "hubport cannot convert the tokenizer of legacy_masked_lm, "
+            "which has <cls> and <sep> where RoBERTa has <s> and </s>",
+            hint="--tokenizer none converts the weights alone",
+        )
 
 
 def _architecture(

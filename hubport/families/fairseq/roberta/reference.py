@@ -37,7 +37,8 @@ class Roberta:
         _take_framing(setup.task_options(state))
         config = setup.model_config(state, {"encoder_attention_heads": "num_attention_heads"})
         optional = "" if request["task"] == "fill-mask" else ".lm_head."
-        self.model = setup.loaded_model(task, config, state["model"], optional)
+        weights = setup.with_head(state["model"], request["head"])
+        self.model = setup.loaded_model(task, config, weights, optional)
         setup.settle_sinusoids(self.model)
         dropouts = {key: getattr(config, option, None) for key, option in _DROPOUTS.items()}
         self.config = {

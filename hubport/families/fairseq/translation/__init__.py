@@ -24,7 +24,7 @@ from hubport.sdk.tokenizers import BOS, MASK, Dictionary
 
 from .bitext import Bitext, plan_bitext
 from .classes import choose_layout
-from .directions import Direction, find_direction
+from .directions import ADD_TAG, DENOISING, Direction, find_direction
 from .embeddings import PAD_TARGET, Embeddings
 
 if TYPE_CHECKING:
@@ -42,9 +42,12 @@ ARCHITECTURES = (
     *("transformer_wmt_en_de_big", "transformer_wmt_en_de_big_t2t"),
     *("transformer_align", "transformer_wmt_en_de_big_align"),
 )
+RELEASED_ARCHITECTURES = {"denoising_large": "mbart_large"}
+"""mBART-50 records a name that no public fairseq defines."""
 SWITCHES = MOSES_SWITCHES | {
     "as_transformer": "the architecture's name only stands for a size of fairseq's transformer",
     "prepend_bos": "a source text starts with <s>",
+    ADD_TAG: "a text ends in its language's tag, where the stored task does not say",
     PAD_TARGET: "grow the target vocabulary to the source's size, as transformers 4 needs",
 }
 
@@ -63,11 +66,15 @@ def _matches(checkpoint: FairseqCheckpoint) -> bool:
 
 
 def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
+    if not draft.settings.switch("as_transformer"):
+        checkpoint = layers.with_stock_architecture(checkpoint, draft, RELEASED_ARCHITECTURES)
     stack.check_options(checkpoint, draft)
     _note_unknown_architecture(checkpoint, draft)
     encoder, decoder = Stack(checkpoint, "encoder"), Stack(checkpoint, "decoder")
     _record_stacks(checkpoint, draft, encoder, decoder)
-    direction = find_direction(checkpoint, draft)
+    direction = find_direction(checkpoint, draft, encoder.rows)
+    if ADD_TAG in draft.recipe.set and ADD_TAG not in draft.hints:
+        raise UsageError(f"--set {ADD_TAG} applies to mBART's tags under a task that adds none")
     text = plan_bitext(checkpoint, draft, direction, encoder, decoder)
     layout = choose_layout(encoder, decoder, draft)
     model = Model(decoder, layout, direction, text)
@@ -92,7 +99,12 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         origin=f"fairseq {_model_name(checkpoint)}",
         task=task,
         tensors=checkpoint.tensors,
-        rules=[rules, [heads.UNUSED_HEADS], stack.LEFTOVERS],
+        rules=[
+            rules,
+            [heads.UNUSED_HEADS],
+            heads.other_heads(checkpoint, draft, task),
+            stack.LEFTOVERS,
+        ],
         roles=layout.architecture.roles(draft.settings, suffix, labels=labels),
         target=Target(
             f"AutoModel{suffix}",
@@ -229,7 +241,7 @@ def _id_of(model: Model, symbol: str) -> int:
 
 
 def _task(checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction) -> str:
-    is_denoiser = checkpoint.task.get("_name") in ("denoising", "multilingual_denoising")
+    is_denoiser = checkpoint.task.get("_name") in DENOISING
     usual = "text-generation" if is_denoiser or direction.forced == BOS else "translation"
     return heads.choose_task(checkpoint, draft, TASKS, usual, what="an encoder and decoder")
 
@@ -245,12 +257,18 @@ def _request(
 ) -> "Seq2SeqRequest":
     """Files, and what to compare. How a text is framed, the reference asks fairseq."""
     masked = probes.masked(MASK) if MASK in model.text.source.symbols else ()
+    tags = model.text.source.typed_tags
+    tagged = (
+        f"{one} {other} {text}"
+        for one, other, text in zip(tags, tags[::-1], probes.TEXTS, strict=False)
+    )
+    texts = (*tagged, *probes.TEXTS, *masked)
     return {
         "checkpoint": checkpoint.path,
         "source": model.text.source.request,
         "target": model.text.target.request,
         "language_list": model.direction.language_list,
-        "texts": [*([text] for text in probes.TEXTS + masked), *(probes.PAIRS if head else ())],
+        "texts": [*([text] for text in texts), *(probes.PAIRS if head else ())],
         "has_target_tokenizer": model.text.has_target_tokenizer,
         "stores_positions": model.layout.first_position_row is not None,
         "head": head,

@@ -1,19 +1,15 @@
 """The vocabularies of an encoder and a decoder, and the tokenizers that they make."""
 
-import glob
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from hubport.sdk import TARGET_FOLDER, Draft, SourceError, are_alike, fine_tuning
+from hubport.sdk import TARGET_FOLDER, Draft, SourceError, fine_tuning
 from hubport.sdk.fairseq import FairseqCheckpoint
 from hubport.sdk.fairseq.stack import Stack, shares_all
 from hubport.sdk.fairseq.vocabulary import Vocabulary, read_vocabulary
-from hubport.sdk.tokenizers import Dictionary, Framing, Tokenizer, decoding_as
+from hubport.sdk.tokenizers import Framing, Tokenizer, decoding_as
 
+from .dictionaries import find_dictionary
 from .directions import Direction
-
-_JOINT_NAMES = ("input0/dict.txt", "dict.txt", "dict.input0.txt", "dictionary.txt")
 
 
 @dataclass(frozen=True)
@@ -40,19 +36,20 @@ def plan_bitext(
 def _with_tokenizers(
     checkpoint: FairseqCheckpoint, draft: Draft, direction: Direction, source: Stack, target: Stack
 ) -> Bitext:
-    is_shared = shares_all(checkpoint) or direction.added
-    names = (*_JOINT_NAMES, "model_dict*.txt", "*dict*.txt") if is_shared else _JOINT_NAMES
+    is_shared = shares_all(checkpoint) or bool(direction.added)
 
     def read(side: Stack, framing: Framing, language: str | None) -> tuple[Vocabulary, Tokenizer]:
         return read_vocabulary(
             checkpoint,
             draft,
-            direction.dictionary or _find_dictionary(draft, names, language, side.rows),
+            direction.dictionary
+            or find_dictionary(draft, language, side.rows, is_shared=is_shared),
             rows=side.rows,
             added=direction.added,
             max_length=side.max_length,
             framing=framing,
             language=language,
+            reads_tags=True,
         )
 
     reads, encoder = read(source, direction.source, direction.source_language)
@@ -66,30 +63,15 @@ def _with_tokenizers(
     is_one = encoder.files["tokenizer.json"] == decoder.files["tokenizer.json"]
     draft.files.update(decoding_as(decoder, encoder).files)
     draft.notes.extend(encoder.notes)
+    if tags := reads.typed_tags:
+        draft.warnings.append(
+            "Start each text with its language tags, as in training. IndicTrans2 takes the "
+            f"source's and then the target's, as in '{tags[0]} {tags[-1]} Text', and expects text "
+            "that its own scripts have normalised and transliterated, which no tokenizer here does."
+        )
     if not is_one:
         draft.files.update({f"{TARGET_FOLDER}/{n}": file for n, file in decoder.files.items()})
         draft.fine_tuning[fine_tuning.TARGET_TOKENIZER] = TARGET_FOLDER
         draft.notes.extend(f"Target: {note}" for note in decoder.notes if note not in encoder.notes)
     starts_with_last_label = direction.target.after[-1:] == (direction.start,)
     return Bitext(reads, writes, is_joint, not is_one, starts_with_last_label)
-
-
-def _find_dictionary(draft: Draft, names: Sequence[str], language: str | None, rows: int) -> Path:
-    """A size alone never picks between two files that could be swapped."""
-    companions = draft.companions
-    if language:
-        own = f"dict.{language}.txt"
-        return companions.require(glob.escape(own), *names, what=own)
-    path = companions.find(*names) or _only_one_of_size(companions.find_all("dict.*.txt"), rows)
-    return path or companions.require(*names, what="a dictionary that fits")
-
-
-def _only_one_of_size(candidates: list[Path], rows: int) -> Path | None:
-    fitting = [path for path in candidates if len(Dictionary.read(path)) == rows]
-    if not all(are_alike(fitting[0], other) for other in fitting[1:]):
-        raise SourceError(
-            "the checkpoint does not record its languages, and "
-            f"{' and '.join(path.name for path in fitting)} are of one size",
-            hint="--set source_lang=… --set target_lang=…",
-        )
-    return next(iter(fitting), None)

@@ -7,8 +7,20 @@ from hubport.sdk import Draft, SourceError
 from hubport.sdk.fairseq import FairseqCheckpoint, languages
 from hubport.sdk.tokenizers import AS_IN_ROBERTA, BOS, EOS, MASK, Dictionary, Framing
 
+from .tags import Tags, find_tags
+
 CLOSED = Framing(before=())
+ADD_TAG = "add_lang_token"
 MULTILINGUAL_TASK = "translation_multi_simple_epoch"
+MBART_TASK = "translation_from_pretrained_bart"
+DENOISING = ("denoising", "multilingual_denoising")
+_STOCK_TASKS = ("translation", "sentence_prediction", MULTILINGUAL_TASK, MBART_TASK, *DENOISING)
+_PLBART_TASKS = {
+    "translation_without_lang_token": "translation",
+    "plbart_sentence_prediction": "sentence_prediction",
+    "translation_multi_simple_epoch_extended": MULTILINGUAL_TASK,
+}
+"""The first two also append the tags and <mask> to the dictionary, and put no tag in a text."""
 _TAG_STYLES = {"mbart": "[{}]", "multilingual": "__{}__"}
 _DATA_SOURCE_TAGS = ("<MINED_DATA>", "<MMT_BT_DATA>", "<SMT_BT_DATA>")
 """The fork that trained NLLB marks its mined and back-translated texts with these."""
@@ -36,22 +48,54 @@ class Direction:
     """That of both sides, where no other will do."""
 
 
-def find_direction(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
-    task = checkpoint.task.get("_name")
+def find_direction(checkpoint: FairseqCheckpoint, draft: Draft, rows: int) -> Direction:
+    """`rows` are those of the encoder's embedding."""
+    task = _stock_task(checkpoint, draft)
     if task == MULTILINGUAL_TASK:
         return _multilingual(checkpoint, draft)
-    if task == "translation_from_pretrained_bart":
-        return _mbart(checkpoint, draft)
-    if task == "multilingual_denoising" and checkpoint.task.get("add_lang_token"):
+    is_tagged = task == "multilingual_denoising" and checkpoint.task.get("add_lang_token")
+    if is_tagged:
         draft.notes.append("Texts are framed as fairseq frames them to fine-tune this model.")
-        return _mbart(checkpoint, draft)
-    if task in ("denoising", "multilingual_denoising"):
+    if is_tagged or task == MBART_TASK:
+        tags = None if checkpoint.task.get("langs") else find_tags(checkpoint, draft, rows)
+        known = tags.languages if tags else languages.required_langs(checkpoint, draft)
+        return _mbart(checkpoint, draft, known)
+    if (tags := find_tags(checkpoint, draft, rows)) is None:
+        return _untagged(checkpoint, draft, task)
+    if task != "sentence_prediction" and _ends_in_tag(checkpoint, draft, task, tags):
+        return _mbart(checkpoint, draft, tags.languages)
+    direction = _untagged(checkpoint, draft, task)
+    source, target = (replace(f, tags=tags.symbols) for f in (direction.source, direction.target))
+    return replace(direction, added=(*tags.symbols, MASK), source=source, target=target)
+
+
+def _stock_task(checkpoint: FairseqCheckpoint, draft: Draft) -> str:
+    """The task of fairseq's own that prepares text as the checkpoint's does, or is taken to."""
+    if (stored := str(checkpoint.task.get("_name"))) in _STOCK_TASKS:
+        return stored
+    task = _PLBART_TASKS.get(stored, "translation")
+    draft.hint("task", task, f"that the checkpoint's own task prepares text as {task} does")
+    return task
+
+
+def _ends_in_tag(checkpoint: FairseqCheckpoint, draft: Draft, task: str, tags: Tags) -> bool:
+    """Whether texts are framed as mBART's, where the stored task knows nothing of its tags."""
+    if (ends := draft.settings.switch(ADD_TAG)) is None:
+        # fairseq's translation runs a dictionary that lists the tags, and adds none to a text.
+        pair = {checkpoint.task.get(key) for key in ("source_lang", "target_lang")} - {None}
+        is_plain = tags.are_listed or checkpoint.task.get("_name") in _PLBART_TASKS
+        ends = task in DENOISING or (not is_plain and pair <= {*tags.languages})
+    how = "ends in its language's tag, as in mBART" if ends else "gets no language tag"
+    other = f"--set {ADD_TAG}={str(not ends).lower()}"
+    draft.hint(ADD_TAG, ends, f"that a text {how}: the stored task does not say ({other})")
+    return ends
+
+
+def _untagged(checkpoint: FairseqCheckpoint, draft: Draft, task: str) -> Direction:
+    if task in DENOISING:
         return _as_bart(Direction(added=(MASK,)))
     if task == "sentence_prediction":
         return _classifier(checkpoint, draft)
-    if task != "translation":
-        doubt = "that the checkpoint's own task prepares text as translation does"
-        draft.hint("task", "translation", doubt)
     direction = Direction(*_languages(checkpoint, draft))
     languages.refuse_reversal(checkpoint, direction.source_language, direction.target_language)
     return _as_bart(direction) if _prepends_bos(checkpoint, draft) else direction
@@ -90,9 +134,8 @@ def _classifier(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
     return Direction(added=(MASK,), source=framing, target=framing, forced=BOS)
 
 
-def _mbart(checkpoint: FairseqCheckpoint, draft: Draft) -> Direction:
+def _mbart(checkpoint: FairseqCheckpoint, draft: Draft, known: list[str]) -> Direction:
     """A text ends in its language's tag, and the decoder starts and ends with the target's."""
-    known = languages.required_langs(checkpoint, draft)
     source, target = _tagged_languages(checkpoint, draft, known, (known[0], known[0]))
     tags = tuple(f"[{language}]" for language in known)
     before = (BOS,) if checkpoint.task.get("prepend_bos") else ()

@@ -82,7 +82,11 @@ def model_config(state: dict[str, Any], hints: dict[str, str]) -> argparse.Names
             options[option] = disclosures.hint(key)
     # The paths are where training read its first embeddings from.
     options.update(load_checkpoint_heads=True, encoder_embed_path=None, decoder_embed_path=None)
-    return argparse.Namespace(**options)
+    config = argparse.Namespace(**options)
+    is_defined = architecture_of(config) in import_fairseq().models.ARCH_MODEL_REGISTRY
+    if not is_defined and (stock := disclosures.hint("stock_architecture")):
+        config._name = config.arch = stock
+    return config
 
 
 def head_config(
@@ -92,7 +96,8 @@ def head_config(
     heads = model.classification_heads
     options = {**_options(state, "criterion"), **task_options(state)}
     count = heads[head].out_proj.out_features
-    was_trained = len(heads) == 1 or options.get("classification_head_name") == head
+    is_only_head = set(map(_head_of, state["model"])) <= {None, head}
+    was_trained = is_only_head or options.get("classification_head_name") == head
     is_regression = count == 1 or (was_trained and options.get("regression_target"))
     config = {
         "problem_type": "regression" if is_regression else "single_label_classification",
@@ -133,7 +138,7 @@ def undefined(architecture: str, other_way: str = "") -> ValueError:
 
 
 def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str = "") -> Any:
-    """Only tensors with `optional` in their name may be missing, if that is given."""
+    """Only tensors with `optional` in their name may be missing or unused, if that is given."""
     model = build_model(task, config)
     weights = {name: tensor for name, tensor in weights.items() if not _is_copy(name)}
     for name, parameter in model.named_parameters():
@@ -150,9 +155,24 @@ def filled(model: Any, weights: dict[str, Any], may_lack: Callable[[str], Any]) 
     """Load the `weights`, all of which must have a place, and ready `model` for inference."""
     loaded = model.load_state_dict(weights, strict=False)
     missing = [name for name in loaded.missing_keys if not may_lack(name)]
-    if missing or loaded.unexpected_keys:
-        raise ValueError(f"fairseq misses {missing} and has no use for {loaded.unexpected_keys}")
+    unused = [name for name in loaded.unexpected_keys if not (may_lack(name) or _is_foreign(name))]
+    if missing or unused:
+        raise ValueError(f"fairseq misses {missing} and has no use for {unused}")
     return model.float().eval().requires_grad_(False)
+
+
+def _is_foreign(name: str) -> bool:
+    """Whether a tensor for which the model has no place is of a head that the user left out."""
+    return name.partition(".")[0] in disclosures.hint("other_heads", ())
+
+
+def with_head(weights: dict[str, Any], head: str | None) -> dict[str, Any]:
+    """Without the other classification heads: a fork's may be of a form that fairseq trips over."""
+    return {name: each for name, each in weights.items() if _head_of(name) in (None, head)}
+
+
+def _head_of(name: str) -> str | None:
+    return name.split(".")[1] if name.startswith("classification_heads.") else None
 
 
 def build_model(task: Any, config: Any) -> Any:

@@ -14,6 +14,7 @@ from ..recording import Probe
 from ..text_batches import TokenBatch, batches_of, probes_of, random_batches
 from ..vocabulary import (
     USUAL_OPTIONS,
+    AddedToken,
     Example,
     Scores,
     Spellings,
@@ -35,15 +36,27 @@ _FILES = ("sentencepiece_model", "bpe_codes", "gpt2_vocab_bpe")
 
 
 class Symbols:
-    """A dictionary with its subword model. `state` is the checkpoint, from `setup.load_state`."""
+    """A dictionary with its subword model. `state` is the checkpoint, from `setup.load_state`.
 
-    def __init__(self, dictionary: Any, request: FairseqVocabulary, state: dict[str, Any]) -> None:
+    `added` are symbols of the task that look like words, and stand for no text.
+    """
+
+    def __init__(
+        self,
+        dictionary: Any,
+        request: FairseqVocabulary,
+        state: dict[str, Any],
+        added: Collection[str] = (),
+    ) -> None:
         self.dictionary = dictionary
         self.has_file = request["dictionary"] is not None
         """Without a file, the dictionary holds placeholders and no text can be encoded."""
         self._flags = _flags(state["text_flags"], request["subwords"])
         if "added_symbol" in self._flags:
             dictionary.add_symbol(self._flags["added_symbol"])
+        if dictionary.symbols[-1] == self._flags.get("removed_symbol"):
+            del dictionary.indices[dictionary.symbols.pop()], dictionary.count[-1]
+        self._typed: Sequence[str] = self._flags.get("typed_tags", ())
         dictionary.pad_to_multiple_(self._flags.get("padding_factor", 1))
         self.subwords = fairseq_text.build_subwords(self._flags)
         self.name = f"fairseq {import_fairseq().__version__}"
@@ -55,11 +68,16 @@ class Symbols:
             for index, symbol in enumerate(dictionary.symbols)
             if index >= dictionary.nspecial
             and not (is_markup(symbol) or symbol.startswith("madeupword"))
+            and not (symbol in self._typed or symbol in added)
         ]
         """The ids that stand for text."""
 
     def line(self, text: str) -> str:
         """The symbols of `text`, with a mask kept whole as `fill_mask` keeps it."""
+        tag, _, rest = text.partition(" ")
+        if tag in self._typed:
+            disclosures.patch("the language tags that IndicTrans2 puts before a text's pieces")
+            return f"{tag} {self.line(rest)}"
         if MASK not in text or MASK not in self.dictionary:
             return str(self.subwords.encode(text))
         return f" {MASK} ".join(self.subwords.encode(span.rstrip()) for span in text.split(MASK))
@@ -92,7 +110,8 @@ class Symbols:
         dictionary, inventory, roles = self.dictionary, self._inventory, self._roles()
         special = {dictionary[index]: index for index in roles.values()}
         special.update({tag: dictionary.index(tag) for tag in tags if tag in dictionary})
-        tokens = self._tokens(special)
+        typed = {tag: dictionary.index(tag) for tag in self._typed}
+        tokens = self._tokens({**special, **typed})
         aliases = self._aliases(special)
         names = [token or symbol for token, symbol in zip(tokens, dictionary.symbols)]
         vocabulary = Vocabulary(
@@ -108,8 +127,12 @@ class Symbols:
             inputs=inputs_of(has_token_types=False),
             misfit=self._misfit(),
         )
+        for tag, index in typed.items():
+            text = f"{tag} {self._typed[0]} a b"
+            example = Example(text, self.ids(self.line(text), append_eos=False).tolist())
+            vocabulary.added.append(AddedToken(index, is_skipped=False, in_text=example))
         if self._flags.get("bpe") == "sentencepiece":
-            vocabulary.encodings = normalizer_examples(special, self._encode)
+            vocabulary.encodings = normalizer_examples([*special, *typed], self._encode)
         if inventory.scores is not None:
             scores = [inventory.scores.get(token or "") for token in (*tokens, *aliases)]
             vocabulary.scores = Scores.of(scores, bars_others=True)

@@ -33,7 +33,9 @@ class Seq2Seq:
         self.source = Symbols(task.source_dictionary, request["source"], state)
         self.target = Symbols(task.target_dictionary, request["target"], state)
         config.task = options["task"]
-        self.model = setup.loaded_model(task, config, state["model"])
+        self.model = setup.loaded_model(
+            task, config, setup.with_head(state["model"], request["head"])
+        )
         if request["stores_positions"]:
             setup.settle_sinusoids(self.model)
         self.head, self.head_config = request["head"], {}

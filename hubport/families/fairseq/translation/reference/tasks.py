@@ -26,6 +26,10 @@ _TAG_OPTIONS = (
 _DATA_SOURCE_TAGS = ("<MINED_DATA>", "<MMT_BT_DATA>", "<SMT_BT_DATA>")
 _SIDES: Final = ("source", "target")
 _DENOISING = ("denoising", "multilingual_denoising")
+_STOCK_TASKS = (
+    *("translation", "translation_from_pretrained_bart", "translation_multi_simple_epoch"),
+    *("sentence_prediction", *_DENOISING),
+)
 
 
 class Plain:
@@ -39,11 +43,18 @@ class Plain:
     tags: Sequence[str] = ()
     """The symbols that the task adds for its languages."""
 
-    def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
+    def __init__(
+        self, options: dict[str, Any], request: Seq2SeqRequest, tags: Sequence[str] = ()
+    ) -> None:
         from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
         self.languages = _languages(options)
         self.task = TranslationTask(TranslationConfig(), *_dictionaries(request))
+        if tags:
+            self.tags = tags
+            disclosures.patch("the tags and <mask> of pretraining, which the task does not add")
+            for dictionary, symbol in itertools.product(self.dictionaries, (*tags, MASK)):
+                dictionary.add_symbol(symbol)
 
     @property
     def dictionaries(self) -> tuple[Any, Any]:
@@ -65,8 +76,10 @@ class Plain:
 class Bart(Plain):
     """As BART's hub interface encodes and generates."""
 
-    def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
-        super().__init__(options, request)
+    def __init__(
+        self, options: dict[str, Any], request: Seq2SeqRequest, tags: Sequence[str] = ()
+    ) -> None:
+        super().__init__(options, request, tags)
         disclosures.patch("the <s> that BART's hub interface puts before a text and an output")
         self.prefix = self.task.target_dictionary.bos()
         if request["source"]["dictionary"] and options["task"] != "translation":
@@ -80,8 +93,10 @@ class Bart(Plain):
 class Classifier(Bart):
     """`sentence_prediction`, whose options name the symbols before a text and between two."""
 
-    def __init__(self, options: dict[str, Any], request: Seq2SeqRequest) -> None:
-        super().__init__(options, request)
+    def __init__(
+        self, options: dict[str, Any], request: Seq2SeqRequest, tags: Sequence[str] = ()
+    ) -> None:
+        super().__init__(options, request, tags)
         words = self.task.source_dictionary
         self.first = disclosures.hint("init_token", options.get("init_token"))
         separator = disclosures.hint("separator_token", options.get("separator_token"))
@@ -159,20 +174,27 @@ def set_up(architecture: str, options: dict[str, Any], request: Seq2SeqRequest) 
 
 
 def _framing(options: dict[str, Any], request: Seq2SeqRequest) -> Plain:
-    task = options["task"]
+    if (task := options["task"]) not in _STOCK_TASKS:
+        options = {**options, "task": (task := disclosures.hint("task"))}
     is_tagged = task == "multilingual_denoising" and options.get("add_lang_token")
     is_mbart = is_tagged or task == "translation_from_pretrained_bart"
     if is_mbart or task == "translation_multi_simple_epoch":
         if request["source"]["dictionary"] is None:  # so the tags have no ids
             return Plain(options, request)
         return (Mbart if is_mbart else Multilingual)(options, request)
-    if task == "sentence_prediction" or task in _DENOISING:
-        framing = (Bart if task in _DENOISING else Classifier)(options, request)
+    if langs := disclosures.hint("langs"):  # the rows of tags that this task does not add
+        if disclosures.hint("add_lang_token"):
+            return Mbart({**options, "langs": langs}, request)
+        return _untagged(options, request, [f"[{language}]" for language in langs])
+    return _untagged(options, request, ())
+
+
+def _untagged(options: dict[str, Any], request: Seq2SeqRequest, tags: Sequence[str]) -> Plain:
+    if (task := options["task"]) == "sentence_prediction" or task in _DENOISING:
+        framing = (Bart if task in _DENOISING else Classifier)(options, request, tags)
         framing.languages = {}  # these tasks have no direction, whatever flags were saved
         return framing
-    if task != "translation":
-        options = {**options, "task": disclosures.hint("task")}
-    return (Bart if disclosures.hint("prepend_bos") else Plain)(options, request)
+    return (Bart if disclosures.hint("prepend_bos") else Plain)(options, request, tags)
 
 
 class _One(list):  # type: ignore[type-arg]
