@@ -49,7 +49,7 @@ class Summary(_Record):
     """Modules that the class builds and the original lacks, such as a pooler."""
     task: str | None
     flags: dict[str, JsonValue]
-    """What the user gave as `--task`, `--part`, `--labels` and `--set`."""
+    """The flags that say which model is meant. A mapping file stands as its content."""
     parameters: int
     stored_dtypes: list[str]
     rounded_to: StorageDtype | None
@@ -67,6 +67,9 @@ class Summary(_Record):
     """What training needs beyond the usual. The card's snippet for it is made from this."""
     plugin: PluginRecord | None = Field(None, exclude_if=lambda plugin: plugin is None)
     user_dir: UserDirRecord | None = Field(None, exclude_if=lambda plugin: plugin is None)
+
+    edits: list[str] = Field([], exclude_if=lambda edits: not edits)
+    """Each rename, operation and drop that the user asked for. `flags` has them as data."""
 
     @property
     def assumed(self) -> dict[str, JsonValue]:

@@ -63,6 +63,9 @@ class Output:
 
     def summary(self) -> Summary:
         conversion, tensors = self.conversion, self.tensors.values()
+        flags = self.recipe.model_dump(mode="json", include=self._flags, exclude_defaults=True)
+        if conversion.edits.file:
+            flags["mapping"] = conversion.edits.file
         return Summary(
             origin=conversion.origin,
             library=conversion.target.library,
@@ -70,7 +73,7 @@ class Output:
             auto_class=conversion.target.auto_class,
             absent_modules=list(conversion.target.absent_modules),
             task=conversion.task,
-            flags=self.recipe.model_dump(mode="json", include=self._flags, exclude_defaults=True),
+            flags=flags,
             parameters=sum(tensor.size for tensor in tensors),
             stored_dtypes=sorted({tensor.dtype.name for tensor in tensors}),
             rounded_to=self.rounded_to,
@@ -84,6 +87,7 @@ class Output:
             warnings=list(conversion.warnings),
             fine_tuning=conversion.target.fine_tuning,
             plugin=conversion.plugin,
+            edits=conversion.edits.described,
             user_dir=conversion.user_dir,
         )
 

@@ -142,7 +142,8 @@ class Recipe(Options):
     """`--as`"""
     drop: tuple[str, ...] = ()
     rename: dict[str, str] = {}
-    mapping: Path | None = None
+    mapping: Path | dict[str, JsonValue] | None = None
+    """The file, or its content."""
     user_dir: Path | None = None
     weights: Literal["ema"] | None = None
     average: bool = False

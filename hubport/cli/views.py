@@ -28,6 +28,7 @@ def summary(model: "Summary") -> RenderableType:
         ("Target", f"{model.architecture} for {model.task}" if model.task else model.architecture),
         ("Weights", f"{model.parameters:,} parameters, stored as {stored}"),
         *([] if model.has_tokenizer else [("Tokenizer", "none")]),
+        *(("Edit", edit) for edit in model.edits),
         *(("Dropped", f"{group.count} × {group.because}") for group in model.dropped),
         *(("Filled", f"{', '.join(group.names)} with {group.because}") for group in model.filled),
         *(("Assumed", f"{key} = {json.dumps(value)}") for key, value in model.assumed.items()),

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from hubport.conversion.companions import Companions
 from hubport.conversion.fine_tuning import alias_remedies, warnings_for
+from hubport.conversion.mapping_file import MappingFile
 from hubport.conversion.mirrors import mirrored
 from hubport.conversion.text_files import Text, TextFiles
 from hubport.conversion.user_dir import UserDirRecord
@@ -21,6 +22,7 @@ from hubport.mapping.settings import Settings, holds_nan
 from hubport.parity.target import Target
 from hubport.recipe import Recipe
 from hubport.reference.process import Reference
+from hubport.reference.workers.wire import DROPS, RENAMES
 from hubport.tokenization.files import Files
 
 
@@ -77,6 +79,7 @@ class Conversion:
     """What will hurt a user who does the usual thing."""
     plugin: PluginRecord | None = None
     user_dir: UserDirRecord | None = None
+    edits: Edits = field(default_factory=Edits)
 
     def doubts(self, taken: Collection[str] | None = None) -> list[str]:
         """What stays unproved if the reference takes these hints, or those that it is sure to."""
@@ -114,7 +117,11 @@ class Draft:
 
     def __post_init__(self) -> None:
         self.settings = Settings(self.recipe.set, self.refusals)
-        self.edits = Edits(self.recipe.rename, self.recipe.drop)
+        self.edits = Edits.of_flags(self.recipe.rename, self.recipe.drop)
+        if (mapping := self.recipe.mapping) is not None:
+            self.edits = MappingFile.read(mapping).edits_under(self.edits)
+        if isinstance(mapping, Path):
+            self.depend_on(mapping)
         self.edited: Edited | None = None
 
     def edit(
@@ -182,8 +189,7 @@ class Draft:
         plan = make_plan(tensors, rules, self.settings, self.refusals)
         self.refusals.raise_if_any()
         self.settings.check_spelling()
-        if self.edited and self.edited.dropped:
-            plan = replace(plan, dropped={BY_USER: self.edited.dropped, **plan.dropped})
+        plan = self._with_edits(plan)
         if reference:
             hints = {key: hint.value for key, hint in self.hints.items()}
             request = {**reference.request, **self.request, "hints": hints}
@@ -214,7 +220,28 @@ class Draft:
             self.hints,
             tuple(dict.fromkeys(map(_as_text, self.warnings))),
             user_dir=self.user_dir,
+            edits=self.edits,
         )
+
+    def _with_edits(self, plan: Plan) -> Plan:
+        """Account for the dropped tensors, and offer the edits to a reference that needs them."""
+        if (edited := self.edited) is None:
+            if self.edits:
+                name = self.companions.checkpoint.name
+                raise UsageError(f"the tensors of {name} cannot be renamed or dropped")
+            return plan
+        if edited.renamed:
+            self.hint(
+                RENAMES,
+                {"names": edited.renamed, "steps": [asdict(step) for step in edited.steps]},
+                "which part each renamed or rearranged tensor plays: the original was told",
+                is_needed=False,
+            )
+        if not edited.dropped:
+            return plan
+        doubt = "that the model does without the tensors that the user dropped"
+        self.hint(DROPS, list(edited.dropped), doubt, is_needed=False)
+        return replace(plan, dropped={BY_USER: list(edited.dropped.values()), **plan.dropped})
 
 
 def _as_text(words: str) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 _WILDCARD = re.compile(r"\*\*?")
@@ -16,12 +17,15 @@ class Match:
     """What each wildcard stood for."""
     rest: str
     """The part of the name that lies below the pattern, with its separator."""
+    top: str = ""
+    """The scope that the name was matched without."""
 
     def filled(self, template: str) -> str:
         """The name under `template`, whose wildcards take what was captured, in order."""
         captured = iter(self.captured)
         scope = _WILDCARD.sub(lambda _: next(captured), template.rstrip(_SEPARATORS))
-        return scope + self.rest if scope else self.rest[1:]
+        name = scope + self.rest if scope else self.rest[1:]
+        return self.top + name.removeprefix(self.top)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,17 @@ def check_wildcards(old: str, new: str) -> None:
         )
 
 
+def covers(glob: str, name: str) -> bool:
+    """Whether `glob` matches the name, or a scope that it lies in."""
+    below = f"{glob.rstrip(_SEPARATORS)}[./]*"
+    return name == glob or fnmatchcase(name, glob) or fnmatchcase(name, below)
+
+
+def scopes_of(name: str) -> list[str]:
+    """From the widest, down to the name itself."""
+    return [name[: end.start()] for end in re.finditer(r"(?<=.)[./]|$", name)]
+
+
 def with_any_layer(name: str) -> str:
     """The name with `*` for each layer number."""
     return re.sub(r"(?<=[._/])\d+(?=[./])", "*", name)
@@ -64,5 +79,5 @@ def with_any_layer(name: str) -> str:
 def nearest(pattern: str, names: Collection[str]) -> str | None:
     """The name or the scope that a pattern which matches nothing was most likely meant for."""
     spellings = set(map(with_any_layer, names)) if "*" in pattern else names
-    scopes = {name[: end.start()] for name in spellings for end in re.finditer(r"[./]|$", name)}
+    scopes = {scope for name in spellings for scope in scopes_of(name)}
     return next(iter(get_close_matches(pattern, scopes, n=1, cutoff=0.3)), None)

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from hubport.errors import Refusals, SourceError
 from hubport.formats.tensor import Tensor
 from hubport.mapping.names import with_any_layer
+from hubport.mapping.remedies import remedy
 from hubport.mapping.rules import Drop, Duplicate, Fill, Move, Rule, Rules, flatten
 
 NAMES_SHOWN = 8
@@ -62,7 +63,10 @@ def make_plan(
     if missing:
         refusals.add(f"missing from the checkpoint: {_listed(missing, unknown)}")
     if unknown:
-        refusals.add(f"the target has no place for: {_listed(unknown, missing or wanted)}")
+        refusals.add(
+            f"the target has no place for: {_listed(unknown, missing or wanted)}",
+            hint=remedy(unknown, missing, wanted.keys() & sources.keys()),
+        )
     return Plan(sources, targets, dict(dropped), dict(filled), duplicates)
 
 

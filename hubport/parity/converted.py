@@ -236,5 +236,7 @@ def _positions_to_project(wanted: Mapping[str, Output]) -> Array | None:
 
 def _pick(results: Any, path: str) -> Any:
     for key in path.split("."):
+        if key.isdigit() and int(key) >= len(results):
+            raise ValueError(f"the original has {path}, and the converted model has fewer layers")
         results = results[int(key) if key.isdigit() else key]
     return results

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hubport.conversion.draft import Conversion
 from hubport.conversion.file_kinds import kind_of
+from hubport.conversion.mapping_file import with_mapping
 from hubport.errors import UsageError
 from hubport.location import HUB_ID, Location, local_path, scheme_of
 from hubport.manifest import Manifest
@@ -28,6 +29,11 @@ MOST_SUGGESTED = 3
 
 
 def plan(source: Location | Pulled, recipe: Recipe, progress: Progress = SILENT) -> Output:
+    with with_mapping(recipe) as whole:
+        return _plan(source, whole, progress)
+
+
+def _plan(source: Location | Pulled, recipe: Recipe, progress: Progress) -> Output:
     if not isinstance(source, Pulled):
         source = pull(source, sha256=recipe.sha256, progress=progress)
     tokenizers = [_pull_tokenizer(at, progress) for at in recipe.tokenizer if at != NO_TOKENIZER]
@@ -54,6 +60,7 @@ def plan_in_place(
     with progress.step(f"Downloading the checkpoint in {repo}"):
         source = Pulled(*pull_own_checkpoint(repo, replace=replace_weights, progress=progress))
     output = plan(source, recipe, progress)
+    recipe = output.recipe  # with the settings of a mapping file
     has_own_config = output.conversion.sources.get("config.json") == source.path / "config.json"
     is_changed = recipe.set or recipe.labels or recipe.tokenizer or output.conversion.misread
     misleads = (_has_another_head, _loads_otherwise, _generates_otherwise)

@@ -30,7 +30,7 @@ from hubport.recipe import NO_TOKENIZER
 UNRELEASED = (NoReleaseError, NoSuchReleaseError, NotReleasedError)
 
 _WHERE_IT_RUNS = {"device", "reference_python"}
-_COUNTED_BY_CONTENT = {"sha256", "tokenizer", "base", "plugin", "user_dir"}
+_COUNTED_BY_CONTENT = {"sha256", "tokenizer", "base", "plugin", "mapping", "user_dir"}
 _PINNED = re.compile(r"[#&]sha256=|@[0-9a-f]{40}\b")
 
 
@@ -119,6 +119,8 @@ def _own_files(job: Job) -> list[Path]:
     names = (recipe.card.template, recipe.model_class, recipe.inputs)
     paths = [Path(str(name).partition(":")[0]) for name in names if name]
     paths += [path for plugin in recipe.plugin for path in files_of_plugin(plugin)]
+    if isinstance(recipe.mapping, Path):
+        paths.append(recipe.mapping)
     if recipe.user_dir:
         paths += [recipe.user_dir / name for name in files_of_user_dir(recipe.user_dir)]
     return [path for path in paths if path.is_file()]

@@ -112,7 +112,8 @@ def _against_original(
 
 def _as_converted(recipe: Recipe, model: Summary) -> Recipe:
     """Fill in the choices that the folder was converted with, where the user made none."""
-    recorded = {key: model.flags[key] for key in model.flags.keys() & {*MODEL_FLAGS, "base"}}
+    repeated = {*MODEL_FLAGS, "base", "mapping"}
+    recorded = {key: model.flags[key] for key in model.flags.keys() & repeated}
     recorded["dtype"] = model.rounded_to or model.overridden.get("dtype")
     chosen = {key: value for key, value in recorded.items() if not getattr(recipe, key)}
     return Recipe(**dict(recipe) | chosen)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from hubport.document import Item, did_you_mean
 from hubport.errors import UsageError
 from hubport.location import HUB_ID, scheme_of
-from hubport.project.document import Item, did_you_mean
 from hubport.project.entries import Entry, NamedSource
 from hubport.recipe import Delivery, Recipe
 
@@ -34,7 +34,7 @@ class Project:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] = FILE_NAME) -> Self:
-        root = Item.read(Path(path))
+        root = Item.read(Path(path), if_absent="`hubport init` writes one")
         _check_version(root)
         top = root.mapping(("version", "defaults", "sources", "models"))
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from hubport.document import Item, did_you_mean
 from hubport.errors import UsageError
 from hubport.location import scheme_of
-from hubport.project.document import Item, did_you_mean
 from hubport.recipe import NO_TOKENIZER, CardOptions, Delivery, Options, Recipe, flag_name
 from hubport.reference.workers.wire import names_a_file
 

@@ -50,7 +50,9 @@ def test_lists_all_faults_at_once_with_the_nearest_name():
     assert str(refusal.value).splitlines()[1:] == [
         "  - shapes do not fit: dense.kernel gives (2,), not (3,) (3)",
         "  - missing from the checkpoint: layer_norm.gamma (nearest: layer_norm.gama)",
-        "  - the target has no place for: layer_norm.gama (nearest: layer_norm.gamma)",
+        "  - the target has no place for: layer_norm.gama (nearest: layer_norm.gamma) "
+        "(if they are the missing ones, pass --rename layer_norm.gama=layer_norm.gamma; "
+        "if the model does not need them, pass --drop layer_norm)",
     ]
 
 

@@ -44,6 +44,14 @@ def hint(key: str, default: Any = None) -> Any:
     return _hints[key]
 
 
+def peek(key: str, default: Any = None) -> Any:
+    """See a hint without taking it, to learn where to look in the original.
+
+    The caller must still take it with `hint` unless the outputs prove what it led to.
+    """
+    return _hints.get(key, default)
+
+
 def assume(doubt: str) -> None:
     """Report a guess of the worker's own, in words that follow "The comparison cannot prove"."""
     _note(_noted.assumptions, doubt)

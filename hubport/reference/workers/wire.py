@@ -11,6 +11,8 @@ File = Union[Path, str]
 """The converter gives a `Path`, and the worker gets it as an absolute path in a string."""
 Texts = Sequence[Sequence[str]]
 """Each entry is one text, or a pair of texts."""
+RENAMES, DROPS = "renamed tensors", "dropped tensors"
+"""The keys of the hints that hold the edits to a checkpoint's tensors. See `edits.py`."""
 INPUT_FILES = (".pt", ".pth", ".npz", ".safetensors", ".json")
 
 

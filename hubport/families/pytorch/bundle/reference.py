@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import cast
 
-from hubport.reference.workers import devices, torch_loading, user_code
+from hubport.reference.workers import devices, edits, torch_loading, user_code
 from hubport.reference.workers.kit import Batch, File, Recording, RefusedError, Request, serve
 
 
@@ -28,7 +28,9 @@ class BundleClass:
         with user_code.seeded():
             self.model = model_class(**saved["init_kwargs"]).eval()
         try:
-            self.model.load_state_dict(saved["model_state_dict"], strict=True)
+            self.model.load_state_dict(
+                edits.fitted(self.model, saved["model_state_dict"]), strict=True
+            )
         except RuntimeError as misfit:
             raise RefusedError(" ".join(str(misfit).split())) from None
 

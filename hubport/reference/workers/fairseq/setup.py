@@ -7,12 +7,12 @@ import dataclasses
 import sys
 import typing
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 from unittest import mock
 
 import torch
 
-from .. import disclosures, torch_loading
+from .. import disclosures, edits, torch_loading
 from ..serve import RefusedError
 from ..torch_loading import plain, restricting_torch_load
 from ..wire import FairseqRequest, File
@@ -140,7 +140,7 @@ def undefined(architecture: str, other_way: str = "") -> ValueError:
 def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str = "") -> Any:
     """Only tensors with `optional` in their name may be missing or unused, if that is given."""
     model = build_model(task, config)
-    weights = {name: tensor for name, tensor in weights.items() if not _is_copy(name)}
+    weights = {n: tensor for n, tensor in unedited(model, weights).items() if not _is_copy(n)}
     for name, parameter in model.named_parameters():
         # Sharing the file's pages costs no memory. Loading then finds nothing left to copy.
         stored = weights.get(name)
@@ -149,6 +149,23 @@ def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str 
     if any(getattr(module, "can_use_fastpath", None) is False for module in model.modules()):
         disclosures.patch("the encoder's fused fast path is off, as it is in training")
     return filled(model, weights, lambda name: bool(optional) and optional in name)
+
+
+def unedited(model: Any, weights: dict[str, Any]) -> dict[str, Any]:
+    """The stored `weights`, with only those of the converter's edits that `model` needs to load."""
+    versions: dict[str, Any] = {}
+
+    def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
+        # A stack that finds no version of its own removes its last norm, for good.
+        versions.update({name: v for name, v in stored.items() if name.endswith(".version")})
+        state = {**versions, **stored}
+        try:
+            model.upgrade_state_dict(state)
+        except KeyError:  # as for a head with other layers than fairseq's own
+            return {**versions, **stored}
+        return state
+
+    return edits.fitted(model, weights, upgraded)
 
 
 def filled(model: Any, weights: dict[str, Any], may_lack: Callable[[str], Any]) -> Any:

@@ -73,7 +73,10 @@ class SavedModel:
         else:
             config = self._encoder(self._options)
         model = setup.build_model(self._task(), OmegaConf.create(config))
-        weights, needs_head = self._saved["model"], self._request["task"] is None
+        weights, needs_head = (
+            setup.unedited(model, self._saved["model"]),
+            self._request["task"] is None,
+        )
         if not needs_head:
             weights = {name: w for name, w in weights.items() if not _PRETRAINING.search(name)}
         return setup.filled(model, weights, lambda n: not needs_head and _PRETRAINING.search(n))

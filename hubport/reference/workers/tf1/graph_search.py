@@ -48,7 +48,7 @@ class GraphSearch:
         if landmarks.final_norm:
             self.states = self._decoder([*norms, landmarks.final_norm])
         else:
-            self.states = self._encoder(layers[0], norms)
+            self.states = self._encoder(layers, norms)
 
     def settings(self) -> dict[str, Any]:
         """What the first layer shows. The forward pass needs it for what the graph cannot run."""
@@ -79,10 +79,16 @@ class GraphSearch:
         gathers = [node for node in gathers if self.states[-1].node in ancestors(node.inputs[:1])]
         return _arrival(gathers[-1], 1, _TO_POSITIONS) if gathers else None
 
-    def _encoder(self, first_layer: str, norms: list[str]) -> list[Edge]:
-        """What enters the first layer, then what leaves each layer's closing norm."""
-        query = self._variables.in_tower(f"{first_layer}/attention/self/query/kernel")
-        embedded = _found(self._uses(query, PRODUCTS), "forward pass")[0].inputs[0]
+    def _encoder(self, layers: list[str], norms: list[str]) -> list[Edge]:
+        """What enters the first layer, then what leaves each layer's closing norm.
+
+        The graph says which layer is the first. A number may be the user's, and wrong.
+        """
+        queries = (f"{layer}/attention/self/query/kernel" for layer in layers)
+        stored = map(self._variables.in_tower, filter(self._variables.has, queries))
+        embedded = _first([node for each in stored for node in self._uses(each, PRODUCTS)]).inputs[
+            0
+        ]
         states = self._chain(embedded, norms)
         self._find_lookup("input_ids", WORDS, embedded)
         self._find_lookup("token_type_ids", TYPES, embedded)
@@ -93,8 +99,9 @@ class GraphSearch:
 
     def _decoder(self, norms: list[str]) -> list[Edge]:
         """What enters each block's first norm, then what leaves the closing one."""
-        first = min(_found(self._norms(norms[0]), "forward pass"), key=lambda node: node.order)
-        *blocks, last = self._chain(Edge(first), norms[1:])
+        uses = {norm: self._norms(norm) for norm in norms}
+        first = _first([node for nodes in uses.values() for node in nodes])
+        *blocks, last = self._chain(Edge(first), [n for n in norms if first not in uses[n]])
         states = [*map(_before_norm, blocks), last]
         self._find_lookup("input_ids", WORDS, states[0])
         return states
@@ -133,7 +140,8 @@ class GraphSearch:
 
     def _uses(self, stored: str, ops: Container[str]) -> list[Node]:
         """The nodes of these kinds that take the variable, however it is rearranged on the way."""
-        held = [node for node, part in self.graph.parts.items() if part.variable == stored]
+        sources = self._variables.edited.stored_as(stored)
+        held = [node for node, part in self.graph.parts.items() if part.variable in sources]
         return [node for node in self.graph.readers(held, _REARRANGES) if node.op in ops]
 
     def _on_states(self, nodes: list[Node]) -> list[Node]:
@@ -174,6 +182,10 @@ def _is_one_minus(node: Node) -> bool:
         return False
     value = tf.make_ndarray(first.attr["value"].tensor)
     return bool(value.dtype.kind != "i" and value.shape == () and value == 1)
+
+
+def _first(nodes: list[Node]) -> Node:
+    return min(_found(nodes, "forward pass"), key=lambda node: node.order)
 
 
 def _found(nodes: list[Node], what: str) -> list[Node]:

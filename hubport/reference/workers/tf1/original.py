@@ -15,14 +15,14 @@ from .. import disclosures, text_batches
 from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording
 from ..searches import Search
-from ..serve import serve
+from ..serve import RefusedError, serve
 from ..tensorflow.text_inputs import WORDS, TextInputs
 from ..text_batches import TokenBatch
 from ..wire import Tf1Request
 from . import heads
 from .config import read_files
 from .forward import Forward
-from .graph import Graph, UnusableGraphError
+from .graph import PRODUCTS, Graph, UnusableGraphError
 from .graph_search import GraphSearch
 from .landmarks import Landmarks
 from .own_graph import OwnGraph
@@ -62,6 +62,7 @@ class Tf1Original:
             recording.config["problem_type"] = heads.problem_type(self._use_of_logits)
         if self._request["head"] == "causal-lm":
             _add_generation(recording, self._forward(), self._text.max_length, self._text.words)
+        self._variables.edited.disclose(self._graph.variables if self._graph else ())
         return recording
 
     def _open_graph(self) -> OwnGraph | None:
@@ -71,12 +72,26 @@ class Tf1Original:
             if self._request["meta"] is None:
                 raise UnusableGraphError("none was saved")
             graph = Graph(self._request["meta"])
-            self._found = GraphSearch(graph, self._variables, self._landmarks)
+            self._found = self._search(graph)
             self._config.shown = self._found.settings()
             return OwnGraph(self._found, self._variables, self._landmarks, list(self._names))
         except UnusableGraphError as why:
             self._why_no_graph = str(why)
             return None
+
+    def _search(self, graph: Graph) -> GraphSearch:
+        """Wrong names must not put the graph out of use, and then pass by a forward pass."""
+        try:
+            return GraphSearch(graph, self._variables, self._landmarks)
+        except UnusableGraphError as why:
+            renamed = self._variables.edited.renamed_into(self._variables.tower)
+            holds_them = any(part.variable in renamed for part in graph.parts.values())
+            if holds_them and any(node.op in PRODUCTS for node in graph.nodes):
+                raise RefusedError(
+                    f"the checkpoint does not bear out the new names: by them, {why} "
+                    "(correct them, or remove the graph's file to convert with them unproved)"
+                ) from why
+            raise
 
     @property
     def _use_of_logits(self) -> str | None:

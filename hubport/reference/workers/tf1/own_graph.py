@@ -54,6 +54,11 @@ class OwnGraph:
         self.use_of_logits = heads.use_of(found.graph, linear) if linear else None
         self._prune(found.graph)
 
+    @property
+    def variables(self) -> set[str]:
+        """Those that it runs with, by their names in the file."""
+        return {part.variable for part in self._parts.values()}
+
     def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Each output as a table per row of `inputs`, whatever batch size the graph is fixed to."""
         count = len(inputs["input_ids"])
@@ -85,7 +90,7 @@ class OwnGraph:
     def _fetch(self, inputs: dict[str, Any]) -> Any:
         values = {f"fed/{name}:0": inputs[name] for name in self._feeds}
         for name, part in self._parts.items():
-            values[f"{name}:0"] = self._variables.value(part.variable)[part.where]
+            values[f"{name}:0"] = self._variables.stored_value(part.variable)[part.where]
         try:
             return self._session.run({n: edge.name for n, edge in self._outputs.items()}, values)
         except tf.errors.InvalidArgumentError as error:  # it may fix sizes that it does not declare
@@ -112,7 +117,7 @@ class OwnGraph:
             raise UnusableGraphError(why)
         if any(node.op == "Placeholder" for node in nodes):
             raise UnusableGraphError("its graph takes further inputs")
-        if any(part.variable not in self._variables.shapes for part in self._parts.values()):
+        if any(part.variable not in self._variables.edited.stored for part in self._parts.values()):
             raise UnusableGraphError("its graph needs variables that are not stored")
         # Their digits are lost, so float32 would not give the model that was meant.
         if any(n.op == "Const" and n.attr["dtype"].type in _NARROW for n in nodes):
@@ -125,6 +130,7 @@ def _find(layer: str, found: GraphSearch, variables: Variables, landmarks: Landm
     if layer in (heads.LINEAR, heads.SQUAD):
         return found.after_bias([linear.bias for linear in variables.task_layers()])
     if layer in heads.SPAN_ENDS:
+        variables.edited.take_names([linear.bias for linear in variables.task_layers()])
         return found.after_bias([variables.task_layers()[heads.SPAN_ENDS.index(layer)].bias])
     biases = {
         heads.WORDS: landmarks.word_bias,

@@ -9,6 +9,7 @@ from typing import Any, Iterable, NamedTuple
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
 from ..wire import Tf1Request
+from .edited import EditedVariables
 from .weights import ChosenWeights
 
 tf = import_tensorflow()
@@ -27,22 +28,26 @@ class Linear(NamedTuple):
 
 
 class Variables:
-    """Values by stored name. `in_tower` and `anywhere` turn the authors' names into those."""
+    """Values by stored or edited name. `in_tower` and `anywhere` find it by the authors' name."""
 
     def __init__(self, request: Tf1Request) -> None:
-        self._weights = ChosenWeights(request)
+        weights = ChosenWeights(request)
         self.tower = f"{request['tower']}/" if request["tower"] else ""
         self._head_scope = f"{request['head_scope']}/" if request["head_scope"] else ""
-        self._values: dict[str, Any] = {}
-        self.shapes = self._weights.shapes
+        self.edited = EditedVariables(weights.shapes, weights.value)
+        self.shapes = self.edited.shapes
         self._stored = _by_original_name(self.shapes)
         self.round_to: str | None = None
 
-    def value(self, stored: str) -> Any:
+    def value(self, name: str) -> Any:
         """The variable's value in float32, however it is stored."""
-        if stored not in self._values:
-            self._values[stored] = self._weights.value(stored)
-        value = self._values[stored]
+        return self._rounded(self.edited.value(name))
+
+    def stored_value(self, stored: str) -> Any:
+        """The same by its name in the file, as the graph asks for it. No edit applies."""
+        return self._rounded(self.edited.stored_value(stored))
+
+    def _rounded(self, value: Any) -> Any:
         if self.round_to is None:
             return value
         return value.astype(tf.as_dtype(self.round_to).as_numpy_dtype).astype("float32")
@@ -81,7 +86,7 @@ class Variables:
         return [
             Linear(by_rank[2][0], by_rank[1][0])
             for by_rank in scopes.values()
-            if len(by_rank[2]) == len(by_rank[1]) == 1
+            if len(by_rank[2]) == len(by_rank[1]) == 1 and not self.edited.is_dropped(by_rank[2][0])
         ]
 
     def _shared_scopes(self, name: str) -> int:

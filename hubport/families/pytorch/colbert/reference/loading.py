@@ -16,6 +16,7 @@ from typing import Any
 
 from safetensors.torch import load_file, save_file
 
+from hubport.reference.workers.edits import by_new_names
 from hubport.reference.workers.kit import RefusedError, disclosures
 from hubport.reference.workers.torch_loading import load_restricted, plain
 
@@ -81,7 +82,7 @@ def _read_checkpoint(request: ColbertRequest) -> tuple[dict[str, Any], dict[str,
         stored = _read_json(Path(request["metadata"])) if request["metadata"] else {}
         if isinstance(stored.get("config"), dict):  # as an index stores it
             stored = stored["config"]
-    return {_current_name(name): tensor for name, tensor in state.items()}, stored
+    return {_current_name(name): tensor for name, tensor in by_new_names(state).items()}, stored
 
 
 def _options(stored: dict[str, Any], trainer: Trainer, overridden: list[str]) -> dict[str, Any]:

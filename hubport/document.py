@@ -14,7 +14,6 @@ from hubport.recipe import typed_yaml
 from hubport.tokenization.text import tidy
 
 MAX_DEPTH = 20
-_INIT = "`hubport init` writes one"
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
@@ -28,23 +27,33 @@ class Item:
     """The line of its key, where it has one."""
 
     @classmethod
-    def read(cls, file: Path) -> Self:
+    def read(cls, file: Path, *, if_absent: str | None = None) -> Self:
+        """`if_absent` is the hint for a file that is missing or empty."""
         try:
-            node = yaml.compose(tidy(file.read_bytes()), BoundedLoader)
+            return cls.parse(file.read_bytes(), file, if_absent=if_absent)
         except OSError as error:
-            hint = _INIT if isinstance(error, FileNotFoundError) else None
+            hint = if_absent if isinstance(error, FileNotFoundError) else None
             raise UsageError(f"cannot read {file}: {error.strerror}", hint=hint) from None
+
+    @classmethod
+    def parse(cls, content: bytes, file: Path, *, if_absent: str | None = None) -> Self:
+        try:
+            node = yaml.compose(tidy(content), BoundedLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise UsageError(f"{file}, line {line}: {error.problem}") from None
         except (yaml.YAMLError, RecursionError) as error:
             raise UsageError(f"{file} is not YAML: {' '.join(str(error).split())}") from None
         if node is None:
-            raise UsageError(f"{file} is empty", hint=_INIT)
+            raise UsageError(f"{file} is empty", hint=if_absent)
         return cls(file, node, node.start_mark.line + 1)
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self.line}"
+
     def mistake(self, message: str, *, hint: str | None = None) -> UsageError:
-        return UsageError(f"{self.file}, line {self.line}: {message}", hint=hint)
+        return UsageError(f"{self.place}: {message}", hint=hint)
 
     @property
     def is_null(self) -> bool:
