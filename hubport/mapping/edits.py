@@ -43,7 +43,7 @@ class Edits:
     """Whole names, with no wildcards. They come last, and win over `renames`."""
     places: Mapping[str, str] = field(default_factory=dict)
     """The file and the line of each edit that is no flag, by its entry in `described`."""
-    file: Mapping[str, Any] | None = None
+    file: Mapping[str, Any] = field(default_factory=dict)
     """The content of the mapping file."""
 
     @classmethod
@@ -104,7 +104,8 @@ class _Entry:
     @property
     def spellings(self) -> list[str]:
         """A made tensor has no name in the file."""
-        return [*[self.stored] * (self.key == self.stored), self.name, self.shown]
+        names = [self.name, self.shown]
+        return [self.stored, *names] if self.key == self.stored else names
 
 
 class _Editor:

@@ -53,8 +53,8 @@ class Tf1Checkpoint(Checkpoint):
 
     stored: Mapping[str, str]
     """Each variable's name in the file, by its usual name."""
-    renamed: Mapping[str, str]
-    """The name that an edit gave to a variable, by its name in the file."""
+    usual: Mapping[str, str]
+    """Each variable's usual name, by its name as it was saved or as an edit left it."""
     partitioned: Mapping[str, int]
     """The number of parts of each variable that is stored in several, by its name in the file."""
     top: str
@@ -87,7 +87,7 @@ class Tf1Checkpoint(Checkpoint):
             path=bundle.prefix,
             tensors={usual: edited.tensors[name] for usual, name in named.items()},
             stored=stored,
-            renamed=edited.renamed,
+            usual={name: usual for usual, name in named.items()},
             partitioned=bundle.partitioned,
             top=top,
             tower=tower,

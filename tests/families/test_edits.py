@@ -7,10 +7,14 @@ import shutil
 
 import pytest
 import torch
+from transformers import BertConfig, BertModel
 
 from hubport import ParityError, Recipe, SourceError, UsageError, convert, inspect, verify
 from hubport.pipeline.releasing import job_fingerprint
 from hubport.project import Project
+from tests.families.pytorch.bundle_model import Sampler
+from tests.families.pytorch.test_bundle import KWARGS, PROVED
+from tests.tampering import editing_weights
 
 TOLD = "which part each renamed or rearranged tensor plays: the original was told"
 DOES_WITHOUT = "that the model does without the tensors that the user dropped"
@@ -168,3 +172,37 @@ def test_a_mapping_file_counts_by_its_content(example, tmp_path):
     first = fingerprint("a.yaml", "drop: x")
 
     assert fingerprint("b.yaml", "drop: x") == first != fingerprint("a.yaml", "drop: y")
+
+
+def test_a_renamed_classification_head_is_loaded_by_its_new_name(roberta, tmp_path, out):
+    def change(state):
+        return {name.replace("classification_heads", "tasks"): t for name, t in state.items()}
+
+    source = resaved(roberta / "classifier", tmp_path / "source", change)
+
+    manifest = converted(source, out, rename={"tasks": "classification_heads"})
+
+    assert TOLD in manifest["model"]["unproved"]
+
+
+def test_a_transformers_folder_is_loaded_by_its_new_names(tmp_path, out):
+    sizes = {"hidden_size": 8, "intermediate_size": 12, "num_attention_heads": 2, "vocab_size": 30}
+    BertModel(BertConfig(**sizes, num_hidden_layers=1)).save_pretrained(source := tmp_path / "in")
+    with editing_weights(source) as tensors:
+        tensors["table"] = tensors.pop("embeddings.word_embeddings.weight").T.contiguous()
+    words = "embeddings.word_embeddings.weight"
+    mapping = {"rename": {"table": words}, "operations": [{"transpose": words}]}
+
+    assert TOLD in converted(source, out, mapping=mapping)["model"]["unproved"]
+
+
+def test_a_bundle_follows_its_class_to_new_names(tmp_path, out):
+    state = Sampler(**KWARGS).state_dict()
+    old = {name.replace("project.", "output."): each for name, each in state.items()}
+    saved = {"init_kwargs": KWARGS, "model_state_dict": old | {"gone": torch.ones(1)}}
+    torch.save(saved, source := tmp_path / "model.pt")
+    options = PROVED.model_dump(exclude_defaults=True)
+
+    manifest = converted(source, out, rename={"output": "project"}, drop=["gone"], **options)
+
+    assert {TOLD, DOES_WITHOUT} <= set(manifest["model"]["unproved"])

@@ -34,6 +34,11 @@ class Edits:
         left.sort(key=lambda key: key not in self.dropped)
         return {self.names.get(key, key): key for key in left}
 
+    @property
+    def stored(self) -> set[str]:
+        """The tensors of the file that any edit touches."""
+        return {name for key in (*self.names, *self.dropped) for name in self.stored_as(key)}
+
     def stored_as(self, key: str) -> list[str]:
         """The tensors of the file that this one is, or is made from."""
         sources = self._sources.get(key)
@@ -47,15 +52,16 @@ class Edits:
             made.update(zip(step["targets"], map(np.array, _results(step, arrays))))
         return made
 
-    def take(self) -> None:
-        """For a reference that loads by the new names, and ignores what it has no place for."""
-        disclosures.hint(RENAMES)
-        disclosures.hint(DROPS)
+    def take_if_needed(self) -> bool:
+        """For an original that ignores what it has no place for: whether it needs the new names.
 
-    @property
-    def only_swap(self) -> bool:
-        """Whether the file has each new name already, so that the original loads as it is."""
-        return set(self.names) == set(self.names.values())
+        It does not if they only swap names of the file, and the outputs then judge them.
+        """
+        disclosures.hint(DROPS)
+        is_needed = set(self.names) != set(self.names.values())
+        if is_needed:
+            disclosures.hint(RENAMES)
+        return is_needed
 
     def applied(self, weights: Weights) -> dict[str, Any]:
         """A torch state dict under the new names, with the dropped tensors whose names are free."""
@@ -71,11 +77,7 @@ class Edits:
 def by_new_names(weights: Weights) -> dict[str, Any]:
     """A torch state dict for an original that cannot be built before it has its weights."""
     edits = Edits()
-    disclosures.hint(DROPS)
-    if edits.only_swap:
-        return dict(weights)
-    edits.take()
-    return edits.applied(weights)
+    return edits.applied(weights) if edits.take_if_needed() else dict(weights)
 
 
 def fitted(
@@ -89,35 +91,31 @@ def fitted(
     edits = Edits()
     if not (edits.names or edits.dropped):
         return dict(weights)
-    applied = edits.applied(weights)
-    dropped = {edits.names.get(key, key) for key in edits.dropped} - {
-        name for key, name in edits.names.items() if key not in edits.dropped
-    }
-    edited = upgrade({name: value for name, value in applied.items() if name not in dropped})
+    applied, keys = edits.applied(weights), edits.keys(weights)
+    edited = upgrade({n: value for n, value in applied.items() if keys[n] not in edits.dropped})
     own = upgrade(weights)
     shapes = {name: value.shape for name, value in model.state_dict().items()}
     placed = {name: value for name, value in own.items() if value.shape == shapes.get(name)}
 
-    empty = [name for name in shapes if name in edited and name not in placed]
-    if empty:
+    changed = {name for name, value in edited.items() if value is not own.get(name)}
+    if empty := (shapes.keys() - placed.keys()) & changed:
         disclosures.hint(RENAMES)
         # A square matrix fits its place whether or not it has been transposed.
-        empty += [
-            name for key, name in edits.names.items() if key not in weights and name in placed
-        ]
-    while empty:
-        moved = {id(edited[name]) for name in empty if name in edited}
-        placed.update({name: edited[name] for name in empty if name in edited})
-        empty = [n for n, v in placed.items() if id(v) in moved and v is not edited.get(n, v)]
+        made = {id(applied[name]) for name, key in keys.items() if key not in weights}
+        empty |= {name for name in changed if id(edited[name]) in made and name in shapes}
+    while empty:  # a tensor that moves may leave a place empty in turn
+        placed.update({name: edited[name] for name in empty})
+        moved = {id(edited[name]) for name in empty}
+        changed -= empty
+        empty = {name for name in changed if id(placed.get(name)) in moved}
 
     used = {id(value) for value in placed.values()}
-    renamed = {id(weights[name]) for key in edits.names for name in edits.stored_as(key)}
-    renamed -= {id(weights[key]) for key in edits.dropped if key in weights}
+    dropped = {id(value) for name, value in weights.items() if name in edits.dropped}
     for name, value in own.items():
         if name in edited:
             placed.setdefault(name, value)  # no edit explains it, so the loader objects as ever
         elif id(value) not in used:
-            disclosures.hint(RENAMES if id(value) in renamed else DROPS)
+            disclosures.hint(DROPS if id(value) in dropped or not edits.names else RENAMES)
     return placed
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Mapping
 
 import torch
 import transformers
 
 from hubport.families.pytorch.transformers.reference import PytorchPretrained
-from hubport.reference.workers import devices, disclosures, torch_loading
+from hubport.reference.workers import devices, disclosures, edits, torch_loading
 from hubport.reference.workers.kit import serve
 
 DEEPEST = 4
@@ -33,7 +34,10 @@ class StateDict(PytorchPretrained):
         with torch.device("meta"):
             empty = model_class(self.config)
         saved = {name: tensor for path in self._files for name, tensor in _tensors_in(path)}
-        state = _state_of(empty, saved)
+        if touched := edits.Edits().stored:
+            state = edits.fitted(empty, _holding(touched, saved), partial(_state_of, empty))
+        else:
+            state = _state_of(empty, saved)
         self._names = set(state)
         _resize(self.config, empty, state)
         model, loading = model_class.from_pretrained(
@@ -62,7 +66,15 @@ def _flattened(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
             yield from _flattened(item, (*keys, str(key)))
 
 
-def _state_of(model: Any, saved: dict[str, Any]) -> dict[str, Any]:
+def _holding(names: set[str], saved: dict[str, Any]) -> dict[str, Any]:
+    """The entry of the file, such as `state_dict`, in which its tensors have these `names`."""
+    one = min(names)
+    prefixes = sorted((key[: -len(one)] for key in saved if f".{key}".endswith(f".{one}")), key=len)
+    prefix = next(each for each in prefixes if all(each + name in saved for name in names))
+    return {key.removeprefix(prefix): saved[key] for key in saved if key.startswith(prefix)}
+
+
+def _state_of(model: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
     """The tensors under the prefix that leaves most of the model's own names."""
     base = f"{model.base_model_prefix}."
     own = {name.removeprefix(base): name for name in model.state_dict()}
@@ -80,10 +92,6 @@ def _state_of(model: Any, saved: dict[str, Any]) -> dict[str, Any]:
     for path in (path for path in paths if path[: len(prefix)] == prefix):
         name = ".".join(path[len(prefix) :])
         state[own.get(name.removeprefix(base), name)] = saved[paths[path]]
-    # The user's renames only fill what the file's own names leave empty, so a wrong one shows.
-    for key, old in disclosures.hint("renamed", {}).items() if own.values() - state.keys() else ():
-        if found := [name for name in saved if f".{name}".endswith(f".{old}")]:
-            state.setdefault(key, saved[min(found, key=len)])
     return state
 
 

@@ -57,7 +57,6 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
             n for n in sorted(unexpected_keys) if not names.is_in_a_module(n, skeleton, scope)
         ]
         rules += _beside_the_model(beside, rules, chosen, draft)
-        _offer_renames(stored, draft)
     tokenizer = adopt_companions(draft)
     if is_bare and not tokenizer and draft.recipe.wants_tokenizer:
         draft.notes.append("No tokenizer came with the checkpoint; --tokenizer names one.")
@@ -87,13 +86,6 @@ def _beside_the_model(
             hint=f"--task {chosen.task} converts the model without them",
         )
     return [drop(escape(name), because=f"outside the {chosen.name}") for name in own]
-
-
-def _offer_renames(stored: dict[str, str], draft: Draft) -> None:
-    before = draft.edited.stored if draft.edited else {}
-    if renamed := {key: before[n] for key, n in stored.items() if before.get(n, n) != n}:
-        doubt = "that the tensors which the user renamed were used as their new names say"
-        draft.hint("renamed", renamed, doubt)
 
 
 def _with_own_output_layer(skeleton: Skeleton, stored: Collection[str], draft: Draft) -> Skeleton:

@@ -12,8 +12,9 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors.torch import save_file
 
-from hubport.reference.workers import devices, private, torch_loading
+from hubport.reference.workers import devices, edits, private, torch_loading
 from hubport.reference.workers.kit import as_array, serve
 from hubport.reference.workers.transformers.config import Settings
 from hubport.reference.workers.transformers.inputs import Inputs
@@ -43,10 +44,14 @@ class PytorchPretrained(Pretrained):
         self.model.load_state_dict(computed, strict=False)
 
     def _stored(self) -> set[str]:
-        read = transformers.modeling_utils.load_state_dict
+        return set(self._read("meta"))
+
+    def _read(self, device: str) -> dict[str, Any]:
+        read, state = transformers.modeling_utils.load_state_dict, {}
         with torch_loading.restricting_torch_load():
-            files = (path for path in self._files if path.suffix != ".json")
-            return {name for path in files for name in read(str(path), map_location="meta")}
+            for path in (path for path in self._files if path.suffix != ".json"):
+                state.update(read(str(path), map_location=device))
+        return state
 
     def _tables(self) -> Iterator[tuple[str, Any]]:
         embeddings = (m for m in self.model.modules() if isinstance(m, torch.nn.Embedding))
@@ -65,8 +70,13 @@ class PytorchPretrained(Pretrained):
         """From a folder of links, so that no other weights or adapter beside them can be chosen."""
         with TemporaryDirectory() as folder, torch_loading.restricting_torch_load():
             self.config.save_pretrained(folder)  # a generative class looks for it there
-            for path in self._files:
-                Path(folder, path.name).symlink_to(path)
+            if (edited := edits.Edits()).take_if_needed():
+                state = edited.applied(self._read("cpu"))
+                copies = {name: tensor.contiguous().clone() for name, tensor in state.items()}
+                save_file(copies, Path(folder, "model.safetensors"), {"format": "pt"})
+            else:
+                for path in self._files:
+                    Path(folder, path.name).symlink_to(path)
             model, loading = model_class.from_pretrained(
                 folder, config=self.config, dtype=torch.float32, output_loading_info=True
             )

@@ -11,14 +11,9 @@ from hubport.sdk.tf1.vocabulary import CASING_SWITCH
 _KERAS_OPTIMIZER = [drop(glob, because="optimizer state") for glob in ("*/[mv]", "Adam*/*")]
 
 
-def _keras_names(checkpoint: Tf1Checkpoint) -> dict[str, str]:
-    """Each variable's usual name, by its name as it was saved or renamed."""
-    return {checkpoint.renamed.get(name, name): usual for usual, name in checkpoint.stored.items()}
-
-
 def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
     prefix, leftovers = checkpoint.path, [TRAINING_STATE, _KERAS_OPTIMIZER]
-    names = _keras_names(checkpoint)
+    names = checkpoint.usual
     tensors = {name: checkpoint.tensors[usual] for name, usual in names.items()}
     dataflow = Dataflow(checkpoint.graph.graph, {n: checkpoint.stored[u] for n, u in names.items()})
     return plan_encoder(KerasCheckpoint(prefix, tensors, leftovers, prefix), draft, dataflow)
@@ -27,7 +22,7 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
 FAMILY = Family(
     name="model_garden",
     reads=Tf1Checkpoint,
-    matches=lambda checkpoint: layer_count(_keras_names(checkpoint)) > 0,
+    matches=lambda checkpoint: layer_count(checkpoint.usual) > 0,
     plan=_plan,
     switches=CASING_SWITCH,
     takes="the BERT of the Model Garden, saved by name",

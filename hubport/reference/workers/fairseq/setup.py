@@ -163,7 +163,9 @@ def unedited(model: Any, weights: dict[str, Any]) -> dict[str, Any]:
             model.upgrade_state_dict(state)
         except KeyError:  # as for a head with other layers than fairseq's own
             return {**versions, **stored}
-        return state
+        # RoBERTa gives each head that the state lacks the weights that the model was built with.
+        built = {each.data_ptr() for each in model.parameters()}
+        return {name: each for name, each in state.items() if each.data_ptr() not in built}
 
     return edits.fitted(model, weights, upgraded)
 
@@ -185,7 +187,9 @@ def _is_foreign(name: str) -> bool:
 
 def with_head(weights: dict[str, Any], head: str | None) -> dict[str, Any]:
     """Without the other classification heads: a fork's may be of a form that fairseq trips over."""
-    return {name: each for name, each in weights.items() if _head_of(name) in (None, head)}
+    renamed = edits.Edits().names
+    heads = {name: {_head_of(name), _head_of(renamed.get(name, name))} for name in weights}
+    return {name: each for name, each in weights.items() if heads[name] & {None, head}}
 
 
 def _head_of(name: str) -> str | None:
