@@ -117,6 +117,23 @@ def _opt_decoder(config: Config) -> Rules:
         yield [_weight("project_in", width, outer), _weight("project_out", outer, width)]
 
 
+def _biogpt_body(config: Config) -> Rules:
+    width, inner = "hidden_size", "intermediate_size"
+    yield _weight("embed_tokens", "vocab_size", width)
+    yield _weight("embed_positions", config[LENGTH] + 2, width)
+    yield _layers(config["num_hidden_layers"], _attention("self_attn", width), width, inner)
+    yield norm("layer_norm", "layer_norm", width)
+
+
+BIOGPT = Architecture(
+    "biogpt",
+    "BioGpt",
+    "biogpt",
+    _biogpt_body,
+    lambda config, _: {
+        CAUSAL_LM: _output(config, "vocab_size", "hidden_size", "output_projection")
+    },
+)
 XGLM = Architecture(
     "xglm",
     "XGLM",

@@ -56,6 +56,7 @@ MODELS = [
         bart.MARIAN.architecture,
         SEQ2SEQ | {"share_encoder_decoder_embeddings": False, "decoder_vocab_size": 21},
     ),
+    (bart.BIOGPT, OPT | {"intermediate_size": 28}),
     (bart.XGLM, DECODER | {"d_model": 16, "num_layers": 2, "attention_heads": 4}),
     (bart.OPT, OPT),
     (bart.OPT, OPT | {"word_embed_proj_dim": 6, "do_layer_norm_before": False}),

@@ -139,11 +139,13 @@ def check_options(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
     draft.refusals.raise_if_any()
 
 
-def record_dropouts(checkpoint: FairseqCheckpoint, draft: Draft, **layerdrops: str) -> None:
-    """Record the dropouts. `layerdrops` give fairseq's option for each further config key."""
+def record_dropouts(checkpoint: FairseqCheckpoint, draft: Draft, **options: str) -> None:
+    """Record the dropouts. `options` give fairseq's for each config key of another name."""
     defaults = {"dropout": 0.1, "attention_dropout": 0.0, "activation_dropout": 0.0}
-    table = {key: (key, default) for key, default in defaults.items()}
-    table |= {key: (option, 0.0) for key, option in layerdrops.items()}
+    table = {
+        key: (key, default) for key, default in defaults.items() if key not in options.values()
+    }
+    table |= {key: (option, defaults.get(option, 0.0)) for key, option in options.items()}
     # fairseq falls back on the old name wherever the new one is zero or unset.
     if checkpoint.model.get("relu_dropout") and not checkpoint.model.get("activation_dropout"):
         table["activation_dropout"] = ("relu_dropout", 0.0)

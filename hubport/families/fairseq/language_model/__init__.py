@@ -1,10 +1,10 @@
-"""`transformer_lm`: XGLM where its sinusoids fit, and OPT for the rest."""
+"""`transformer_lm`: XGLM or BioGpt where its options fit, and OPT for the rest."""
 
 import math
 from typing import TYPE_CHECKING
 
 from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, Reference, SourceError, Target, probes
-from hubport.sdk.architectures import CAUSAL_LM, bart
+from hubport.sdk.architectures import CAUSAL_LM, Architecture, bart
 from hubport.sdk.fairseq import FairseqCheckpoint, heads, layers, stack
 from hubport.sdk.fairseq.generation import write_generation_config
 from hubport.sdk.fairseq.languages import chosen_language, required_langs
@@ -15,6 +15,8 @@ from hubport.sdk.fairseq.vocabulary import Vocabulary, plan_vocabulary
 from hubport.sdk.rules import Operation, Rules, blockwise, drop, duplicate, in_turn, module, move
 from hubport.sdk.tokenizers import BOS, EOS, Dictionary, Framing
 
+from .prompts import PROMPT_TASK, with_prompt
+
 if TYPE_CHECKING:
     from .reference import LanguageModelRequest
 
@@ -22,6 +24,16 @@ TASK = "text-generation"
 OUTPUT = "decoder.output_projection.weight"
 XGLM_HEADS, OPT_HEADS = "attention_heads", "num_attention_heads"
 MULTILINGUAL_TASK = "multilingual_language_modeling"
+BIOGPT_DROPOUTS = {
+    "hidden_dropout_prob": "dropout",
+    "attention_probs_dropout_prob": "attention_dropout",
+}
+BIOGPT_ARCHITECTURES = {
+    "transformer_lm_prompt": "transformer_lm",
+    "transformer_lm_prompt_biogpt": "transformer_lm_gpt2_small",
+    "transformer_lm_prompt_biogpt_large": "transformer_lm_gpt2_big",
+}
+"""Its plug-in changes only how pretrained weights are loaded."""
 FUSED_LOSS: Rules = [
     drop("decoder.mevo_layer.trigger.trigger", because="placeholder of training's fused loss"),
     duplicate("decoder.mevo_layer.proj_weight", of="decoder.embed_tokens.weight"),
@@ -33,21 +45,24 @@ def _matches(checkpoint: FairseqCheckpoint) -> bool:
 
 
 def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
+    checkpoint = layers.with_stock_architecture(checkpoint, draft, BIOGPT_ARCHITECTURES)
     _check_options(checkpoint, draft)
     decoder, settings = Stack(checkpoint, "decoder"), draft.settings
     framing = _framing(checkpoint, draft)
+    added = framing.tags
+    if checkpoint.task.get("_name") == PROMPT_TASK:
+        framing, added = with_prompt(framing, checkpoint, draft)
     vocabulary = plan_vocabulary(
         checkpoint,
         draft,
         rows=decoder.rows,
-        added=framing.tags,
+        added=added,
         max_length=decoder.max_length,
         framing=framing,
     )
     settings.record(
         "shape",
         vocab_size=vocabulary.size,
-        ffn_dim=decoder.inner_width,
         max_position_embeddings=decoder.max_length,
     )
     settings.record(
@@ -57,16 +72,14 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         eos_token_id=Dictionary.eos,
     )
     layers.check_layer_count(checkpoint, draft, "decoder", decoder.depth)
-    layers.record_activation(draft, checkpoint.model, "activation_function", default="relu")
-    stack.record_dropouts(checkpoint, draft, layerdrop="decoder_layerdrop")
-    is_xglm = (
-        decoder.positions == "sinusoidal"
-        and decoder.has("layer_norm")
-        and not (decoder.has("project_in_dim") or decoder.has("project_out_dim"))
-    )
-    architecture = bart.XGLM if is_xglm else bart.OPT
+    architecture = _architecture(decoder)
+    is_xglm, is_biogpt = architecture is bart.XGLM, architecture is bart.BIOGPT
+    activation = "hidden_act" if is_biogpt else "activation_function"
+    layers.record_activation(draft, checkpoint.model, activation, default="relu")
+    dropouts = BIOGPT_DROPOUTS if is_biogpt else {}
+    stack.record_dropouts(checkpoint, draft, layerdrop="decoder_layerdrop", **dropouts)
     settings.record("architecture", **architecture.class_settings(CAUSAL_LM))
-    rules = (_xglm if is_xglm else _opt)(decoder, draft, vocabulary)
+    rules = (_xglm if is_xglm else _biogpt if is_biogpt else _opt)(decoder, draft, vocabulary)
     unbarred = range(vocabulary.rows, vocabulary.size)
     write_generation_config(
         draft, positions=decoder.max_length, closing=Dictionary.eos, unbarred=unbarred
@@ -77,6 +90,7 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         "texts": probes.TEXTS,
         "stores_positions": not is_xglm,
         "heads_key": XGLM_HEADS if is_xglm else OPT_HEADS,
+        "config_keys": {option: key for key, option in dropouts.items()},
     }
     return draft.finish(
         origin="fairseq language model",
@@ -87,6 +101,17 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         target=Target("AutoModelForCausalLM", vocabulary.aliases),
         reference=Reference(FAIRSEQ, f"{__name__}.reference", request),
     )
+
+
+def _architecture(decoder: Stack) -> Architecture:
+    is_projected = decoder.has("project_in_dim") or decoder.has("project_out_dim")
+    if is_projected or not decoder.has("layer_norm"):
+        return bart.OPT
+    if decoder.positions == "sinusoidal":
+        return bart.XGLM
+    has_gelu = decoder.checkpoint.model.get("activation_fn") == "gelu"
+    is_biogpt = decoder.positions == "learned" and _scales(decoder) and has_gelu
+    return bart.BIOGPT if is_biogpt else bart.OPT
 
 
 def _framing(checkpoint: FairseqCheckpoint, draft: Draft) -> Framing:
@@ -118,7 +143,9 @@ def _language_tags(checkpoint: FairseqCheckpoint, draft: Draft) -> tuple[str, tu
 
 def _xglm(decoder: Stack, draft: Draft, vocabulary: Vocabulary) -> Rules:
     options, settings = decoder.checkpoint.model, draft.settings
-    settings.record("shape", d_model=decoder.width, num_layers=decoder.depth)
+    settings.record(
+        "shape", ffn_dim=decoder.inner_width, d_model=decoder.width, num_layers=decoder.depth
+    )
     settings.record(
         layers.origin_of(options, "no_scale_embedding"), scale_embedding=_scales(decoder)
     )
@@ -131,11 +158,31 @@ def _xglm(decoder: Stack, draft: Draft, vocabulary: Vocabulary) -> Rules:
     ]
 
 
+def _biogpt(decoder: Stack, draft: Draft, vocabulary: Vocabulary) -> Rules:
+    options, settings = decoder.checkpoint.model, draft.settings
+    settings.record(
+        "shape",
+        hidden_size=decoder.width,
+        intermediate_size=decoder.inner_width,
+        num_hidden_layers=decoder.depth,
+    )
+    settings.record(layers.origin_of(options, "no_scale_embedding"), scale_embedding=True)
+    layers.record_heads(draft, options, "decoder_attention_heads", OPT_HEADS, "hidden_size")
+    return [
+        move(decoder.embedding, "embed_tokens.weight", vocabulary.grow_embedding),
+        decoder.position_table("embed_positions.weight", length=decoder.max_length, first_row=2),
+        decoder.layer_rules(),
+        module("decoder.layer_norm", "layer_norm"),
+        _output(decoder, draft, vocabulary, may_tie=True),
+    ]
+
+
 def _opt(decoder: Stack, draft: Draft, vocabulary: Vocabulary) -> Rules:
     checkpoint, settings = decoder.checkpoint, draft.settings
     width, outer = "hidden_size", "word_embed_proj_dim"
     settings.record(
         "shape",
+        ffn_dim=decoder.inner_width,
         hidden_size=decoder.width,
         num_hidden_layers=decoder.depth,
         word_embed_proj_dim=checkpoint.shape(decoder.embedding, rank=2)[1],
@@ -205,8 +252,8 @@ FAMILY = Family(
     matches=_matches,
     plan=_plan,
     switches=MOSES_SWITCHES,
-    takes="transformer_lm",
-    becomes="XGLM or OPT",
+    takes="transformer_lm and BioGPT",
+    becomes="XGLM, BioGpt or OPT",
     reference=f"{FAIRSEQ.description} and its generator",
     page="fairseq-generative.md#language-models",
 )

@@ -17,6 +17,7 @@ from hubport.reference.workers.wire import FairseqRequest, FairseqVocabulary, Fi
 
 PROMPTS = 4
 MULTILINGUAL_TASK = "multilingual_language_modeling"
+PROMPT_TASK = "language_modeling_prompt"
 
 
 class LanguageModelRequest(FairseqRequest):
@@ -26,6 +27,8 @@ class LanguageModelRequest(FairseqRequest):
     """Whether the converted model stores its sinusoids, and so rounds them with its weights."""
     heads_key: str
     """The converted config's key for the number of heads, which is also the key of that hint."""
+    config_keys: dict[str, str]
+    """The converted config's key for each dropout that it calls otherwise than fairseq does."""
 
 
 class LanguageModel:
@@ -48,7 +51,11 @@ class LanguageModel:
             task_class = setup.import_fairseq().tasks.language_modeling.LanguageModelingTask
             dictionary = load_dictionary(text["dictionary"], text["rows"])
             task = task_class(argparse.Namespace(add_bos_token=adds_bos), dictionary)
-        self.symbols = Symbols(task.dictionary, text, state)
+        self.before: list[int] = []
+        self.after: list[int] = []
+        if options["task"] == PROMPT_TASK and text["dictionary"]:
+            self._add_prompt(options, task.dictionary)
+        self.symbols = Symbols(task.dictionary, text, state, self.tags)
         config = setup.model_config(state, {"decoder_attention_heads": request["heads_key"]})
         # A fork's fused loss, which holds the embedding once more and has no part in inference.
         weights = {k: v for k, v in state["model"].items() if ".mevo_layer." not in k}
@@ -59,13 +66,25 @@ class LanguageModel:
         self.generator = Generator(task, self.model, None, **told)
         self.start, _ = self.generator.opening([task.dictionary.unk()])
 
+    def _add_prompt(self, options: dict[str, Any], dictionary: Any) -> None:
+        """BioGPT's task adds a separator if its prompt is a prefix, and then the prompt's words."""
+        disclosures.patch("the prompt of BioGPT's task, and the symbols that it adds")
+        separator = [options.get("sep_token") or "<seqsep>"] if options.get("prefix") else []
+        pattern = options.get("learned_prompt_pattern") or "learned"
+        learned = [f"{pattern}{n}" for n in range(1, (options.get("learned_prompt") or 0) + 1)]
+        self.tags = separator + learned
+        ids = list(map(dictionary.add_symbol, self.tags))
+        dictionary.encode_line(options.get("manual_prompt") or "", add_if_not_exist=True)
+        if learned:
+            self.before, self.after = (ids[1:], ids[:1]) if separator else ([], ids)
+
     def round_weights(self, dtype: str) -> None:
         setup.round_weights(self.model, dtype, self.request["stores_positions"])
 
     def record(self) -> Recording:
         symbols, decoder = self.symbols, self.model.decoder
         texts, length = [[text] for text in self.request["texts"]], stacks.probed_length(decoder)
-        probes, batches = symbols.probes_and_batches(texts, self._encode, length, closed=0)
+        probes, batches = symbols.probes_and_batches(texts, self._encode, length, len(self.after))
         if probes:
             longest = min(length // 2, text_batches.SHORT_LENGTH)
             prompts = [n for n, probe in enumerate(probes) if 1 < len(probe.ids) <= longest]
@@ -98,13 +117,14 @@ class LanguageModel:
 
     def _config(self) -> dict[str, Any]:
         decoder, words = self.model.decoder, self.symbols.dictionary
+        keys = self.request["config_keys"]
         return {
             "bos_token_id": self.start,
             "pad_token_id": words.pad(),
             "eos_token_id": words.eos(),
             "max_position_embeddings": stacks.max_length(decoder),
             "layerdrop": decoder.decoder_layerdrop,
-            **stacks.dropouts(decoder),
+            **{keys.get(key, key): rate for key, rate in stacks.dropouts(decoder).items()},
             **stacks.untied(decoder),
             **({"source_lang": self.language} if self.language else {}),
         }
@@ -114,7 +134,7 @@ class LanguageModel:
         disclosures.patch("the symbol that the task puts before a prompt")
         line = self.symbols.line(text)
         ids = self.symbols.ids(line, append_eos=False).tolist()
-        return Probe([text], [self.start, *ids], line.split())
+        return Probe([text], [self.start, *self.before, *ids, *self.after], line.split())
 
     def _run(self, batch: text_batches.TokenBatch) -> Batch:
         decoder = self.model.decoder
