@@ -53,6 +53,8 @@ class FairseqCheckpoint(Checkpoint):
     """The config by section. Unset options are absent."""
     task_state: object = None
     """What the task saved for itself, such as a dictionary."""
+    has_plugin: bool = False
+    """Whether `--user-dir` is given, so that an unknown architecture can be run."""
 
     @classmethod
     def of(cls, path: Path, saved: Mapping[str, Any], draft: Draft | None = None) -> Self:
@@ -63,7 +65,8 @@ class FairseqCheckpoint(Checkpoint):
             raise SourceError(f"{path.name} holds something other than a tensor as {odd[0]}")
         if draft and draft.edits:
             weights = draft.edit(weights, {name: _modern_name(name) for name in weights}).tensors
-        return cls(path, _modern_tensors(weights), config_sections(saved), saved.get("task_state"))
+        tensors, has_plugin = _modern_tensors(weights), bool(draft and draft.user_dir)
+        return cls(path, tensors, config_sections(saved), saved.get("task_state"), has_plugin)
 
     @property
     def model(self) -> Options:

@@ -13,7 +13,7 @@ from hubport.reference.process import Reference
 from hubport.reference.runtimes import FAIRSEQ
 from hubport.reference.workers.wire import SpeechRequest
 from hubport.sdk.fairseq import ctc, heads, layers
-from hubport.sdk.fairseq.speech_checkpoint import SpeechCheckpoint
+from hubport.sdk.fairseq.speech_checkpoint import SpeechCheckpoint, stock_architecture
 from hubport.sdk.fairseq.speech_encoder import plan_encoder
 from hubport.sources.fairseq import FairseqCheckpoint
 
@@ -45,11 +45,11 @@ class SpeechModel:
     def family(
         self, architectures: tuple[str, ...], plan: Callable[[FairseqCheckpoint, Draft], Conversion]
     ) -> Family[FairseqCheckpoint]:
-        """The `Family` of the checkpoints whose `arch` is one of `architectures`."""
+        """The `Family` of the checkpoints whose `arch` is one of `architectures`, or like one."""
         return Family(
             name=self.architecture.model_type,
             reads=FairseqCheckpoint,
-            matches=lambda checkpoint: checkpoint.architecture in architectures,
+            matches=lambda checkpoint: stock_architecture(checkpoint) in architectures,
             plan=plan,
             takes=self.name,
             becomes=self.architecture.class_prefix,

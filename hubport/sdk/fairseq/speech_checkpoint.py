@@ -14,6 +14,7 @@ USUAL_CONVOLUTIONS = "[(512,10,5)] + [(512,3,2)] * 4 + [(512,2,2)] * 2"
 WIDEST_FRAME = 8000
 """In samples. The released models' frames are 400 wide."""
 
+_STOCK = ("wav2vec", "wav2vec2", "wav2vec_ctc", "wav2vec_seq2seq", "hubert", "hubert_ctc")
 _NOT_IN_SHAPES = {
     "num_attention_heads": "N",
     "conv_stride": "[N,…]",
@@ -88,8 +89,19 @@ class SpeechCheckpoint:
         return list(layers)
 
 
+def stock_architecture(checkpoint: FairseqCheckpoint) -> str:
+    """Its own, or for a plug-in's speech model the one of fairseq's whose tensors it has."""
+    is_wrapped = checkpoint.has(f"{WRAPPED}.{CONVOLUTIONS}.*")
+    is_speech = is_wrapped or checkpoint.has(f"{CONVOLUTIONS}.*")
+    if not (checkpoint.has_plugin and is_speech) or checkpoint.architecture in _STOCK:
+        return checkpoint.architecture
+    if checkpoint.has("*label_embs_concat"):
+        return "hubert_ctc" if is_wrapped else "hubert"
+    return "wav2vec_ctc" if is_wrapped else "wav2vec2"
+
+
 def _is_wrapped(checkpoint: FairseqCheckpoint) -> bool:
-    return checkpoint.architecture.endswith(("_ctc", "_seq2seq"))
+    return stock_architecture(checkpoint).endswith(("_ctc", "_seq2seq"))
 
 
 def _is_convolution(layer: Any) -> bool:
@@ -107,7 +119,8 @@ def _nested(checkpoint: FairseqCheckpoint) -> FairseqCheckpoint | None:
 
 
 def _refuse_inexpressible(pretrained: FairseqCheckpoint, draft: Draft, architecture: str) -> None:
-    if pretrained.architecture != architecture:
+    is_plugins = draft.user_dir and pretrained.architecture not in _STOCK
+    if pretrained.architecture != architecture and not is_plugins:
         draft.refusals.add(f"the encoder is a {pretrained.architecture}, not a {architecture}")
     for option, (usual, effect) in _INEXPRESSIBLE.items():
         if (value := pretrained.model.get(option, usual)) != usual:

@@ -18,7 +18,7 @@ from ..torch_loading import plain, restricting_torch_load
 from ..wire import FairseqRequest, File
 from .strings import evaluate_only_literals, without_lookups
 from .text import recorded_flags
-from .user_dir import import_user_dir
+from .user_dir import build_as_in_training, import_user_dir
 from .weights import load_chosen
 
 _FAST_PATH = tuple(
@@ -80,6 +80,7 @@ def model_config(state: dict[str, Any], hints: dict[str, str]) -> argparse.Names
     for option, key in hints.items():
         if options.get(option) is None:
             options[option] = disclosures.hint(key)
+    options.setdefault("task", task_options(state)["task"])
     # The paths are where training read its first embeddings from.
     options.update(load_checkpoint_heads=True, encoder_embed_path=None, decoder_embed_path=None)
     config = argparse.Namespace(**options)
@@ -207,7 +208,7 @@ def build_model(task: Any, config: Any) -> Any:
     remove_fast_path()
     # Some options name another checkpoint to start from.
     with mock.patch.multiple(torch.Tensor, normal_=leave, uniform_=leave), restricting_torch_load():
-        return task.build_model(config)
+        return build_as_in_training(task, config)
 
 
 def remove_fast_path() -> None:

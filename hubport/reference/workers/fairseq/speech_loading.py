@@ -8,10 +8,11 @@ import re
 from typing import Any, Dict
 
 from .. import disclosures
+from ..serve import RefusedError
 from ..torch_loading import plain
 from ..wire import SpeechRequest
 from . import setup
-from .strings import literal
+from .strings import literal, without_lookups
 from .symbols import load_dictionary
 from .weights import load_chosen
 
@@ -32,9 +33,10 @@ class SavedModel:
         self._saved = saved = load_chosen(request)
         config = plain(saved.get("args") or saved["cfg"])
         self._options = _section(config, "model")
-        self._architecture = str(self._options.get("_name") or self._options["arch"])
-        self.family = PRETRAINED_AS.get(self._architecture, self._architecture)
-        self.is_fine_tuned = self.family != self._architecture
+        self._architecture = _model_name(self._options.get("_name") or self._options["arch"])
+        self._stock = _stock_model(self._architecture)
+        self.family = PRETRAINED_AS.get(self._stock, self._stock)
+        self.is_fine_tuned = self.family != self._stock
         task = {**self._options, **_section(config, "task")}
         self.normalize = bool(_stated_or_hinted(task, "normalize", "do_normalize"))
         self.sample_rate = int(_stated_or_hinted(task, "sample_rate", "sampling_rate"))
@@ -83,7 +85,8 @@ class SavedModel:
 
     def _encoder(self, options: Options) -> Options:
         heads = _stated_or_hinted(options, "encoder_attention_heads", "num_attention_heads")
-        config = _harmless(self.family, {**options, "encoder_attention_heads": heads})
+        name = _model_name(options.get("_name") or options.get("arch") or self.family)
+        config = _harmless(name, {**options, "encoder_attention_heads": heads})
         if "conv_feature_layers" in options:
             config["conv_feature_layers"] = repr(literal(str(options["conv_feature_layers"])))
         config["mask_channel_prob"] = 0.0  # channels would be masked at random
@@ -98,7 +101,7 @@ class SavedModel:
         from omegaconf import OmegaConf
 
         config = self._task_config()
-        if self._architecture == "wav2vec_ctc":
+        if self._stock == "wav2vec_ctc":
             config["_name"] = "audio_finetuning"
         task = setup.import_fairseq().tasks.setup_task(OmegaConf.create(config))
         # With these in its state, the task looks for no dictionary files.
@@ -128,18 +131,43 @@ def _as_dict(config: Any) -> Options:
     return vars(config) if isinstance(config, argparse.Namespace) else dict(config)
 
 
+def _model_name(architecture: str) -> str:
+    """A named architecture only sets a model's defaults, which its checkpoints have recorded."""
+    names = setup.import_fairseq().models.ARCH_MODEL_NAME_REGISTRY
+    if architecture not in names:
+        raise setup.undefined(architecture)
+    return str(names[architecture])
+
+
+def _stock_model(name: str) -> str:
+    """The model itself, or the one of fairseq's that a plug-in derived it from."""
+    classes = setup.import_fairseq().models.MODEL_REGISTRY
+    for stock in (*PRETRAINED_AS, *TASKS):
+        if issubclass(classes[name], classes.get(stock, ())):
+            return stock
+    raise RefusedError(f"the model {name} derives from neither wav2vec 2.0 nor HuBERT")
+
+
 def _defaults(architecture: str) -> Options:
-    config_class = setup.import_fairseq().models.MODEL_DATACLASS_REGISTRY[architecture]
+    config_class = setup.import_fairseq().models.MODEL_DATACLASS_REGISTRY.get(architecture)
+    if config_class is None:
+        raise RefusedError(f"the speech model {architecture} is registered without a dataclass")
     return {option.name: option.default for option in dataclasses.fields(config_class)}
 
 
 def _harmless(architecture: str, options: Options) -> Options:
-    """The numbers, switches and named choices among the options that this model defines."""
+    """The numbers, switches and named choices among the options that this model defines.
+
+    Those that a plug-in adds are kept whatever they hold, since any may change what it computes.
+    """
     config: Options = {"_name": architecture}
+    stock = _defaults(_stock_model(architecture))
     for name in _defaults(architecture):
         value = options.get(name)
         is_choice = name in _NAMED_CHOICES and str(value).isidentifier()
-        if value is not None and (is_choice or isinstance(value, (int, float))):
-            config[name] = value
+        if value is not None and (
+            is_choice or name not in stock or isinstance(value, (int, float))
+        ):
+            config[name] = without_lookups(value)
     config.pop("checkpoint_activations", None)
     return config

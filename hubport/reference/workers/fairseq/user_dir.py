@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import copy
 import sys
 from pathlib import Path
 from traceback import extract_tb
+from typing import Any
 from unittest import mock
 
+from .. import disclosures
 from ..serve import RefusedError
 from ..wire import File
 from .strings import evaluate_only_literals
@@ -25,6 +28,23 @@ def import_user_dir(user_dir: File) -> None:
         except (Exception, SystemExit) as error:  # it is the user's code, and may fail in any way
             raise RefusedError(_failure(folder, error)) from error
     evaluate_only_literals(folder.name)
+
+
+def build_as_in_training(task: Any, config: Any) -> Any:
+    """`task` is one of fairseq's, set up without data. A plug-in's may build another model."""
+    from fairseq.tasks import TASK_REGISTRY
+
+    name = getattr(config, "task", None)
+    own = TASK_REGISTRY.get(name) if isinstance(name, str) else None
+    if own is None or own.build_model.__module__.startswith("fairseq."):
+        return task.build_model(config)
+    stand_in = copy.copy(task)
+    stand_in.__class__ = own
+    try:
+        return stand_in.build_model(config)
+    except AttributeError:  # it needs what its constructor would have read from the training data
+        disclosures.assume(f"that the plug-in's task {name} builds the model as fairseq's own does")
+        return task.build_model(config)
 
 
 def _failure(folder: Path, error: BaseException) -> str:
