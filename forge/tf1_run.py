@@ -20,8 +20,10 @@ def make(folder, seed, steps):
         classifier(modeling.BertConfig.from_dict(settings))
         weights = tf.trainable_variables()
         trained = [each for each in weights if "embeddings" not in each.name]
+        frozen = [each for each in weights if "embeddings" in each.name]
         slots = [tf.get_variable(f"{each.op.name}/adam_m", each.shape) for each in trained]
-        follow = tf.train.ExponentialMovingAverage(0.6).apply(trained)
+        average = tf.train.ExponentialMovingAverage(0.6)
+        follow = average.apply(trained)
         counter, saver = tf.train.create_global_step(), tf.train.Saver()
 
         def draw(variables, spread, around):
@@ -40,6 +42,9 @@ def make(folder, seed, steps):
             session.run(follow)
             counter.load(step, session)
             saver.save(session, str(folder / PREFIX), step)
+        (export := folder / "export").mkdir()
+        shadows = {each.op.name: each for each in (*frozen, *map(average.average, trained))}
+        tf.train.Saver(shadows).save(session, str(export / PREFIX))
 
 
 def main(out):

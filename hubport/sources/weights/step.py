@@ -58,6 +58,7 @@ class Step:
     @classmethod
     def of_fairseq(cls, path: Path, saved: Mapping[str, Any]) -> Self:
         extra, sections = _dict(saved.get("extra_state")), config_sections(saved)
+        weights = _tensors(saved["model"])
         # With --fp16, `ema` is rounded from the copy that --ema-fp32 keeps.
         ema = _tensors(extra.get("ema")) | _tensors(extra.get("ema_fp32_params"))
         history = saved.get("optimizer_history")
@@ -70,8 +71,8 @@ class Step:
         return cls(
             path,
             [path],
-            _tensors(saved["model"]),
-            ema,
+            weights,
+            {name: average for name, average in ema.items() if name in weights},
             _count(latest.get("num_updates")),
             _count(_dict(extra.get("train_iterator")).get("epoch")),
             {option: value for option, value in options.items() if value is not None},
@@ -93,24 +94,27 @@ class Step:
         """The tensors, of which each that has a moving average is replaced by it."""
         shadows = set(self.shadows)
         tensors = {name: tensor for name, tensor in self.tensors.items() if name not in shadows}
-        for name in tensors.keys() & self.moving_average.keys():
-            if (shape := self.moving_average[name].shape) != tensors[name].shape:
+        for name, average in self.moving_average.items():
+            if (shape := average.shape) != tensors.get(name, average).shape:
                 raise SourceError(
                     f"{name} has shape {tensors[name].shape}, but its moving average has {shape}",
                     hint="leave --weights ema out",
                 )
-            tensors[name] = self.moving_average[name]
-        return tensors
+        return tensors | dict(self.moving_average)
 
     def __str__(self) -> str:
         return self.path.name + ("" if self.updates is None else f" (update {self.updates})")
 
 
 def _shadowed_by(shadow: str, variables: Mapping[str, Tensor]) -> str | None:
-    """A shadow has its variable's name, behind any scopes that `apply` was called in."""
-    levels = reversed(shadow.removesuffix(_SHADOW).split("/"))
-    endings = accumulate(levels, lambda ending, level: f"{level}/{ending}")
-    return max((name for name in endings if name in variables), key=len, default=None)
+    """A shadow has its variable's name, behind any scopes that `apply` was called in.
+
+    An export may hold the shadows alone. A scalar without a variable follows a loss.
+    """
+    plain = shadow.removesuffix(_SHADOW)
+    endings = accumulate(reversed(plain.split("/")), lambda ending, level: f"{level}/{ending}")
+    alone = plain if variables[shadow].shape else None
+    return max((name for name in endings if name in variables), key=len, default=alone)
 
 
 def _global_step(bundle: Bundle) -> int | None:

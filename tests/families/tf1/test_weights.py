@@ -8,6 +8,7 @@ import pytest
 
 from hubport import ParityError, Recipe, SourceError, convert, inspect
 from hubport.formats.tf_bundle import read_bundle
+from hubport.pipeline.planning import plan
 from hubport.registry import plan_conversion
 from hubport.sources.weights import Step
 from hubport.sources.weights.run import Run
@@ -53,6 +54,13 @@ def test_shadows_are_found_behind_the_scope_that_made_them(run):
     step = Step.of_tf1(replace(bundle, tensors=tensors))
 
     assert step.with_moving_average() == {STORED: bundle.tensors[SHADOW]}
+
+
+def test_an_export_of_the_shadows_alone_is_proved(run, out):
+    recipe = Recipe(weights="ema", tokenizer=[str(run / "vocab.txt")])
+
+    assert np.array_equal(converted(plan(run / "export", recipe).conversion), stored(run, SHADOW))
+    assert convert(run / "export", out, recipe).verdict == "passed"
 
 
 def test_a_checkpoint_without_shadows_is_refused(tf1_checkpoint):

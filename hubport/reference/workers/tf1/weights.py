@@ -22,6 +22,7 @@ class ChosenWeights:
         self._readers = [tf.train.load_checkpoint(prefix) for prefix in prefixes]
         self.shapes: dict[str, list[int]] = self._readers[0].get_variable_to_shape_map()
         self._shadows = _shadows(self.shapes) if request.get("ema") else {}
+        self.shapes.update({name: self.shapes[shadow] for name, shadow in self._shadows.items()})
         if self._shadows:
             disclosures.patch("each variable that has a moving average is fed that")
         if "steps" in request:
@@ -47,10 +48,9 @@ class ChosenWeights:
 def _shadows(shapes: dict[str, list[int]]) -> dict[str, str]:
     """Each variable's shadow, whose name may start with the scope that training ran in."""
     shadows = {}
-    for shadow in shapes:
-        name = shadow[: -len(_SHADOW)] if shadow.endswith(_SHADOW) else ""
+    for shadow in (each for each in shapes if each.endswith(_SHADOW)):
+        name = whole = shadow[: -len(_SHADOW)]
         while name and name not in shapes:
             name = name.partition("/")[2]
-        if name:
-            shadows[name] = shadow
+        shadows[name or whole] = shadow  # an export may lack the variable itself
     return shadows
