@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from hubport.conversion.draft import Conversion, Draft
+from hubport.search.layout import Layout
 from hubport.sources.checkpoint import Checkpoint
 
 Kind = TypeVar("Kind", bound=Checkpoint)
@@ -28,6 +29,8 @@ class Family(Generic[Kind]):
     """Whether it loses to every other family that matches, with no need of their `refines`."""
     switches: Mapping[str, str] = field(default_factory=dict)
     """The keys of `--set` that steer the conversion and are no config values, with their effect."""
+    layout: Layout = field(default_factory=dict)
+    """Its usual names by their place in a transformer, by which `--as` finds its tensors."""
 
     takes: str
     """This and the next two are its row in `hubport families`."""

@@ -1,6 +1,6 @@
 """Finds the family of a checkpoint. Only the families of its framework are imported."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -10,6 +10,7 @@ from hubport.conversion.companions import Companions, Fetch
 from hubport.conversion.draft import Conversion, Draft
 from hubport.errors import SourceError, UsageError
 from hubport.family import Family
+from hubport.matching import Search
 from hubport.plugins import Plugin, load_plugins
 from hubport.recipe import Recipe, flag_name
 from hubport.sources.checkpoint import OPTIONAL_FLAGS, Checkpoint
@@ -27,17 +28,38 @@ def plan_conversion(
     base: Path | None = None,
 ) -> Conversion:
     """Work out the whole conversion from names and shapes, reading no tensor."""
+    search = open_search(source, recipe, tokenizers, fetch, base)
+    if recipe.as_family:
+        return search.plan_as(recipe.as_family)
+    try:
+        return search.plan(choose_family(search.checkpoint, search.families))
+    except SourceError as refusal:
+        raise search.with_nearest_family(refusal) from refusal.__cause__
+
+
+def open_search(
+    source: Path,
+    recipe: Recipe,
+    tokenizers: Sequence[Path] = (),
+    fetch: Fetch | None = None,
+    base: Path | None = None,
+) -> Search:
+    """Read the checkpoint, and find the families that can be offered it."""
     plugins = load_plugins(recipe.plugin, source)
     path = find_checkpoint(source, newest=recipe.average)
     given = [*tokenizers, base] if base else tokenizers
-    draft = Draft(recipe, Companions(path, source, given, fetch, base))
-    checkpoint = read_checkpoint(path, draft)
+
+    def read(names: Mapping[str, str]) -> tuple[Checkpoint, Draft]:
+        draft = Draft(recipe, Companions(path, source, given, fetch, base))
+        draft.edits = draft.edits.with_found(names)
+        return read_checkpoint(path, draft), draft
+
+    checkpoint, draft = read({})
     for field in OPTIONAL_FLAGS:
         if getattr(recipe, field) and field not in checkpoint.honours:
             raise UsageError(f"--{flag_name(field)} does not apply to {path.name}; leave it out")
-    family = choose_family(checkpoint, families_of(checkpoint.framework, plugins))
-    draft.settings.switches = family.switches
-    return family.plan(checkpoint, draft)
+    families = families_of(checkpoint.framework, plugins)
+    return Search(checkpoint, draft, [f for f in families if isinstance(checkpoint, f.reads)], read)
 
 
 def all_families(plugins: Sequence[Plugin] = ()) -> list[Family[Any]]:

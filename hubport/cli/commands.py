@@ -210,6 +210,26 @@ def _publish(repo: str, job: "hubport.Job", terminal: Terminal) -> None:
     terminal.show(views.push(repo, result.pushed, dry_run=dry_run), document)
 
 
+@with_flags(flags.model, flags.variant)
+def draft_mapping(
+    source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)],
+    output: Annotated[Path, Option(metavar="FILE", help="The mapping file to write.")],
+    config: Config = None,
+    *,
+    recipe: "hubport.Recipe",
+    terminal: Terminal,
+) -> None:
+    """Write what --as finds as a file for --mapping, with its doubts as comments."""
+    from hubport.pipeline import drafting
+
+    source, recipe = resolve(source, recipe, config)
+    drafted = drafting.draft_mapping(source, output, recipe, progress=terminal)
+    lines = [f"Wrote {output}, which renames {drafted.renamed} tensors"]
+    lines += [f"Left for you to settle there: {doubt}" for doubt in drafted.doubts]
+    lines += [f"The checkpoint is still refused: {drafted.refusal}"] if drafted.refusal else []
+    terminal.show(Text("\n".join(lines)), {"output": str(output), **asdict(drafted)})
+
+
 @with_flags()
 def families(plugin: Plugins = None, *, terminal: Terminal) -> None:
     """Show what converts, into which class, and against which reference it is verified."""
@@ -227,3 +247,4 @@ def families(plugin: Plugins = None, *, terminal: Terminal) -> None:
 for _command in (inspect, convert, verify, publish, init, preflight, tag, families):
     app.add(_command)
 app.add(list_models, "list")
+app.add(draft_mapping, "map")

@@ -123,6 +123,7 @@ class Draft:
         if isinstance(mapping, Path):
             self.depend_on(mapping)
         self.edited: Edited | None = None
+        self.attempt: Plan | None = None  # what `finish` made, even if it refused it
 
     def edit(
         self, tensors: Mapping[str, Tensor], shown: Mapping[str, str] | None = None, top: str = ""
@@ -186,7 +187,7 @@ class Draft:
         """
         if roles is not None:
             rules = resolve_roles(rules, roles, self.refusals)
-        plan = make_plan(tensors, rules, self.settings, self.refusals)
+        plan = self.attempt = make_plan(tensors, rules, self.settings, self.refusals)
         self.refusals.raise_if_any()
         self.settings.check_spelling()
         plan = self._with_edits(plan)

@@ -48,7 +48,7 @@ class Node:
 
     @cached_property
     def attrs(self) -> dict[str, Any]:
-        """Those that are one number, or the name of a function."""
+        """Those that are one number, some bytes, or the name of a function."""
         return {
             entry.key: value.name if kind.name == "func" else value
             for entry in self._message.attr

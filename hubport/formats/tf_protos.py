@@ -40,7 +40,7 @@ _MESSAGES = {
         double_val:6:*double int_val:7:*int32 string_val:8:*bytes int64_val:10:*int64
         bool_val:11:*bool half_val:13:*int32 uint32_val:16:*uint32 uint64_val:17:*uint64""",
     "NamedFunction": "name:1:string",
-    "Attr": "i:3:int64 f:4:float b:5:bool tensor:8:Tensor func:10:NamedFunction",
+    "Attr": "s:2:bytes i:3:int64 f:4:float b:5:bool tensor:8:Tensor func:10:NamedFunction",
     "AttrEntry": "key:1:string value:2:Attr",
     "Node": "name:1:string op:2:string input:3:*string attr:5:*AttrEntry",
     "Signature": "name:1:string",

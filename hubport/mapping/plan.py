@@ -23,6 +23,9 @@ class Plan:
     dropped: Groups
     filled: Groups
     duplicates: Sequence[Duplicate]
+    missing: Sequence[Move] = ()
+    unknown: Sequence[str] = ()
+    """The rules without a source, and the sources without a rule. Either is refused."""
 
     def check_duplicates(self) -> None:
         """Refuse a tensor that was dropped as a repeat and is none. This reads values."""
@@ -67,7 +70,8 @@ def make_plan(
             f"the target has no place for: {_listed(unknown, missing or wanted)}",
             hint=remedy(unknown, missing, wanted.keys() & sources.keys()),
         )
-    return Plan(sources, targets, dict(dropped), dict(filled), duplicates)
+    unmet = [rule for rule in moves if not sources.keys() >= set(rule.sources)]
+    return Plan(sources, targets, dict(dropped), dict(filled), duplicates, unmet, unknown)
 
 
 def resolve_roles(rules: Rules, roles: Sequence[Move], refusals: Refusals) -> list[Rule]:

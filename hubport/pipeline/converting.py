@@ -32,7 +32,7 @@ def inspect(
     """Say what `source` is and what it would become, without reading its tensors."""
     pulled = pull(source, sha256=recipe.sha256, progress=progress)
     manifest = Manifest.find(pulled.path)
-    return manifest.model if manifest else plan(pulled, recipe, progress).summary()
+    return manifest.model if manifest else plan(pulled, recipe, progress, may_run=False).summary()
 
 
 def convert(

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
+from hubport.conversion.companions import Fetch
 from hubport.conversion.draft import Conversion
 from hubport.conversion.file_kinds import kind_of
 from hubport.conversion.mapping_file import with_mapping
@@ -15,6 +16,7 @@ from hubport.location import HUB_ID, Location, local_path, scheme_of
 from hubport.manifest import Manifest
 from hubport.mapping.settings import Settings
 from hubport.output import Output
+from hubport.pipeline.deciding import decided
 from hubport.progress import SILENT, Progress
 from hubport.pull import Pulled, pull
 from hubport.recipe import NO_TOKENIZER, Recipe
@@ -28,20 +30,28 @@ LIKENESS = 0.75
 MOST_SUGGESTED = 3
 
 
-def plan(source: Location | Pulled, recipe: Recipe, progress: Progress = SILENT) -> Output:
+def plan(
+    source: Location | Pulled, recipe: Recipe, progress: Progress = SILENT, *, may_run: bool = True
+) -> Output:
+    """Where `--as` leaves a few answers, parity chooses among them if the original `may_run`."""
     with with_mapping(recipe) as whole:
-        return _plan(source, whole, progress)
+        if not isinstance(source, Pulled):
+            source = pull(source, sha256=recipe.sha256, progress=progress)
+        attempt = partial(_plan, source, progress=progress)
+        return decided(attempt, whole, progress) if may_run and whole.verify else attempt(whole)
 
 
-def _plan(source: Location | Pulled, recipe: Recipe, progress: Progress) -> Output:
-    if not isinstance(source, Pulled):
-        source = pull(source, sha256=recipe.sha256, progress=progress)
+def pull_companions(recipe: Recipe, progress: Progress) -> tuple[list[Path], Fetch, Path | None]:
+    """What `--tokenizer` names, a way to fetch more, and what `--base` names."""
     tokenizers = [_pull_tokenizer(at, progress) for at in recipe.tokenizer if at != NO_TOKENIZER]
     base = _pull_base(recipe.base, progress) if recipe.base else None
+    return tokenizers, partial(_fetch_vocabulary, progress), base
+
+
+def _plan(source: Pulled, recipe: Recipe, progress: Progress) -> Output:
+    tokenizers, fetch, base = pull_companions(recipe, progress)
     with progress.step("Reading the checkpoint"):
-        conversion = plan_conversion(
-            source.path, recipe, tokenizers, partial(_fetch_vocabulary, progress), base
-        )
+        conversion = plan_conversion(source.path, recipe, tokenizers, fetch, base)
     _refuse_pointless_flags(recipe, conversion, tokenizers)
     if base and not any(path.is_relative_to(base) for path in conversion.sources.values()):
         raise UsageError(f"--base does not apply to this {conversion.origin} model; leave it out")

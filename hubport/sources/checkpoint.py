@@ -8,8 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
+from hubport.conversion.draft import Draft
 from hubport.errors import SourceError
 from hubport.formats.tensor import Tensor
+from hubport.search.trace import Operation
 
 OPTIONAL_FLAGS = ("user_dir", "weights", "average", "base")
 """Each is refused for a kind of checkpoint that would ignore it, and so convert another model."""
@@ -56,6 +58,19 @@ class Checkpoint:
             name.removeprefix(f"{scope}.") for name in self.weights if name.startswith(f"{scope}.")
         )
         return list(dict.fromkeys(name.partition(".")[0] for name in below))
+
+    def names_in_file(self, draft: Draft) -> Mapping[str, str]:
+        """What each tensor was called before any edit."""
+        stored = draft.edited.stored if draft.edited else {}
+        return {name: stored.get(name, name) for name in self.tensors}
+
+    def operations(self, draft: Draft) -> list[Operation]:
+        """The original's forward pass, for `--as`. Empty where it cannot be watched."""
+        return []
+
+    def how_to_watch(self, draft: Draft) -> str | None:
+        """What the user can supply so that there are `operations`."""
+        return None
 
     def unknown(self, names: Sequence[str]) -> SourceError:
         """The refusal for when none of the families with these `names` matches."""

@@ -14,15 +14,15 @@ from hubport.formats.tf_graph import Graph, Node
 Reading = Literal["pooler", "first token", "every token", "mixture of states"]
 Outcome = Literal["softmax", "sigmoid", "squared error", "two halves"]
 
-_VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
-_PRODUCTS = {"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "XlaEinsum"}
-_GATHERS = {"Gather", "GatherV2", "ResourceGather"}
+VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
+PRODUCTS = {"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "XlaEinsum"}
+GATHERS = {"Gather", "GatherV2", "ResourceGather"}
 _SUMS = {"Add", "AddV2"}
 _CARRIERS = {"Identity", "Enter", "Cast"}
 _VIEWS = {*_CARRIERS, "ReadVariableOp", "Reshape", "ConcatV2"}
-_DEAD_ENDS = re.compile(r"Assign|.*Apply|Save|Shape|.*IsInitialized|IsVariableInitialized")
-_BACKWARD_PASS = re.compile(r"(^|/)gradients(_\d+)?/")
-_PART = re.compile(r"/part_\d+$")
+DEAD_ENDS = re.compile(r"Assign|.*Apply|Save|Shape|.*IsInitialized|IsVariableInitialized")
+BACKWARD_PASS = re.compile(r"(^|/)gradients(_\d+)?/")
+PART = re.compile(r"/part_\d+$")
 
 # The first entry whose operations are all present names the function.
 _ACTIVATIONS = (
@@ -50,9 +50,9 @@ class Dataflow:
         self._parts: defaultdict[str, list[Node]] = defaultdict(list)
         self._consumers: defaultdict[str, list[Node]] = defaultdict(list)
         for node in graph.nodes.values():
-            if node.op in _VARIABLES:
-                self._parts[_PART.sub("", node.name)].append(node)
-            elif not (_DEAD_ENDS.match(node.op) or _BACKWARD_PASS.search(node.name)):
+            if node.op in VARIABLES:
+                self._parts[PART.sub("", node.name)].append(node)
+            elif not (DEAD_ENDS.match(node.op) or BACKWARD_PASS.search(node.name)):
                 for producer in self._producers(node):
                     self._consumers[producer.name].append(node)
 
@@ -87,7 +87,7 @@ class Dataflow:
         """How often these shared biases are added in turn. Replicas of a model do not add up."""
 
         def unchanged(node: Node) -> Sequence[Node]:
-            return self._consumers[node.name] if node.op in _VARIABLES | _VIEWS else ()
+            return self._consumers[node.name] if node.op in VARIABLES | _VIEWS else ()
 
         readers = (_walk(self._nodes_of(bias), unchanged) for bias in biases)
         uses = {node for nodes in readers for node in nodes if node.op in {"BiasAdd", *_SUMS}}
@@ -100,7 +100,7 @@ class Dataflow:
             skipped = 1 if node.op.startswith("Select") else 0  # dropout's condition
             return self._producers(node)[skipped : skipped + 1]
 
-        product = _first(self._after(weight), _PRODUCTS.__contains__)
+        product = _first(self._after(weight), PRODUCTS.__contains__)
         origin = _first(_walk([product] if product else [], source), _READINGS.__contains__)
         return _READINGS[origin.op] if origin else None
 
@@ -123,10 +123,10 @@ class Dataflow:
     def interleaves(self, table: str) -> bool | None:
         """Whether a partitioned table is looked up with id modulo the number of its parts."""
         after = list(self._after(table))
-        lookup = _first(after, lambda op: op in _GATHERS or op in _PRODUCTS)
+        lookup = _first(after, lambda op: op in GATHERS or op in PRODUCTS)
         if lookup is None:
             return None
-        for gather in (node for node in after if node.op in _GATHERS):
+        for gather in (node for node in after if node.op in GATHERS):
             for ids in self._producers(gather)[1:2]:
                 if ids.op == "DynamicPartition":
                     parts = [self._uncarried(node) for node in self._producers(ids)[1:]]
@@ -137,7 +137,7 @@ class Dataflow:
         """The forward pass from a variable, nearest first, as far as a product or a lookup."""
 
         def onward(node: Node) -> Sequence[Node]:
-            is_end = node.op in _PRODUCTS or node.op in _GATHERS
+            is_end = node.op in PRODUCTS or node.op in GATHERS
             return () if is_end else self._consumers[node.name]
 
         return _walk(self._nodes_of(variable), onward)

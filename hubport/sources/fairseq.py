@@ -12,7 +12,9 @@ from hubport.errors import SourceError
 from hubport.formats.tensor import Tensor
 from hubport.formats.torch_file import StandIn
 from hubport.mapping.operations import split
+from hubport.search.trace import Operation
 from hubport.sources.checkpoint import Checkpoint
+from hubport.sources.fairseq_trace import operations_of
 
 MAX_NESTING = 16
 MAX_VALUES = 1_000_000
@@ -87,6 +89,18 @@ class FairseqCheckpoint(Checkpoint):
 
     def section(self, name: str) -> Options:
         return self.sections.get(name, {})
+
+    def operations(self, draft: Draft) -> list[Operation]:
+        """Only code that the user names can have other names for its modules."""
+        if self.how_to_watch(draft):
+            return []
+        renamed = draft.edited.renamed if draft.edited else {}
+        return operations_of(self.path, draft, lambda name: _modern_name(renamed.get(name, name)))
+
+    def how_to_watch(self, draft: Draft) -> str | None:
+        if draft.recipe.user_dir or draft.recipe.reference_python:
+            return None
+        return "--user-dir names the plug-in, which is then traced"
 
     def unknown(self, names: Sequence[str]) -> SourceError:
         kinds = (kind for kind, starts in _KINDS.items() if self.architecture.startswith(starts))

@@ -18,8 +18,10 @@ from hubport.errors import SourceError
 from hubport.formats.tf_bundle import Bundle
 from hubport.mapping.edits import Edited
 from hubport.mapping.rules import drop
+from hubport.search.trace import Operation
 from hubport.sources.checkpoint import Checkpoint
 from hubport.sources.dataflow import Dataflow
+from hubport.sources.tf1_trace import operations_of
 from hubport.sources.tf_files import include_saved_model, read_graph
 
 GENERATOR = "generator"
@@ -107,6 +109,15 @@ class Tf1Checkpoint(Checkpoint):
         """How many scopes are numbered after `prefix`. A gap counts, and so shows as missing."""
         numbered = (re.match(rf"{re.escape(prefix)}(\d{{1,4}})/", name) for name in self.weights)
         return max((int(match[1]) + 1 for match in numbered if match), default=0)
+
+    def names_in_file(self, draft: Draft) -> Mapping[str, str]:
+        return self.stored
+
+    def operations(self, draft: Draft) -> list[Operation]:
+        return operations_of(self.graph.graph, {old: new for new, old in self.stored.items()})
+
+    def how_to_watch(self, draft: Draft) -> str | None:
+        return None if self.meta else "put the .meta file of its training beside the checkpoint"
 
     def unknown(self, names: Sequence[str]) -> SourceError:
         shown = ", ".join(self.weights[:NAMES_SHOWN]) or "none but those of training"

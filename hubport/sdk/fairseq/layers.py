@@ -116,15 +116,24 @@ def note_unknown_architecture(
     known: Collection[str],
     *,
     read_as: str,
+    base: str,
     other_way: str = "",
 ) -> None:
     """Tell the user how to verify a checkpoint whose `arch` is not `known`, and is `read_as` one.
 
-    A fairseq plug-in may have changed anything, and runs only if the user names it.
+    A fairseq plug-in may have changed anything, and runs only if the user names it. With `--as`,
+    the reference builds fairseq's architecture `base` in its place.
     """
     has_own_code = draft.recipe.user_dir or draft.recipe.reference_python
-    if checkpoint.architecture not in known and not has_own_code:
-        ways = ", or ".join(filter(None, ["--user-dir or --reference-python", other_way]))
+    is_unknown = checkpoint.architecture not in known and not has_own_code
+    if draft.recipe.as_family and checkpoint.architecture not in known:
+        doubt = (
+            f"that the architecture {checkpoint.architecture} computes as fairseq's {base} does, "
+            "which the reference built in its place (--as)"
+        )
+        draft.hint("stock_architecture", base, doubt, is_needed=is_unknown)
+    elif is_unknown:
+        ways = ", or ".join(filter(None, ["--user-dir, --reference-python or --as", other_way]))
         draft.notes.append(
             f"fairseq does not define this architecture; it is read as {read_as}, by its tensors. "
             f"Verifying it takes {ways}."

@@ -15,6 +15,7 @@ from hubport.reference.runtimes import TENSORFLOW
 from hubport.reference.workers.wire import Tf1Request
 from hubport.sdk.tf1 import heads, layers, vocabulary
 from hubport.sdk.tf1.config import Config
+from hubport.search.layout import Layout
 from hubport.sources.tf1 import TRAINING_STATE, Tf1Checkpoint
 
 _PREDICT_TOKENS = (heads.PRETRAINING, heads.MASKED_LM, heads.CAUSAL_LM)
@@ -39,6 +40,7 @@ class Tf1Model:
         matches: Callable[[Tf1Checkpoint], bool],
         plan: Callable[[Tf1Checkpoint, Draft], Conversion],
         refines: tuple[str, ...] = (),
+        layout: Layout | None = None,
     ) -> Family[Tf1Checkpoint]:
         """The `Family` with these fields, and with those that all TF1 families share."""
         return Family(
@@ -47,6 +49,7 @@ class Tf1Model:
             matches=matches,
             plan=plan,
             refines=refines,
+            layout=layout or {},
             switches=vocabulary.CASING_SWITCH,
             takes=self.name,
             becomes=self.architecture.class_prefix,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, Reference, SourceError, Target, probes
 from hubport.sdk.architectures import CAUSAL_LM, Architecture, bart
-from hubport.sdk.fairseq import FairseqCheckpoint, heads, layers, stack
+from hubport.sdk.fairseq import FairseqCheckpoint, heads, layers, layouts, stack
 from hubport.sdk.fairseq.generation import write_generation_config
 from hubport.sdk.fairseq.languages import chosen_language, required_langs
 from hubport.sdk.fairseq.layers import FLOAT32
@@ -20,6 +20,7 @@ from .prompts import PROMPT_TASK, with_prompt
 if TYPE_CHECKING:
     from .reference import LanguageModelRequest
 
+BASE = "transformer_lm"
 TASK = "text-generation"
 OUTPUT = "decoder.output_projection.weight"
 XGLM_HEADS, OPT_HEADS = "attention_heads", "num_attention_heads"
@@ -47,6 +48,10 @@ def _matches(checkpoint: FairseqCheckpoint) -> bool:
 def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     checkpoint = layers.with_stock_architecture(checkpoint, draft, BIOGPT_ARCHITECTURES)
     _check_options(checkpoint, draft)
+    if draft.recipe.as_family and "stock_architecture" not in draft.hints:
+        layers.note_unknown_architecture(
+            checkpoint, draft, [BASE], read_as="a language model", base=BASE
+        )
     decoder, settings = Stack(checkpoint, "decoder"), draft.settings
     framing = _framing(checkpoint, draft)
     added = framing.tags
@@ -252,6 +257,7 @@ FAMILY = Family(
     matches=_matches,
     plan=_plan,
     switches=MOSES_SWITCHES,
+    layout={**layouts.stack("decoder"), "lm.output": [OUTPUT]},
     takes="transformer_lm and BioGPT",
     becomes="XGLM, BioGpt or OPT",
     reference=f"{FAIRSEQ.description} and its generator",

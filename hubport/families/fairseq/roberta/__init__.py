@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, Reference, SourceError, Target, probes
 from hubport.sdk.architectures import Architecture, bert
-from hubport.sdk.fairseq import FairseqCheckpoint, heads, layers
+from hubport.sdk.fairseq import FairseqCheckpoint, heads, layers, layouts
 from hubport.sdk.fairseq.pretokenizer import MOSES_SWITCHES
-from hubport.sdk.fairseq.sentence_encoder import EMBEDDING, ENCODER, HEADS, SentenceEncoder
+from hubport.sdk.fairseq.sentence_encoder import EMBEDDING, ENCODER, HEADS, LM_HEAD, SentenceEncoder
 from hubport.sdk.fairseq.vocabulary import Vocabulary
 from hubport.sdk.tokenizers import BOS, EOS, MASK, Dictionary
 
@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from .reference import RobertaRequest
 
 ARCHITECTURES = ("roberta", "roberta_base", "roberta_large", "roberta_prenorm", "xlm")
+LAYOUT = {
+    **layouts.stack(ENCODER),
+    "lm.dense": layouts.module(f"{LM_HEAD}.dense"),
+    "lm.norm": layouts.module(f"{LM_HEAD}.layer_norm"),
+    "lm.output": [f"{LM_HEAD}.weight"],
+    "lm.bias": [f"{LM_HEAD}.bias"],
+}
 
 
 def _matches(checkpoint: FairseqCheckpoint) -> bool:
@@ -22,7 +29,9 @@ def _matches(checkpoint: FairseqCheckpoint) -> bool:
 
 def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     _refuse_legacy(checkpoint, draft)
-    layers.note_unknown_architecture(checkpoint, draft, ARCHITECTURES, read_as="RoBERTa")
+    layers.note_unknown_architecture(
+        checkpoint, draft, ARCHITECTURES, read_as="RoBERTa", base="roberta"
+    )
     encoder = SentenceEncoder(checkpoint, draft)
     encoder.hint_text_framing()
     task = encoder.choose_task(what="a RoBERTa checkpoint")
@@ -106,6 +115,7 @@ FAMILY = Family(
     matches=_matches,
     plan=_plan,
     switches=MOSES_SWITCHES,
+    layout=LAYOUT,
     takes="RoBERTa and XLM-R, also pre-norm",
     becomes="Roberta, XLMRoberta, XLMRobertaXL or RobertaPreLayerNorm",
     reference=FAIRSEQ.description,

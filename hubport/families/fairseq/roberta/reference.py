@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+import torch
+
 from hubport.reference.workers import devices, disclosures, text_batches
 from hubport.reference.workers.fairseq import setup, stacks
 from hubport.reference.workers.fairseq.symbols import MASK, Symbols, load_dictionary
@@ -48,7 +50,7 @@ class Roberta:
             "pad_token_id": dictionary.pad(),
         }
         if request["task"] == "fill-mask":
-            self.config["tie_word_embeddings"] = not config.untie_weights_roberta
+            self.config["tie_word_embeddings"] = not getattr(config, "untie_weights_roberta", False)
         if head := request["head"]:
             self.config.update(setup.head_config(state, self.model, head, request["labels"]))
         self.hub = RobertaHubInterface(argparse.Namespace(bpe=None), task, self.model)
@@ -71,10 +73,14 @@ class Roberta:
         )
 
     def _embeddings(self) -> dict[str, Digest]:
-        encoder, unknown = self.model.encoder.sentence_encoder, self.symbols.dictionary.unk()
-        tables = {"word embeddings": Digest.of(as_array(encoder.embed_tokens.weight), unknown)}
-        if hasattr(encoder.embed_positions, "weight"):  # sinusoids have none
-            tables["position embeddings"] = Digest.of(as_array(encoder.embed_positions.weight))
+        """A plug-in has its own names for them. Sinusoids are no such table."""
+        modules = [each for each in self.model.modules() if isinstance(each, torch.nn.Embedding)]
+        modules.sort(key=lambda each: hasattr(each, "max_positions"))
+        dictionary = self.symbols.dictionary
+        words = next(each for each in modules if each.num_embeddings == len(dictionary))
+        tables = {"word embeddings": Digest.of(as_array(words.weight), dictionary.unk())}
+        if positions := next((each for each in modules if each is not words), None):
+            tables["position embeddings"] = Digest.of(as_array(positions.weight))
         return tables
 
     def _encode(self, *texts: str) -> Probe:
@@ -86,12 +92,15 @@ class Roberta:
         return Probe(list(texts), ids.tolist(), line.split())
 
     def _run(self, batch: text_batches.TokenBatch) -> Batch:
-        features, extra = self.model(
-            devices.tensor(batch.ids, self.model), features_only=True, return_all_hiddens=True
-        )
+        ids, encoder = devices.tensor(batch.ids, self.model), getattr(self.model, "encoder", None)
+        features, extra = self.model(ids, features_only=True, return_all_hiddens=True)
         outputs = stacks.hidden_states(extra["inner_states"], features, batch.mask)
-        if self.request["task"] == "fill-mask":
-            outputs["logits"] = stacks.sampled_logits(self.model.encoder, features, batch.mask)
+        if self.request["task"] == "fill-mask" and hasattr(encoder, "output_layer"):
+            outputs["logits"] = stacks.sampled_logits(encoder, features, batch.mask)
+        elif self.request["task"] == "fill-mask":  # a plug-in's own class
+            sample = text_batches.sample_of(batch.mask, stacks.LOGIT_POSITIONS)
+            logits = self.model(ids)[0][devices.tensor(sample, self.model)]
+            outputs["logits"] = Output.sampled(logits, sample, batch.mask)
         elif self.request["head"]:
             head = self.model.classification_heads[self.request["head"]]
             outputs["logits"] = Output.of(head(features))

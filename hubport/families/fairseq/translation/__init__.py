@@ -126,6 +126,7 @@ def _note_unknown_architecture(checkpoint: FairseqCheckpoint, draft: Draft) -> N
             draft,
             ARCHITECTURES,
             read_as="a transformer",
+            base="transformer",
             other_way="--set as_transformer=true if it only names a size of that",
         )
     elif checkpoint.architecture in ARCHITECTURES:

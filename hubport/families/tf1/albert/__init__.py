@@ -3,7 +3,7 @@
 from hubport.sdk import Conversion, Draft
 from hubport.sdk.architectures import bert
 from hubport.sdk.rules import Rules, identity, repeat
-from hubport.sdk.tf1 import Tf1Checkpoint, layers, vocabulary, within
+from hubport.sdk.tf1 import Tf1Checkpoint, layers, layouts, vocabulary, within
 from hubport.sdk.tf1.bert_heads import assemble_with_head
 from hubport.sdk.tf1.config import LAYERS, Config
 from hubport.sdk.tf1.layers import WORDS, dense, norm, scoped
@@ -21,6 +21,18 @@ LAYER: Rules = [
     dense("ffn_1/intermediate/output/dense", "down"),
     norm("LayerNorm_1", "feed_forward_norm"),
 ]
+_SHARED = "bert/" + GROUP + "{group}/inner_group_{inner}"
+LAYOUT = {
+    **layouts.embeddings("bert"),
+    "widening": layouts.dense("bert/encoder/embedding_hidden_mapping_in"),
+    **{n: layouts.dense(f"{_SHARED}/attention_1/self/{n}") for n in ("query", "key", "value")},
+    "attention_output": layouts.dense(f"{_SHARED}/attention_1/output/dense"),
+    "attention_norm": layouts.norm(f"{_SHARED}/LayerNorm"),
+    "up": layouts.dense(f"{_SHARED}/ffn_1/intermediate/dense"),
+    "down": layouts.dense(f"{_SHARED}/ffn_1/intermediate/output/dense"),
+    "feed_forward_norm": layouts.norm(f"{_SHARED}/LayerNorm_1"),
+    **layouts.BERT_HEADS,
+}
 
 
 def _matches(checkpoint: Tf1Checkpoint) -> bool:
@@ -69,4 +81,4 @@ def _widening(checkpoint: Tf1Checkpoint, config: Config, words: str) -> Rules:
     return identity("widening", width, dtype, because=because)
 
 
-FAMILY = MODEL.family("albert", _matches, _plan, refines=("bert",))
+FAMILY = MODEL.family("albert", _matches, _plan, refines=("bert",), layout=LAYOUT)

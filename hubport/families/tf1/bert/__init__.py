@@ -3,13 +3,14 @@
 from hubport.sdk import Conversion, Draft
 from hubport.sdk.architectures import bert
 from hubport.sdk.rules import Rules, repeat
-from hubport.sdk.tf1 import Tf1Checkpoint, layers, within
+from hubport.sdk.tf1 import Tf1Checkpoint, layers, layouts, within
 from hubport.sdk.tf1.bert_heads import assemble_with_head
 from hubport.sdk.tf1.config import LAYERS, Config
 from hubport.sdk.tf1.layers import WORDS
 from hubport.sdk.tf1.model import Encoder, Tf1Model, require_one_part
 
 MODEL = Tf1Model("BERT", bert.BERT, f"{__name__}.reference")
+LAYOUT = {**layouts.encoder("bert"), **layouts.BERT_HEADS}
 
 
 def _matches(checkpoint: Tf1Checkpoint) -> bool:
@@ -35,4 +36,4 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
     return assemble_with_head(checkpoint, config, MODEL, Encoder(tower, words, encoder))
 
 
-FAMILY = MODEL.family("bert", _matches, _plan)
+FAMILY = MODEL.family("bert", _matches, _plan, layout=LAYOUT)

@@ -2,7 +2,7 @@
 
 from hubport.sdk import Conversion, Draft
 from hubport.sdk.architectures import bert
-from hubport.sdk.tf1 import GENERATOR, Tf1Checkpoint, heads, layers, within
+from hubport.sdk.tf1 import GENERATOR, Tf1Checkpoint, heads, layers, layouts, within
 from hubport.sdk.tf1.layers import dense, scoped
 from hubport.sdk.tf1.model import Tf1Model, assemble
 
@@ -15,6 +15,18 @@ HEAD_SIZE = 64
 REPLACED_TOKENS = scoped(
     DISCRIMINATOR_HEAD, "detector", dense("dense", "dense"), dense("dense_1", "logits")
 )
+LAYOUT = {
+    **layouts.encoder("electra"),
+    "widening": layouts.dense("electra/embeddings_project"),
+    "detector.dense": layouts.dense(f"{DISCRIMINATOR_HEAD}/dense"),
+    "detector.logits": layouts.dense(f"{DISCRIMINATOR_HEAD}/dense_1"),
+    "logits": layouts.dense(TASKS + "/{head}/dense"),
+    **{f"generator.{place}": names for place, names in layouts.encoder(GENERATOR).items()},
+    "generator.widening": layouts.dense(f"{GENERATOR}/embeddings_project"),
+    "lm.dense": layouts.dense(f"{GENERATOR_HEAD}/dense"),
+    "lm.norm": layouts.norm(f"{GENERATOR_HEAD}/LayerNorm"),
+    "lm.bias": [f"{GENERATOR_HEAD}/output_bias"],
+}
 
 
 def _matches(checkpoint: Tf1Checkpoint) -> bool:
@@ -39,4 +51,4 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
     return assemble(checkpoint, config, MODEL, encoder, head, leftovers)
 
 
-FAMILY = MODEL.family("electra", _matches, _plan, refines=("bert",))
+FAMILY = MODEL.family("electra", _matches, _plan, refines=("bert",), layout=LAYOUT)

@@ -134,7 +134,8 @@ def architecture_of(config: Any) -> str:
 def undefined(architecture: str, other_way: str = "") -> ValueError:
     return ValueError(
         f"this fairseq does not define the architecture {architecture}; "
-        f"--user-dir names the plug-in that registers it{other_way}"
+        f"--user-dir names the plug-in that registers it, "
+        f"and --as FAMILY builds that family's own in its place{other_way}"
     )
 
 

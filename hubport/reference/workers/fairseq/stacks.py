@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from .. import devices, text_batches
@@ -10,6 +11,7 @@ from ..recording import Output, as_array
 
 LOGIT_POSITIONS = 32
 SINUSOIDS_PROBED = 1024
+_IN_A_LAYER = re.compile(r"(?<!classification_heads)\.\d+\.")
 
 
 def hidden_states(inner: list[Any], last: Any, mask: Any, prefix: str = "") -> dict[str, Output]:
@@ -62,8 +64,9 @@ def probed_length(stack: Any) -> int:
 
 
 def layer_checksums(model: Any) -> dict[str, int]:
+    """Layers are the numbered modules, whatever a plug-in calls their list."""
     tensors = model.named_parameters()
-    return {name: checksum(as_array(each)) for name, each in tensors if ".layers." in name}
+    return {name: checksum(as_array(each)) for name, each in tensors if _IN_A_LAYER.search(name)}
 
 
 def sampled_logits(decoder: Any, features: Any, mask: Any) -> Output:

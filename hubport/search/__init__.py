@@ -1,0 +1,1 @@
+"""Finds which tensor is which when the names do not say. Knows transformers, and no framework."""
