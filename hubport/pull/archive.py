@@ -58,7 +58,7 @@ def is_archive(path: Path) -> bool:
         return False
     head = SourceFile(path).head()
     if head.startswith(ZIP_SIGNATURE):
-        return not is_torch_file(path)
+        return not (path.suffix == ".keras" or is_torch_file(path))
     return head.startswith(tuple(_DECOMPRESSORS)) or head[_TAR_MARK] == b"ustar"
 
 

@@ -159,9 +159,10 @@ def _foreign_code(worker: str) -> dict[Path, Path]:
 
 
 def _import_path(runtime: Runtime | None, progress: Progress) -> list[str]:
+    if runtime:
+        return [str(runtime.install(progress)), *_import_path(runtime.base, progress)]
     # The host's whole path: part of it may hang on the real home or on PYTHONPATH.
-    host = [entry for entry in sys.path[1:] if entry]
-    return [str(runtime.install(progress)), *host] if runtime else host
+    return [entry for entry in sys.path[1:] if entry]
 
 
 def _environment(runtime: Runtime | None, home: Path, path: list[str]) -> dict[str, str]:

@@ -37,6 +37,8 @@ class Runtime:
     """A plug-in's requirements file. It lists every package: no dependency is resolved."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """What its workers need in their environment."""
+    base: "Runtime | None" = None
+    """A runtime whose packages it needs too."""
 
     @property
     def folder(self) -> Path:
@@ -133,9 +135,17 @@ TENSORFLOW = Runtime(
     variables={"CUDA_VISIBLE_DEVICES": "-1"},
 )
 
+TENSORFLOW_TEXT = Runtime(
+    "tensorflow-text",
+    "tensorflow-text 2.22",
+    megabytes=26,
+    variables=TENSORFLOW.variables,
+    base=TENSORFLOW,
+)
+
 COLBERT = Runtime("colbert", "colbert-ai 0.2.22", megabytes=130)
 
-RUNTIMES = {runtime.name: runtime for runtime in (FAIRSEQ, TENSORFLOW, COLBERT)}
+RUNTIMES = {runtime.name: runtime for runtime in (FAIRSEQ, TENSORFLOW, TENSORFLOW_TEXT, COLBERT)}
 
 
 def runtime_named(name: str) -> Runtime:

@@ -6,6 +6,7 @@ from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
 from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.sentencepiece import normalizers_for, pipeline_for
 from hubport.tokenization.steps import Step, replace
+from hubport.tokenization.tensorflow_text import as_tensorflow_text
 from hubport.tokenization.tokenizer import AS_WRITTEN, Template, Tokenizer, tokenizer_files
 from hubport.tokenization.two_dictionaries import decoding_as
 from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing, Vocabulary
@@ -13,4 +14,4 @@ from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing, Vocabulary
 __all__ = ["AS_IN_ROBERTA", "BOS", "EOS", "MASK", "Dictionary", "Framing", "Vocabulary"]
 __all__ += ["Pieces", "albert", "is_lower_cased", "normalizers_for", "pipeline_for", "wordpiece"]
 __all__ += ["AS_WRITTEN", "Step", "Template", "Tokenizer", "tokenizer_files"]
-__all__ += ["decoding_as", "replace"]
+__all__ += ["as_tensorflow_text", "decoding_as", "replace"]

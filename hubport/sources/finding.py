@@ -55,6 +55,8 @@ def find_checkpoints(source: Path) -> Sequence[Path]:
         found = [p for p in _at(source, depth, STATE_DICTS) if p.suffix != ".bin" or _is_torch(p)]
         if found := _without_layers(found, []):
             return found
+    if found := _at(source, 0, ("*.keras", "*.hdf5")):  # their reader says what they are
+        return found
     raise SourceError(
         f"{source} holds no checkpoint",
         hint=f"hubport looks for {', '.join(ORIGINALS + TRANSFORMERS_WEIGHTS + STATE_DICTS)}; "

@@ -19,7 +19,7 @@ def read_checkpoint(path: Path, draft: Draft) -> Checkpoint:
         return _read_tensorflow(path.parent / "variables/variables", draft)
     if path.suffix == ".index":
         return _read_tensorflow(path.with_suffix(""), draft)
-    if path.name.endswith((".h5", ".h5.index.json")):
+    if path.name.endswith((".h5", ".h5.index.json", ".hdf5", ".keras")):
         from hubport.sources.h5 import read_h5
 
         return read_h5(path, draft).edited(draft)

@@ -30,6 +30,8 @@ _IDEOGRAPHS = (
     r"\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}"
     r"\x{20000}-\x{2A6DF}\x{2A700}-\x{2CEAF}\x{2F800}-\x{2FA1F}"
 )
+ISOLATED = _PUNCTUATION + _IDEOGRAPHS
+"""The characters that are words by themselves."""
 
 
 def read_vocabulary(path: Path) -> list[str]:
@@ -61,7 +63,7 @@ def wordpiece_tokenizer(vocab: Path, *, lower_case: bool, max_length: int) -> To
         normalizers=[replace(_DELETED, ""), *(uncased if lower_case else [])],
         pre_tokenizers=[
             split(_SPACES, "Removed"),
-            split(f"[{_PUNCTUATION}{_IDEOGRAPHS}]", "Isolated"),
+            split(f"[{ISOLATED}]", "Isolated"),
         ],
         decoders=[{"type": "WordPiece", "prefix": CONTINUATION, "cleanup": True}],
     )

@@ -12,7 +12,7 @@ from hubport.formats.source_file import SourceFile
 from hubport.formats.tensor import Tensor
 from hubport.formats.tf_bundle import joined, read_bundle
 from hubport.formats.tf_graph import read_meta_graph, read_saved_model
-from hubport.formats.tf_objects import read_variables
+from hubport.formats.tf_objects import read_object_graph
 from hubport.formats.tf_paths import bundle_prefix
 from tests.formats.crafting import FLOAT32, ONE_RESTART, message, shape, table
 
@@ -139,7 +139,7 @@ def test_nodes_have_their_inputs_and_attributes(made):
 
 def test_a_saved_model_has_its_functions_and_the_names_of_its_variables(made):
     functions = read_saved_model(made / "saved").functions.values()
-    [variable] = read_variables(read_bundle(made / "saved/variables/variables"))
+    [variable] = read_object_graph(read_bundle(made / "saved/variables/variables")).variables
 
     assert "Tanh" in {node.op for function in functions for node in function.nodes.values()}
     assert (variable.name, variable.owner) == ("layer/scale", "model")

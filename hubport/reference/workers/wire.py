@@ -110,6 +110,10 @@ class H5Weights(TypedDict):
 class KerasRequest(PretrainedRequest):
     weights: Union[H5Weights, File]
     """H5 files, or the prefix of an object checkpoint."""
+    part: Sequence[str]
+    """The attributes that lead to the model, in an object checkpoint that holds several."""
+    is_wrapped: bool
+    """Whether the H5 file is that of a Keras model around this one."""
 
 
 class KerasExportRequest(Request):

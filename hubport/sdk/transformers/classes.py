@@ -108,13 +108,18 @@ def family_classes(model_type: str) -> list[ModelClass]:
 
 
 def choose_class(
-    draft: Draft, misfits: Callable[[Skeleton], int], *, hinted: str | None = None
+    draft: Draft,
+    misfits: Callable[[Skeleton], int],
+    *,
+    hinted: str | None = None,
+    is_part: bool = False,
 ) -> ModelClass:
     """Record the class that `architectures` or `hinted` names, else the one that the tensors fit.
 
     `misfits` counts the tensors that a class misses or has no place for. `--task` overrules all.
     """
-    draft.refuse_part()
+    if not is_part:
+        draft.refuse_part()
     chosen = choose_among(draft, misfits, hinted)
     if draft.recipe.labels and chosen.task.endswith(("classification", "segmentation")):
         rename_labels(draft)

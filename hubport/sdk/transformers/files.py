@@ -11,7 +11,12 @@ from hubport.conversion.text_files import Text, cleaned
 from hubport.errors import SourceError
 from hubport.mapping.settings import Origin
 from hubport.reference.workers.wire import PretrainedRequest
-from hubport.sdk.transformers.tokenizer import TOKENIZER_CONFIG, keep_ids, probe_texts
+from hubport.sdk.transformers.tokenizer import (
+    TOKENIZER_CONFIG,
+    TOKENIZER_SETTINGS,
+    keep_ids,
+    probe_texts,
+)
 from hubport.tokenization.text import read_bytes, read_json
 
 GENERATION_CONFIG = "generation_config.json"
@@ -28,7 +33,6 @@ VOCABULARY_FILES = (
     "source.spm",
     "vocab-src.json",
 )
-_TOKENIZER_SETTINGS = (TOKENIZER_CONFIG, "special_tokens_map.json")
 _TOKENIZER_DATA = (
     *VOCABULARY_FILES,
     "added_tokens.json",
@@ -81,13 +85,13 @@ def record_config(draft: Draft, path: Path, origin: Origin) -> None:
     draft.settings.record(origin, **config)
 
 
-def adopt_companions(draft: Draft) -> Path | None:
+def adopt_companions(draft: Draft, *, ran_in_version_4: bool = False) -> Path | None:
     """Carry tokenizer, processor and generation config along. Returns the tokenizer's folder."""
     for name in (GENERATION_CONFIG, *PROCESSOR_FILES):
         if path := companion(draft, name):
             draft.files[name] = json_bytes(_public_settings(draft, path))
     if draft.recipe.wants_tokenizer and (folder := _tokenizer_folder(draft)):
-        _adopt_tokenizer(draft, folder)
+        _adopt_tokenizer(draft, folder, ran_in_version_4)
         return folder
     return None
 
@@ -156,7 +160,7 @@ def _tokenizer_folder(draft: Draft) -> Path | None:
     companions = draft.companions
     if any(path.is_file() for path in companions.given):
         names = [*_names_for_class(draft), "merges.txt", *_TOKENIZER_DATA]
-        if folder := companions.gathered(names, (*_TOKENIZER_DATA, *_TOKENIZER_SETTINGS)):
+        if folder := companions.gathered(names, (*_TOKENIZER_DATA, *TOKENIZER_SETTINGS)):
             return folder
     vocabulary = companions.find(*VOCABULARY_FILES)
     return vocabulary.parent if vocabulary else None
@@ -176,17 +180,17 @@ def _names_for_class(draft: Draft) -> list[str]:
     return []
 
 
-def _adopt_tokenizer(draft: Draft, folder: Path) -> None:
+def _adopt_tokenizer(draft: Draft, folder: Path, ran_in_version_4: bool) -> None:
     files = {TOKENIZER_CONFIG: json_bytes({})}
     for name in _TOKENIZER_DATA:
         if (folder / name).is_file():
             path = draft.depend_on(folder / name, kind := _TEXTS.get(name))
             files[name] = cleaned(path, kind) if kind else read_bytes(path)
-    for name in _TOKENIZER_SETTINGS:
+    for name in TOKENIZER_SETTINGS:
         if (folder / name).is_file():
             files[name] = json_bytes(_public_settings(draft, folder / name))
     with host_transformers() as transformers, draft.refusals.collecting():
-        keep_ids(transformers, draft, files)
+        keep_ids(transformers, draft, files, ran_in_version_4=ran_in_version_4)
     draft.files.update(files)
 
 

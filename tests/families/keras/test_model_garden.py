@@ -111,7 +111,7 @@ def test_the_task_settles_a_head_with_two_outputs(made):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("twins", "several variables are called .*student/.*teacher/"),
+        ("twins", "holds 2 models .*--part: student, teacher"),
         ("stranger", "no place for: crf/transitions"),
         ("hub-pre-norm", "normalise first"),
         ("garden-tagger", r"--task text-classification or --task token-classification\)"),

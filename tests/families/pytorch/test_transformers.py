@@ -251,3 +251,24 @@ def test_the_example_on_the_card_runs(bert, tmp_path, out, head, printed):
     convert(source, out, UNVERIFIED)
 
     assert printed in run_snippet((out / "README.md").read_text(), out)
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "is_dropped"),
+    [
+        ("crf.transitions", "feature-extraction", True),
+        ("crf.transitions", None, False),
+        ("bert.encoder.layer.0.adapter.weight", "feature-extraction", False),
+        ("bert.prompt.weight", "feature-extraction", False),
+        ("cls.predictions.scale", "fill-mask", False),
+    ],
+)
+def test_a_task_drops_unknown_heads_and_nothing_else(bert, tmp_path, name, task, is_dropped):
+    with editing_weights(source := shutil.copytree(bert, tmp_path / "in")) as tensors:
+        tensors[name] = torch.ones(2)
+
+    if is_dropped:
+        assert "beside the encoder: crf." in " ".join(inspect(source, Recipe(task=task)).notes)
+    else:
+        with pytest.raises(SourceError, match=f"no place for: {name}"):
+            inspect(source, Recipe(task=task))

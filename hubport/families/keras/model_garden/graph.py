@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 
 from hubport.sdk import SourceError
-from hubport.sdk.tf1 import Graph, Node, Outcome, Reading
+from hubport.sdk.tf1 import Graph, Node, Outcome
 
 from .weights import ANY_LOGITS
 
@@ -72,12 +72,10 @@ class ForwardPass:
         return filter(None, map(self.function.producer, node.inputs))
 
 
-def head_reading(model: Graph) -> Reading | None:
-    """Keras's dense layer multiplies a row for each text directly, and more axes by Tensordot."""
-    names = [name for function in model.functions.values() for name in function.nodes]
-    if any(f"{ANY_LOGITS}/Tensordot/" in name for name in names):
-        return "every token"
-    return "pooler" if any(name.endswith(f"{ANY_LOGITS}/MatMul") for name in names) else None
+def tokenizes(model: Graph) -> tuple[bool, bool]:
+    """Whether the model has tensorflow-text's WordPiece inside, and whether that folds case."""
+    ops = {node.op for function in model.functions.values() for node in function.nodes.values()}
+    return "WordpieceTokenizeWithOffsets" in ops, "CaseFoldUTF8" in ops
 
 
 def head_outcome(model: Graph) -> Outcome | None:

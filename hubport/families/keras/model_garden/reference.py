@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 
 from hubport.reference.workers import disclosures, text_batches
 from hubport.reference.workers.keras.objects import StoredVariables
+from hubport.reference.workers.keras.saved_bert import SavedBert
 from hubport.reference.workers.kit import Batch, Digest, Output, Recording, RefusedError, serve
 from hubport.reference.workers.tensorflow import text_inputs
-from hubport.reference.workers.tensorflow.saved_models import layer_norm_epsilons, load_pure
+from hubport.reference.workers.tensorflow.preprocessing import SavedWordPiece
+from hubport.reference.workers.tensorflow.saved_models import layer_norm_epsilons
 from hubport.reference.workers.tf1 import attend, tf
 from hubport.reference.workers.tf1.config import CASING, EPSILON, HEADS, Config, read_files
-from hubport.reference.workers.tf1.heads import classifies_texts, finds_spans
+from hubport.reference.workers.tf1.heads import classifies_texts, finds_spans, problem_type
 from hubport.reference.workers.wire import File, TensorFlowRequest
 
 LOGIT_POSITIONS = 48
@@ -27,7 +29,6 @@ ANY_LOGITS = "predictions/transform/logits"
 """The layer of a tagger, of a span labeler, and of older classifiers of texts."""
 
 _TABLES = {text_inputs.WORDS: WORDS, text_inputs.POSITIONS: POSITIONS, text_inputs.TYPES: TYPES}
-_INPUTS = ("input_word_ids", "input_mask", "input_type_ids")  # a list of them is in this order
 _FORMER_NAMES = {
     "embedding_postprocessor/position_embeddings": POSITIONS,
     "embedding_postprocessor/type_embeddings": TYPES,
@@ -40,19 +41,20 @@ _FORMER_NAMES = {
 class ModelGardenRequest(TensorFlowRequest):
     saved_model: File | None
     """The folder of a TF2 SavedModel, whose graph then runs."""
+    part: Sequence[str]
+    """The attributes that lead to the model, in a checkpoint that holds several."""
 
 
 class Bert:
     def __init__(self, request: ModelGardenRequest) -> None:
         self._head = request["head"]
-        self._variables = variables = Variables(request["prefix"])
+        self._variables = variables = Variables(request["prefix"], request["part"])
         rows = {name: variables.weight(table).shape[0] for name, table in _TABLES.items()}
         width, *per_head = variables.weight("layer_0/self_attention/query/kernel").shape
         files = [{CASING: variables.flag(CASING)}, *read_files(request["configs"]).values()]
         self._config = Config(files, width)
         if len(per_head) == 2:
             self._config.shown[HEADS] = per_head[0]
-        self._text = text_inputs.TextInputs(self._config.tokenizer(request), request["texts"], rows)
         self._model: SavedBert | ForwardPass
         if folder := request["saved_model"]:
             self._model = SavedBert(folder, self._head)
@@ -60,6 +62,17 @@ class Bert:
                 self._config.shown[EPSILON] = epsilons.pop()
         else:
             self._model = ForwardPass(variables, self._config, self._head)
+        texts = request["texts"]
+        self._compares_ids = True
+        if isinstance(self._model, SavedBert) and self._model.has_tokenizer:
+            described: Any = request["tokenizer"] or disclosures.hint("tokenizer")
+            self._compares_ids = described is not None
+            vocab = described["vocab"] if described else self._model.vocabulary()
+            tokenizer: Any = SavedWordPiece(self._model.root, vocab)
+            texts = [text for text in texts if len(text) == 1]  # the model takes no pairs
+        else:
+            tokenizer = self._config.tokenizer(request)
+        self._text = text_inputs.TextInputs(tokenizer, texts, rows)
 
     def round_weights(self, dtype: str) -> None:
         self._variables.round_to = dtype
@@ -70,25 +83,27 @@ class Bert:
         length = self._model.fixed_length or self._text.max_length
         probes = self._text.probes(length)
         batches = self._text.batches(probes, length)
-        recording = Recording(self._model.name, probes, [self._run(batch) for batch in batches])
+        results = [self._run(each, [probes[n].text[0] for n in each.probes]) for each in batches]
+        recording = Recording(self._model.name, probes if self._compares_ids else [], results)
         recording.embeddings = {
             name: Digest.of(self._variables.weight(table).numpy())
             for name, table in _TABLES.items()
         }
-        recording.config = self._config.unseen_in_outputs(self._text.tokenizer)
-        if self._text.tokenizer:
-            recording.vocabulary = self._text.tokenizer.vocabulary(self._text.max_length)
+        tokenizer = self._text.tokenizer if self._compares_ids else None
+        recording.config = self._config.unseen_in_outputs(tokenizer)
+        if tokenizer:
+            recording.vocabulary = tokenizer.vocabulary(self._text.max_length)
         if classifies_texts(recording.batches):  # a TF2 checkpoint does not keep its loss
-            recording.config["problem_type"] = disclosures.hint("problem_type")
+            recording.config["problem_type"] = problem_type(self._model.ending)
         return recording
 
-    def _run(self, batch: text_batches.TokenBatch) -> Batch:
+    def _run(self, batch: text_batches.TokenBatch, texts: list[str]) -> Batch:
         if length := self._model.fixed_length:
             margin = ((0, 0), (0, length - batch.ids.shape[1]))
             ids = np.pad(batch.ids, margin, constant_values=self._text.pad)
             batch = text_batches.TokenBatch(ids, np.pad(batch.mask, margin), batch.probes)
         inputs = self._text.arrays(batch)
-        results = self._model(batch.ids, batch.mask, inputs["token_type_ids"])
+        results = self._model(batch.ids, batch.mask, inputs["token_type_ids"], texts)
         is_pair = "logits" in results and results["logits"].shape == (*batch.ids.shape, 2)
         if is_pair and finds_spans(use=None):
             both = results.pop("logits")
@@ -96,7 +111,7 @@ class Bert:
         outputs = {
             name: self._kept(name, each.numpy(), batch.mask) for name, each in results.items()
         }
-        return Batch(inputs, outputs, batch.probes)
+        return Batch(inputs, outputs, batch.probes if self._compares_ids else [])
 
     def _kept(self, name: str, values: Any, mask: Any) -> Output:
         if values.ndim != 3:
@@ -105,80 +120,12 @@ class Bert:
         return Output.of(values, text_batches.sample_of(mask, LOGIT_POSITIONS) if is_wide else mask)
 
 
-class SavedBert:
-    name = f"the SavedModel itself, in TensorFlow {tf.__version__}"
-
-    def __init__(self, folder: File, head: str) -> None:
-        self._head = head
-        self._root = load_pure(folder)
-        self._model = getattr(self._root, "mlm", self._root) if head == "masked-lm" else self._root
-        self._specs = self._input_specs()
-        lengths = (spec.shape[1] for spec in tf.nest.flatten(self._specs) if spec.shape.rank == 2)
-        self.fixed_length: int | None = next(lengths, None)
-
-    def round_weights(self, dtype: str) -> None:
-        for variable in tf.train.TrackableView(self._root).descendants():
-            if isinstance(variable, tf.Variable) and variable.dtype.is_floating:
-                variable.assign(tf.cast(tf.cast(variable, dtype), variable.dtype))
-
-    def __call__(self, ids: Any, mask: Any, types: Any) -> dict[str, Any]:
-        given = dict(zip(_INPUTS, (ids, mask, types)))
-        given["masked_lm_positions"] = np.broadcast_to(np.arange(ids.shape[1]), ids.shape)
-        names = sorted(self._specs) if isinstance(self._specs, dict) else list(given)
-        if unknown := [name for name in names if name not in given]:
-            raise RefusedError(f"the SavedModel takes {', '.join(unknown)}, which BERT does not")
-        specs = tf.nest.flatten(self._specs)
-        values = [tf.cast(given[name], spec.dtype) for name, spec in zip(names, specs)]
-        inputs = tf.nest.pack_sequence_as(self._specs, values)
-        if callable(self._model):
-            results = self._model(inputs)
-        else:
-            results = self._model.signatures["serving_default"](**inputs)
-        if not (outputs := self._named(results)):
-            raise RefusedError(
-                "the SavedModel returns nothing to compare this task's model with "
-                "(--no-verify converts without running it)"
-            )
-        return outputs
-
-    def _input_specs(self) -> Any:
-        if callable(self._model):
-            return self._model.__call__.concrete_functions[0].structured_input_signature[0][0]
-        if "serving_default" not in self._model.signatures:
-            raise RefusedError("the SavedModel cannot be called, and has no serving signature")
-        return self._model.signatures["serving_default"].structured_input_signature[1]
-
-    def _named(self, results: Any) -> dict[str, Any]:
-        """The outputs of the head, under their names in transformers."""
-        named = results if isinstance(results, dict) else {}
-        flat = tf.nest.flatten(results)
-        if self._head == "masked-lm":
-            return {"logits": named["mlm_logits"]} if "mlm_logits" in named else {}
-        if self._head == "linear":  # what it returns shows the kind of head
-            if "logits" in named or len(flat) == 1:
-                return {"logits": named.get("logits", flat[0])}
-            ends = flat if not named else flat[::-1]  # a dictionary is flattened by its keys
-            return dict(zip(("start_logits", "end_logits"), ends)) if len(flat) == 2 else {}
-        if "sequence_output" in named:
-            layers = enumerate(named.get("encoder_outputs", []), 1)
-            outputs = {f"hidden_states.{n}": state for n, state in layers}
-            outputs["last_hidden_state"] = named["sequence_output"]
-            if "pooled_output" in named:
-                outputs["pooler_output"] = named["pooled_output"]
-            return outputs
-        # Older exports return the two as a list, in either order.
-        by_rank = {each.shape.rank: each for each in flat}
-        if len(flat) == 2 and set(by_rank) == {2, 3}:
-            return {"last_hidden_state": by_rank[3], "pooler_output": by_rank[2]}
-        return {}
-
-
 class ForwardPass:
     name = (
         f"hubport's own forward pass of the Model Garden's BERT in TensorFlow {tf.__version__} "
         "(the checkpoint has no graph that hubport runs)"
     )
-    fixed_length = None
+    fixed_length = ending = None
 
     def __init__(self, variables: Variables, config: Config, head: str) -> None:
         if config.value("norm_first", lambda flag: isinstance(flag, bool)):
@@ -189,7 +136,7 @@ class ForwardPass:
         self._weight, self._has = variables.weight, variables.has
         disclosures.patch("the Model Garden's forward pass is reimplemented")
 
-    def __call__(self, ids: Any, mask: Any, types: Any) -> dict[str, Any]:
+    def __call__(self, ids: Any, mask: Any, types: Any, texts: list[str]) -> dict[str, Any]:
         words = self._weight(WORDS)
         state = tf.gather(words, ids) + self._weight(POSITIONS)[: ids.shape[1]]
         state += tf.gather(self._weight(TYPES), types)
@@ -211,13 +158,17 @@ class ForwardPass:
         return outputs
 
     def _linear_head(self, state: Any) -> Any:
-        if self._has(f"{SENTENCE_LOGITS}/kernel"):
-            return self._dense(SENTENCE_LOGITS, self._pooled(state))
-        is_pooled = disclosures.hint("task") == "text-classification"
-        return self._dense(ANY_LOGITS, self._pooled(state) if is_pooled else state)
+        usual = SENTENCE_LOGITS if self._has(f"{SENTENCE_LOGITS}/kernel") else ANY_LOGITS
+        layer = disclosures.hint("head_layer", default=usual)
+        pooler = f"{layer.rpartition('/')[0]}/pooler_dense"
+        if self._has(f"{pooler}/kernel"):
+            disclosures.assume(f"that {pooler} applies tanh to the first token, as is the default")
+            return self._dense(layer, self._pooled(state, pooler))
+        is_pooled = layer == SENTENCE_LOGITS or disclosures.hint("task") == "text-classification"
+        return self._dense(layer, self._pooled(state) if is_pooled else state)
 
-    def _pooled(self, state: Any) -> Any:
-        return tf.tanh(self._dense("pooler_transform", state[:, 0]))
+    def _pooled(self, state: Any, pooler: str = "pooler_transform") -> Any:
+        return tf.tanh(self._dense(pooler, state[:, 0]))
 
     def _layer(self, layer: str, state: Any, mask: Any) -> Any:
         attended = self._attention(f"{layer}/self_attention", state, mask)
@@ -247,8 +198,8 @@ class ForwardPass:
 class Variables:
     """Finds each by the end of the name that the Model Garden gives it today."""
 
-    def __init__(self, prefix: File) -> None:
-        self._stored = StoredVariables(prefix)
+    def __init__(self, prefix: File, part: Sequence[str]) -> None:
+        self._stored = StoredVariables(prefix, part)
         self._keys = {_current(name): key for name, key in self._stored.keys}
         self.round_to = "float32"
 

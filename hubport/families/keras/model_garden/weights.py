@@ -108,7 +108,7 @@ def unused_parts(task: str) -> Rules:
     scopes = {
         "language model head": LM_HEAD,
         "next-sentence head": "next_sentence",
-        "task head": LOGITS,
+        "task head": f"{LOGITS}|sentence_prediction/pooler_dense",
         "pooler": POOLER,
     }
     return [

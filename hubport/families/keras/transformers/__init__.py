@@ -1,22 +1,39 @@
 """The variables of any of transformers' TensorFlow classes become its PyTorch twin's tensors."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import partial
 from glob import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hubport.sdk import TENSORFLOW, Conversion, Draft, Family, Reference, Target, Tensor
+from hubport.sdk import (
+    TENSORFLOW,
+    Conversion,
+    Draft,
+    Family,
+    Reference,
+    Target,
+    Tensor,
+    unexplained,
+)
 from hubport.sdk.keras import NOT_IN_TENSORFLOW, KerasCheckpoint, KerasRequest
 from hubport.sdk.rules import Rule, Rules, drop, duplicate, fill, move
-from hubport.sdk.transformers import classes
+from hubport.sdk.transformers import classes, heads
 from hubport.sdk.transformers.classes import Skeleton
-from hubport.sdk.transformers.files import adopt_companions, adopt_config, reference_request
+from hubport.sdk.transformers.files import (
+    adopt_companions,
+    adopt_config,
+    record_config,
+    reference_request,
+)
 from hubport.sdk.transformers.generation import keep_generation
 
+from . import own_models, towers
 from .names import find_key, layout, spellings
 from .quirks import Quirks, quirks_of
 from .tokenizer import keep_version_4_inputs
@@ -26,14 +43,21 @@ _COMPUTED = "a constant that PyTorch computes"
 
 
 def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
-    config = adopt_config(draft, draft.companions.checkpoint)
+    config = _adopt_config(checkpoint, draft)
     quirks = quirks_of(model_type := draft.settings["model_type"])
     draft.settings.record("architecture", **quirks.settings)
     variables = checkpoint.weights
     matched = partial(_Match, quirks=quirks, draft=draft)
     hinted = _class_in_scope(variables, model_type)
+    if part := checkpoint.part:
+        towers.fit_config(checkpoint, draft, hinted)
+    if own_models.may_be_foreign(checkpoint):
+        known = classes.family_classes(model_type)
+        bare = min(known, key=lambda each: each.auto_class != "AutoModel")
+        if not matched(variables, classes.skeleton_of(draft, bare.name)).variable_of:
+            raise own_models.foreign(checkpoint)
     chosen = classes.choose_class(
-        draft, lambda other: matched(variables, other).misfits, hinted=hinted
+        draft, lambda other: matched(variables, other).misfits, hinted=hinted, is_part=bool(part)
     )
     match = matched(variables, skeleton := classes.skeleton_of(draft, chosen.name))
     rules: list[Rule | Rules] = [checkpoint.leftovers, *match.rules()]
@@ -48,17 +72,27 @@ def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
         for variable in match.unexpected_keys
         if any(map(skeleton.ignores, spellings(variable, quirks)))
     ]
+    unknown = unexplained(match.unexpected_keys, rules)
+    encoder = [v for key, v in match.variable_of.items() if heads.is_in_base_model(key, skeleton)]
+    own_models.refuse_own_head(checkpoint, draft, encoder, match.variable_of.values())
+    apart = checkpoint.filed_apart(unknown, encoder)
+    rules += heads.unknown_heads(draft, chosen, skeleton, match.variable_of, apart)
     absent = classes.absent_modules(draft, chosen, skeleton, match.missing)
     classes.refuse_missing(draft, chosen, match.missing, absent)
 
-    if tokenizer := adopt_companions(draft):
+    if tokenizer := adopt_companions(draft, ran_in_version_4=True):
         keep_version_4_inputs(draft, tokenizer, skeleton)
     elif draft.recipe.wants_tokenizer and "vocab_size" in draft.settings:
         draft.notes.append("No tokenizer came with the checkpoint; --tokenizer names one.")
     if skeleton.generates:
         _warn_of_ignored_settings(draft, keep_generation(draft, quirks.generation))
     common = reference_request(draft, config, chosen.name, absent, tokenizer)
-    request: KerasRequest = {**common, "weights": checkpoint.files}
+    request: KerasRequest = {
+        **common,
+        "weights": checkpoint.files,
+        "part": part.path if part else (),
+        "is_wrapped": checkpoint.is_wrapped,
+    }
     return draft.finish(
         origin=f"TensorFlow TF{chosen.name}",
         task=chosen.task,
@@ -69,6 +103,17 @@ def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
     )
 
 
+def _adopt_config(checkpoint: KerasCheckpoint, draft: Draft) -> Path:
+    if config := towers.config_of_part(checkpoint, draft):
+        record_config(draft, config, "checkpoint")
+        return config
+    if own_models.may_be_foreign(checkpoint) and not (
+        checkpoint.path.name.startswith("tf_model") or draft.companions.find_all("config.json")
+    ):
+        raise own_models.foreign(checkpoint)
+    return adopt_config(draft, draft.companions.checkpoint)
+
+
 class _Match:
     """The variables against the tensors of one class."""
 
@@ -76,7 +121,7 @@ class _Match:
         self, variables: Collection[str], skeleton: Skeleton, quirks: Quirks, draft: Draft
     ) -> None:
         self._skeleton, self._quirks = skeleton, quirks
-        self._variable_of: dict[str, str] = {}
+        self.variable_of: dict[str, str] = {}
         self._left_out: list[Rule] = []
         self.unexpected_keys: list[str] = []
         for variable in variables:
@@ -88,14 +133,14 @@ class _Match:
         self.missing = [
             key
             for key in skeleton.shapes
-            if not (key in self._variable_of or key in optional or key.endswith(_BATCH_COUNTER))
+            if not (key in self.variable_of or key in optional or key.endswith(_BATCH_COUNTER))
         ]
         self.misfits = len(self.missing) + len(self.unexpected_keys)
 
     def rules(self) -> Iterator[Rule]:
         yield from self._left_out
         for key, shape in self._skeleton.shapes.items():
-            if variable := self._variable_of.get(key):
+            if variable := self.variable_of.get(key):
                 yield move(variable, key, layout(variable, shape, self._quirks), shape=shape)
             elif key.endswith(_BATCH_COUNTER):
                 zero = Tensor.of(np.zeros(shape, np.int64))
@@ -104,7 +149,7 @@ class _Match:
     def _place(self, variable: str) -> None:
         skeleton = self._skeleton
         if key := find_key(variable, skeleton.shapes, skeleton.prefix, self._quirks):
-            if (first := self._variable_of.setdefault(key, variable)) != variable:
+            if (first := self.variable_of.setdefault(key, variable)) != variable:
                 self._left_out.append(duplicate(variable, of=first))
         elif find_key(variable, skeleton.computed, skeleton.prefix, self._quirks):
             self._left_out.append(drop(escape(variable), because=_COMPUTED))
@@ -115,7 +160,7 @@ class _Match:
 
     def _follow_ties(self) -> None:
         """Keras has one variable for tensors that PyTorch can tie, under any of their names."""
-        found, tied = self._variable_of, self._skeleton.tied
+        found, tied = self.variable_of, self._skeleton.tied
         for copy, original in tied.items():
             if copy in found and original not in found:
                 found[original] = found.pop(copy)
@@ -136,9 +181,11 @@ def _warn_of_ignored_settings(draft: Draft, generation: Mapping[str, Any]) -> No
 
 def _class_in_scope(variables: Collection[str], model_type: str) -> str | None:
     """Keras names a model after its class: `tf_bert_for_masked_lm_1`."""
-    scopes = {re.sub(r"_\d+$|_", "", variable.partition("/")[0]) for variable in variables}
-    names = (each.name for each in classes.family_classes(model_type))
-    return next((name for name in names if f"tf{name.lower()}" in scopes), None)
+    names = {f"tf{each.name.lower()}": each.name for each in classes.family_classes(model_type)}
+    scopes = (re.sub(r"_\d+$|_", "", scope) for name in variables for scope in name.split("/"))
+    # Variables that it shares with another model may bear that one's name.
+    counts = Counter(names[scope] for scope in scopes if scope in names)
+    return max(counts, key=counts.__getitem__, default=None)
 
 
 FAMILY = Family(

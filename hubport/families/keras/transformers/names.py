@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
 from hubport.sdk import Tensor
+from hubport.sdk.keras import CLASS_SCOPE
 from hubport.sdk.rules import Operation, permute, reshape, unchanged
 
 from .quirks import Quirks
@@ -34,7 +35,11 @@ def spellings(variable: str, quirks: Quirks) -> Iterator[str]:
     """The PyTorch names that a variable may have, the likeliest first."""
     *scopes, leaf = (part.rpartition("___")[2] for part in variable.split("/"))
     # The first scope is the Keras model's own name, except for what is built outside it.
-    for kept in (scopes[1:], scopes):
+    # A model that was built inside another has that one's name before its own.
+    inner = [
+        scopes[at + 1 :] for at, scope in enumerate(scopes) if at and CLASS_SCOPE.fullmatch(scope)
+    ]
+    for kept in (scopes[1:], scopes, *inner):
         for last in dict.fromkeys((_LEAVES.get(leaf, leaf), leaf)):
             name = ".".join(filter(None, [*kept, last])).replace("_._", ".")
             for pattern, replacement in quirks.renames.items():

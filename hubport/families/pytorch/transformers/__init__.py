@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from glob import escape
 
-from hubport.sdk import Conversion, Draft, Family, Reference, Target
+from hubport.sdk import Conversion, Draft, Family, Reference, Target, unexplained
 from hubport.sdk.pytorch import PytorchRequest, TorchCheckpoint
 from hubport.sdk.rules import Drop, Rule, drop, duplicate, move, summarised
-from hubport.sdk.transformers import classes
+from hubport.sdk.transformers import classes, heads
 from hubport.sdk.transformers.classes import ModelClass, Skeleton
 from hubport.sdk.transformers.files import adopt_companions, adopt_config, reference_request
 from hubport.sdk.transformers.generation import keep_generation
@@ -57,6 +57,9 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
             n for n in sorted(unexpected_keys) if not names.is_in_a_module(n, skeleton, scope)
         ]
         rules += _beside_the_model(beside, rules, chosen, draft)
+    else:
+        unknown = unexplained(unexpected_keys, rules)
+        rules += heads.unknown_heads(draft, chosen, skeleton, stored, unknown)
     tokenizer = adopt_companions(draft)
     if is_bare and not tokenizer and draft.recipe.wants_tokenizer:
         draft.notes.append("No tokenizer came with the checkpoint; --tokenizer names one.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import takewhile
 from operator import eq
-from typing import Any, Iterable
+from typing import Any, Iterable, Sequence
 
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
@@ -14,27 +14,57 @@ _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class StoredVariables:
-    def __init__(self, prefix: File) -> None:
+    def __init__(self, prefix: File, part: Sequence[str] = ()) -> None:
+        """With a `part`, only those of the object that these attributes lead to."""
         self._reader = import_tensorflow().train.load_checkpoint(prefix)
-        self.keys = list(self._named_keys())
+        self.keys = list(self._named_keys(part))
         """Each variable's name, with its key in the checkpoint."""
 
     def read(self, key: str) -> Any:
         return self._reader.get_tensor(key)
 
-    def _named_keys(self) -> Iterable[tuple[str, str]]:
+    def _named_keys(self, part: Sequence[str]) -> Iterable[tuple[str, str]]:
         from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
         if not self._reader.has_tensor(_OBJECT_GRAPH):
             return ((key, key) for key in self._reader.get_variable_to_shape_map())
         graph = TrackableObjectGraph.FromString(self.read(_OBJECT_GRAPH))
-        values = (value for node in graph.nodes for value in node.attributes)
+        nodes = _held_by(graph.nodes, part) if part else graph.nodes
+        values = (value for node in nodes for value in node.attributes)
         return ((v.full_name, v.checkpoint_key) for v in values if v.name == "VARIABLE_VALUE")
 
 
-def load_weights(model: Any, prefix: File) -> None:
+class H5Variables:
+    """The same, of an H5 file that `from_pretrained` cannot read."""
+
+    def __init__(self, path: File) -> None:
+        import h5py
+
+        file = h5py.File(path, "r")
+        self._layers = file.get("model_weights", file)
+        listed = ((n, each.attrs.get("weight_names", ())) for n, each in self._layers.items())
+        self.keys = list({n: f"{layer}/{n}" for layer, names in listed for n in names}.items())
+
+    def read(self, key: str) -> Any:
+        return self._layers[key][()]
+
+
+def _held_by(nodes: Any, path: Sequence[str]) -> list[Any]:
+    """A compiled model holds its optimizer, and that may hold the variables of other models."""
+    number = 0
+    for name in path:
+        number = next(edge.node_id for edge in nodes[number].children if edge.local_name == name)
+    held, pending = {number}, [number]
+    while pending:
+        edges = nodes[pending.pop()].children
+        new = {edge.node_id for edge in edges if "optimizer" not in edge.local_name} - held
+        held |= new
+        pending += new
+    return [nodes[number] for number in sorted(held)]
+
+
+def load_weights(model: Any, stored: StoredVariables | H5Variables) -> None:
     """Fill every weight of a built Keras model, each from a stored variable of its own."""
-    stored = StoredVariables(prefix)
     scopes_by_key = {key: _scopes(name) for name, key in stored.keys}
     taken = set()
     # A bare encoder always builds a pooler. Where none was stored, its output goes uncompared.

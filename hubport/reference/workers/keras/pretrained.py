@@ -17,7 +17,7 @@ from ..transformers.inputs import Inputs
 from ..transformers.pretrained import Pretrained
 from ..transformers.searches import NOT_IN_TENSORFLOW
 from ..wire import File, H5Weights, KerasRequest
-from .objects import load_weights
+from .objects import H5Variables, StoredVariables, load_weights
 
 # Most of these classes keep a table as a plain variable, so only its name tells what it is.
 _TABLE = re.compile(r".*(/embeddings|(embed[^/]*|wte|shared)[./]weight)")
@@ -43,6 +43,7 @@ class KerasPretrained(Pretrained):
 
     def __init__(self, request: KerasRequest) -> None:
         self.tf = import_tensorflow()
+        self._part, self._is_wrapped = request["part"], request["is_wrapped"]
         import transformers
 
         super().__init__(transformers, request)
@@ -83,11 +84,16 @@ class KerasPretrained(Pretrained):
             ) from error
 
     def _load(self, model_class: Any, weights: H5Weights | File) -> Any:
-        if isinstance(weights, dict):
+        stored: H5Variables | StoredVariables
+        if not isinstance(weights, dict):
+            stored = StoredVariables(weights, self._part)
+        elif self._is_wrapped:
+            stored = H5Variables(weights["files"][0])
+        else:
             return self._load_h5(model_class, weights)
         model = model_class(self.config)
         model.build_in_name_scope()
-        load_weights(model, weights)
+        load_weights(model, stored)
         return model
 
     def _load_h5(self, model_class: Any, weights: H5Weights) -> Any:

@@ -50,6 +50,7 @@ class Pretrained(ABC):
             )
         files = {key: request[key] or disclosures.hint(key) for key in _FILES}
         self._stated = json.loads(Path(files["config"]).read_bytes())
+        self._stated.update(disclosures.hint("overrides", {}))
         if self._stated.get("model_type") != model_class.config_class.model_type:
             disclosures.hint("model_type")  # the user's word chose the class
         self.config = model_class.config_class.from_dict(json.loads(json.dumps(self._stated)))
