@@ -142,7 +142,7 @@ def test_another_models_dictionary_is_refused(roberta):
 
 
 def test_a_tokenizer_file_that_would_be_ignored_is_an_error(roberta, tmp_path):
-    given = shutil.copy(roberta / "aligned/sentencepiece.bpe.model", tmp_path / "pieces.bin")
+    (given := tmp_path / "pieces.bin").write_bytes(b"no vocabulary of any kind")
 
     with pytest.raises(UsageError, match=r"pieces\.bin"):
         inspect(roberta / "xlmr", Recipe(tokenizer=[str(given)]))
