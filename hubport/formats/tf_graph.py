@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -74,6 +74,8 @@ class Graph:
 
     nodes: Mapping[str, Node]
     functions: Mapping[str, "Graph"] = field(default_factory=dict)
+    outputs: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """The tensor behind each output of a SavedModel, by the signature's name and its own."""
 
     def producer(self, tensor: str) -> Node | None:
         """The node behind one of a node's `inputs`. None for the argument of a function."""
@@ -90,7 +92,9 @@ def read_saved_model(path: Path) -> Graph:
     file = SourceFile(path / "saved_model.pb" if path.is_dir() else path)
     if not (metas := _parse_file("SavedModel", file).meta_graphs):
         raise file.wrong_kind("a SavedModel")
-    return _graph(min(metas, key=_unfitness).graph_def, file)
+    meta = min(metas, key=_unfitness)
+    outputs = {(s.key, o.key): o.value.name for s in meta.signature_def for o in s.value.outputs}
+    return replace(_graph(meta.graph_def, file), outputs=outputs)
 
 
 def _unfitness(meta: Any) -> tuple[bool, bool]:

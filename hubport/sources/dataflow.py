@@ -93,6 +93,22 @@ class Dataflow:
         uses = {node for nodes in readers for node in nodes if node.op in {"BiasAdd", *_SUMS}}
         return max((len(uses & set(_walk([use], self._producers))) for use in uses), default=None)
 
+    def multiplies_by(self, weight: str) -> bool:
+        """Whether the forward pass uses this matrix. Some graphs only declare their variables."""
+        return bool(self._products(weight))
+
+    def is_hidden(self, bias: str) -> bool:
+        """Whether the output of the layer with this bias goes into a further product."""
+        return any(node.op in PRODUCTS for node in self._after(bias))
+
+    def variables_before(self, weights: Iterable[str], *, first: bool = False) -> set[str]:
+        """The variables that go into the products with these matrices, or into the `first` one."""
+        products = [node for weight in weights for node in self._products(weight)]
+        starts = [[node] for node in products] if first else [products]
+        nodes = min((list(_walk(start, self._producers)) for start in starts), key=len, default=[])
+        found = {PART.sub("", node.name) for node in nodes if node.op in VARIABLES}
+        return {usual for usual, name in self._stored.items() if name in found}
+
     def reading(self, weight: str) -> Reading | None:
         """What a head's weight is multiplied with, behind any dropout and reshaping."""
 
@@ -141,6 +157,9 @@ class Dataflow:
             return () if is_end else self._consumers[node.name]
 
         return _walk(self._nodes_of(variable), onward)
+
+    def _products(self, weight: str) -> list[Node]:
+        return [node for node in self._readers(self._nodes_of(weight)) if node.op in PRODUCTS]
 
     def _readers(self, nodes: Sequence[Node]) -> list[Node]:
         """The operations that compute with these, behind any that only pass them on."""

@@ -21,6 +21,7 @@ from hubport.mapping.rules import drop
 from hubport.search.trace import Operation
 from hubport.sources.checkpoint import Checkpoint
 from hubport.sources.dataflow import Dataflow
+from hubport.sources.tf1_slots import optimizer_state
 from hubport.sources.tf1_trace import operations_of
 from hubport.sources.tf_files import include_saved_model, read_graph
 
@@ -65,6 +66,8 @@ class Tf1Checkpoint(Checkpoint):
     """The scope of the encoder that owns the word embeddings, such as `bert`. It may be empty."""
     other_models: Collection[str]
     """The usual names of the variables of whole models that `--part` passed over."""
+    slots: Collection[str]
+    """The usual names of an optimizer's variables that `TRAINING_STATE` does not know."""
     part: str | None
     """What is left of `--part` for the family to choose by."""
     meta: Path | None
@@ -94,6 +97,7 @@ class Tf1Checkpoint(Checkpoint):
             top=top,
             tower=tower,
             other_models={usual for usual, name in named.items() if name.startswith(foreign)},
+            slots=_unlisted_slots(bundle, stored),
             part=None if others else draft.recipe.part,
             meta=meta,
             graph=Dataflow(graph, stored),
@@ -103,7 +107,8 @@ class Tf1Checkpoint(Checkpoint):
     @cached_property
     def weights(self) -> list[str]:
         """The names that are neither training state nor another model's."""
-        return [name for name in self.stored if _is_weight(name) and name not in self.other_models]
+        others = {*self.other_models, *self.slots}
+        return [name for name in self.stored if _is_weight(name) and name not in others]
 
     def count(self, prefix: str) -> int:
         """How many scopes are numbered after `prefix`. A gap counts, and so shows as missing."""
@@ -157,6 +162,16 @@ def _notes_on(bundle: Bundle, top: str, respelled: Mapping[str, str]) -> Iterato
 
 def _is_weight(name: str) -> bool:
     return not any(rule.matches(name) for rule in TRAINING_STATE)
+
+
+def _unlisted_slots(bundle: Bundle, stored: Mapping[str, str]) -> set[str]:
+    """A slot that was renamed to stand in for its weight is none."""
+    state = set(filter(_is_weight, optimizer_state(bundle.tensors)))
+    return {
+        usual
+        for usual, name in stored.items()
+        if name in state and usual.rpartition("/")[2] == name.rpartition("/")[2]
+    }
 
 
 def _respelled(names: Collection[str]) -> dict[str, str]:

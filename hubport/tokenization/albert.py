@@ -23,28 +23,38 @@ _COMMA_NOTE = (
 )
 
 
-def albert_tokenizer(model: Path, *, lower_case: bool, max_length: int) -> Tokenizer:
+def albert_tokenizer(
+    model: Path, *, lower_case: bool, max_length: int, plain: bool = False
+) -> Tokenizer:
+    """A `plain` one is that of BERT's forks, which at most lower-case before SentencePiece."""
     pieces = Pieces.read(model)
     ids = {token: index for index, token in enumerate(pieces.tokens)}
     if absent := [token for token in (_CLS, _SEP) if token not in ids]:
         raise SourceError(
-            f"{model.name} is no SentencePiece model of ALBERT: it lacks {', '.join(absent)}",
+            f"{model.name} is no SentencePiece model of {'BERT' if plain else 'ALBERT'}: "
+            f"it lacks {', '.join(absent)}",
             hint="name the right one with --tokenizer, or pass --tokenizer none",
         )
+    pads = ("<pad>", "[PAD]") if plain else ("<pad>",)
     roles = {
         "bos_token": _CLS,
         "cls_token": _CLS,
         "eos_token": _SEP,
         "sep_token": _SEP,
         "unk_token": pieces.unknown,
-        "pad_token": "<pad>" if "<pad>" in ids else pieces.tokens[0],
+        "pad_token": next((pad for pad in pads if pad in ids), pieces.tokens[0]),
         "mask_token": "[MASK]",
     }
     template = Template.of_bert(roles, ids, mask_takes_space=True)
-    trained, pieces = pieces, without_trailing_commas(pieces)
-    normalizers = [*preprocessing(lower_case=lower_case), *normalizers_for(model, pieces)]
+    trained, cleaning = pieces, lower_casing() if lower_case else []
+    if not plain:
+        pieces, cleaning = without_trailing_commas(pieces), preprocessing(lower_case=lower_case)
+    normalizers = [*cleaning, *normalizers_for(model, pieces)]
     vocabulary = Vocabulary(pieces.tokens, template, aliases=0, foreign=())
     pipeline = pipeline_for(pieces, vocabulary, normalizers, pieces.merges())
+    if plain:  # whitespace that the model does not normalise, such as U+0085, is then unknown
+        kept = [step for step in pipeline.pre_tokenizers if step.get("behavior") != "Removed"]
+        pipeline = dataclasses.replace(pipeline, pre_tokenizers=kept)
     files = tokenizer_files(pipeline, template, max_length=max_length, do_lower_case=lower_case)
     notes = () if len(pieces.scores) == len(trained.scores) else (_COMMA_NOTE,)
     return Tokenizer(files, len(ids), notes=notes, special_ids=template.config_ids)

@@ -50,7 +50,8 @@ class WordPieceFiles(TypedDict):
 
 
 class AlbertFiles(TypedDict):
-    kind: Literal["albert"]
+    kind: Literal["albert", "sentencepiece"]
+    """The second has none of ALBERT's steps around SentencePiece."""
     model: File
 
 

@@ -1,16 +1,19 @@
 """The pooler and the heads of Google's BERT scripts, which ALBERT's scripts keep."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 
 from hubport.conversion.draft import Conversion, Draft
+from hubport.errors import UsageError
 from hubport.mapping.rules import Rules, move
 from hubport.sdk.tf1 import heads
+from hubport.sdk.tf1.added_layers import AddedLayer, added_layers, meant_layer
 from hubport.sdk.tf1.config import Config
 from hubport.sdk.tf1.heads import Head, output_layer
 from hubport.sdk.tf1.layers import dense, norm, untied_output
 from hubport.sdk.tf1.linear_head import LinearHead
 from hubport.sdk.tf1.model import Encoder, Tf1Model, assemble
+from hubport.sdk.tf1.other_heads import needed_by
 from hubport.sources.tf1 import Tf1Checkpoint, within
 
 PREDICTIONS, SENTENCES, SQUAD = "cls/predictions", "cls/seq_relationship", "cls/squad"
@@ -21,11 +24,12 @@ _CONDITIONAL_SPANS = ("start_logits", "end_logits", "answer_class")
 def assemble_with_head(
     checkpoint: Tf1Checkpoint, config: Config, model: Tf1Model, encoder: Encoder
 ) -> Conversion:
-    """Find BERT's pooler and heads, choose among them by `--task`, and finish the draft."""
+    """Find BERT's pooler and heads, choose among them by `--task` and `--part`, and finish."""
     draft, pooler = config.draft, within(encoder.tower, "pooler")
     has_pooler = checkpoint.has(f"{pooler}/*")
-    own = _own_layers(checkpoint, encoder.tower)
-    offered = list(_fine_tuned(checkpoint, draft, own))
+    known = [within(encoder.tower, name) for name in ("embeddings", "encoder", "pooler")]
+    added = added_layers(checkpoint, [*known, PREDICTIONS, SENTENCES, SQUAD, *_CONDITIONAL_SPANS])
+    offered = list(_fine_tuned(checkpoint, draft, added))
     if checkpoint.has(f"{PREDICTIONS}/*"):
         masked_lm = _masked_lm(checkpoint, encoder.words)
         if checkpoint.has(f"{SENTENCES}/*"):
@@ -47,8 +51,11 @@ def assemble_with_head(
         f"{PREDICTIONS}/*": "language model head",
         f"{SENTENCES}/*": "sentence pair head",
         f"{SQUAD}/*": "question answering head",
-        **dict.fromkeys((*own, *own.values()), "fine-tuned head"),
     }
+    # A layer that the encoder computes with, such as an adapter, is no head whatever its scope.
+    inside = needed_by(checkpoint, encoder.rules) if added else set()
+    for layer in (layer for layer in added if layer.weight not in inside):
+        others |= dict.fromkeys((layer.weight, layer.bias), "fine-tuned head")
     if head.kind in (heads.PRETRAINING, heads.MASKED_LM):
         del others[f"{PREDICTIONS}/*"]  # a stray variable in the head that is used is a fault
     leftovers = heads.unused(others)
@@ -68,44 +75,28 @@ def _masked_lm(checkpoint: Tf1Checkpoint, words: str) -> Rules:
     ]
 
 
-def _fine_tuned(checkpoint: Tf1Checkpoint, draft: Draft, own: Mapping[str, str]) -> Iterator[Head]:
-    if checkpoint.has(f"{SQUAD}/*"):
-        yield Head(heads.SQUAD, output_layer(f"{SQUAD}/", "logits"))
-    if len(own) == 1:
-        ((weight, bias),) = own.items()
-        (count,) = checkpoint.shape(bias, rank=1)
-        layer = LinearHead.in_graph(checkpoint.graph, draft, weight, bias, count)
-        yield from layer.as_heads(
-            _linear(weight),
-            has_pooler=checkpoint.has(within(checkpoint.tower, "pooler/*")),
-            spans=not checkpoint.has(f"{SQUAD}/*"),
-        )
-    elif own and draft.recipe.task != heads.NO_HEAD.task:
-        draft.refusals.add(
-            f"the fine-tuned head has several layers, and in transformers one: {', '.join(own)}",
-            hint=heads.ENCODER_ALONE,
-        )
-
-
-def _linear(weight: str) -> Rules:
-    if weight.endswith("/kernel"):
-        return dense(weight.removesuffix("/kernel"), "logits")
-    return output_layer(weight.removesuffix("output_weights"), "logits")
-
-
-def _own_layers(checkpoint: Tf1Checkpoint, tower: str) -> dict[str, str]:
-    """The bias of each linear layer that fine-tuning added, by its weight.
-
-    run_classifier.py leaves its layer outside every scope, and forks name theirs as they like.
-    """
-    known = [within(tower, name) for name in ("embeddings", "encoder", "pooler")]
-    known += [PREDICTIONS, SENTENCES, SQUAD, *_CONDITIONAL_SPANS]
-    scopes = tuple(f"{scope}/" for scope in known)
-    added = [name for name in checkpoint.weights if not name.startswith(scopes)]
-    return {
-        name: bias
-        for name in added
-        for weight_name, bias_name in (("output_weights", "output_bias"), ("/kernel", "/bias"))
-        if name.endswith(weight_name)
-        and (bias := name.removesuffix(weight_name) + bias_name) in added
-    }
+def _fine_tuned(
+    checkpoint: Tf1Checkpoint, draft: Draft, added: Sequence[AddedLayer]
+) -> Iterator[Head]:
+    task, part = draft.recipe.task, checkpoint.part
+    if task in (heads.NO_HEAD.task, heads.MASKED_LM.task):
+        if part is not None:
+            raise UsageError(f"--task {task} uses no fine-tuned head", hint="leave --part out")
+        return
+    full_names = {usual: name for name, usual in checkpoint.usual.items()}
+    if has_squad := part is None and checkpoint.has(f"{SQUAD}/*"):
+        weight = full_names.get(f"{SQUAD}/output_weights", "")
+        yield Head(heads.SQUAD, output_layer(f"{SQUAD}/", "logits"), scope=weight)
+    if has_squad and task == heads.SQUAD.task:
+        return
+    if meant := meant_layer(checkpoint, draft, added):
+        (count,) = checkpoint.shape(meant.bias, rank=1)
+        layer = LinearHead.in_graph(checkpoint.graph, draft, meant.weight, meant.bias, count)
+        has_pooler = checkpoint.has(within(checkpoint.tower, "pooler/*"))
+        for head in layer.as_heads(meant.rules, has_pooler=has_pooler, spans=not has_squad):
+            yield dataclasses.replace(head, scope=full_names[meant.weight])
+        if len(added) > 1 and not checkpoint.graph.multiplies_by(meant.weight):
+            draft.warnings.append(
+                f"No graph shows that {meant.weight} is a whole head, and not one of its layers. "
+                "Their shapes suggest so, and parity cannot tell."
+            )

@@ -39,9 +39,13 @@ class Config:
         *,
         hparams: Callable[[Stated], Stated] = dict,
         other_cause: str = "the file is another model's: remove it",
+        also: tuple[str, ...] = (),
     ) -> "Config":
-        """Read the config files. `hparams` translates hparams.json to transformers' keys."""
-        found = [path for patterns in _FILES if (path := draft.companions.find(*patterns))]
+        """Read the config files. `hparams` translates hparams.json to transformers' keys.
+
+        `also` has globs for a further file, which the family's releases name in their own way.
+        """
+        found = [path for globs in (*_FILES, also) if (path := draft.companions.find(*globs))]
         files: dict[str, Stated] = {path.name: read_json(draft.depend_on(path)) for path in found}
         if "hparams.json" in files:
             files["hparams.json"] = hparams(files["hparams.json"])

@@ -42,7 +42,7 @@ class Head:
     outputs: int = 2
     """The number of labels, in a head that has any."""
     scope: str = ""
-    """Where its variables are, in a checkpoint that may hold several such heads."""
+    """Of a fine-tuned head, for the reference: the scope of its variables, or its one matrix."""
 
 
 def choose(draft: Draft, offered: Sequence[Head]) -> Head:

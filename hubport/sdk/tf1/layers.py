@@ -41,8 +41,13 @@ FEED_FORWARD: Rules = [dense("intermediate/dense", "up"), dense("output/dense", 
 LAYER: Rules = [scoped("attention/self", "", PROJECTIONS), AROUND_ATTENTION, FEED_FORWARD]
 
 
-def embeddings(checkpoint: Tf1Checkpoint, config: Config, scope: str) -> list[Rule]:
-    """Record the sizes of the tables in `scope`, and return the rules for them."""
+def embeddings(
+    checkpoint: Tf1Checkpoint, config: Config, scope: str, *, words: Rule | None = None
+) -> list[Rule]:
+    """Record the sizes of the tables in `scope`, and return the rules for them.
+
+    `words` takes the place of the usual rule for the word table.
+    """
     tables = {
         "words": ("word_embeddings", "vocab_size"),
         "positions": ("position_embeddings", "max_position_embeddings"),
@@ -53,7 +58,10 @@ def embeddings(checkpoint: Tf1Checkpoint, config: Config, scope: str) -> list[Ru
     for role, (table, key) in tables.items():
         rows, _ = checkpoint.shape(within(scope, f"embeddings/{table}"), rank=2)
         config.from_shapes(**{key: rows})
-        rules.append(move(table, f"{role}.weight", order if role == "words" else unchanged))
+        if role == "words":
+            rules.append(words or move(table, "words.weight", order))
+        else:
+            rules.append(move(table, f"{role}.weight"))
     config.draft.settings.record("architecture", pad_token_id=0)
     config.optional("hidden_dropout_prob", "attention_probs_dropout_prob", "initializer_range")
     return scoped(within(scope, "embeddings"), "", rules)

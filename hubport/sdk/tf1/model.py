@@ -1,5 +1,6 @@
 """The last step of every family: an encoder and a head become a conversion."""
 
+import glob
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from hubport.reference.runtimes import TENSORFLOW
 from hubport.reference.workers.wire import Tf1Request
 from hubport.sdk.tf1 import heads, layers, vocabulary
 from hubport.sdk.tf1.config import Config
+from hubport.sdk.tf1.other_heads import unknown_heads
 from hubport.search.layout import Layout
 from hubport.sources.tf1 import TRAINING_STATE, Tf1Checkpoint
 
@@ -30,7 +32,7 @@ class Tf1Model:
     architecture: Architecture
     worker: str
     """The module with the landmarks by which the reference runs the original."""
-    tokenizer: vocabulary.Kind = vocabulary.wordpiece
+    tokenizer: vocabulary.Kind = vocabulary.bert_pieces
     length_key: str = "max_position_embeddings"
     """The config key that holds the length of the longest text."""
 
@@ -95,23 +97,26 @@ def assemble(
         draft.settings.record("architecture" if is_tied else "graph", tie_word_embeddings=is_tied)
     if draft.recipe.labels and "id2label" not in draft.settings:
         draft.refusals.add(f"a {head.kind.task} model has no labels", hint="leave --labels out")
+    config = vocabulary.with_exported_casing(config, checkpoint.graph.graph)
     max_length = config[model.length_key]
     request: Tf1Request = {
         "prefix": checkpoint.path,
         "meta": checkpoint.meta,
         "tower": (checkpoint.top + encoder.tower).rstrip("/"),
         "head": head.kind.name,
-        "head_scope": checkpoint.top + head.scope if head.scope else None,
+        "head_scope": head.scope or None,
         "tokenizer": vocabulary.plan_tokenizer(config, model.tokenizer, max_length=max_length),
         "configs": config.own_files,
         "texts": [*([text] for text in probes.TEXTS), *probes.PAIRS],
     }
     other_models = [drop(name, because="another model") for name in checkpoint.other_models]
+    slots = [drop(glob.escape(name), because="optimizer slot") for name in checkpoint.slots]
+    unknown = unknown_heads(checkpoint, draft, encoder.rules, head, leftovers)
     return draft.finish(
         origin=f"TensorFlow {model.name}",
         task=head.kind.task,
         tensors=checkpoint.tensors,
-        rules=[encoder.rules, head.rules, TRAINING_STATE, other_models, leftovers],
+        rules=[encoder.rules, head.rules, TRAINING_STATE, slots, other_models, leftovers, unknown],
         roles=model.architecture.roles(
             draft.settings, suffix, labels=head.outputs, lacks_pooler=bool(encoder.absent_modules)
         ),

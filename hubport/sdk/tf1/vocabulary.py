@@ -1,17 +1,20 @@
 """Which vocabulary a checkpoint was trained with, in which casing, and the tokenizer it makes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from hubport.conversion.companions import HOW_TO_SUPPLY
 from hubport.conversion.text_files import Text
 from hubport.errors import SourceError, UsageError
+from hubport.formats.tf_graph import Graph
 from hubport.reference.workers.wire import TokenizerFiles
 from hubport.sdk.tf1.config import Config
 from hubport.sources.tf_files import is_own
 from hubport.tokenization.casing import is_lower_cased
 from hubport.tokenization.gpt2 import plain_gpt2_tokenizer, read_encoder
-from hubport.tokenization.text import read_json
+from hubport.tokenization.text import read_json, read_text
 from hubport.tokenization.tokenizer import Tokenizer
 from hubport.tokenization.wordpiece import read_vocabulary, wordpiece_tokenizer
 
@@ -24,8 +27,19 @@ CASING = "do_lower_case"
 CASING_SWITCH = {CASING: "the tokenizer lower-cases its text"}
 CASING_VARIABLE = "the model's own variable"
 """Stands among the config files for the casing that TF Hub's older exports store."""
+_CASING_SIGNATURE = "the module's tokenization_info"
+_PIECES = ("30k-clean.model", "*.model", "*.spm")
 _VOCAB_TXT = ("vocab.txt", "*vocab*.txt")
 _RELEASED_NAMES = ("vocab.txt", "30k-clean.model", "encoder.json", "vocab.bpe")
+
+
+def with_exported_casing(config: Config, graph: Graph) -> Config:
+    """A TF1 Hub module records its casing as a constant behind a signature."""
+    constant = graph.producer(graph.outputs.get(("tokenization_info", CASING), ""))
+    if constant is None or constant.value is None:
+        return config
+    stated = {CASING: bool(constant.value.all())}
+    return replace(config, files={_CASING_SIGNATURE: stated, **config.files})
 
 
 def plan_tokenizer(config: Config, kind: Kind, *, max_length: int) -> Described | None:
@@ -71,22 +85,51 @@ def wordpiece(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
     return tokenizer, {"kind": "wordpiece", "vocab": path}
 
 
+def bert_pieces(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    """WordPiece, or SentencePiece as in many BERTs of other languages."""
+    find = config.draft.companions.find
+    if find(*_VOCAB_TXT) or not find(*_PIECES):
+        return wordpiece(config, max_length)
+    config.draft.notes.append(
+        "Text goes to SentencePiece with no cleaning but that of its model. If the training "
+        "code did more, such as splitting words or stripping accents, do the same first."
+    )
+    return _sentencepiece(config, max_length, "sentencepiece")
+
+
 def albert_pieces(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
     """SentencePiece, or WordPiece as in the Chinese models."""
-    # Imported late: no other family needs SentencePiece.
+    find = config.draft.companions.find
+    if not find(*_PIECES) and find(*_VOCAB_TXT):
+        return wordpiece(config, max_length)
+    return _sentencepiece(config, max_length, "albert")
+
+
+def _sentencepiece(
+    config: Config, max_length: int, kind: Literal["albert", "sentencepiece"]
+) -> tuple[Tokenizer, Described]:
+    # Imported late: most checkpoints need no SentencePiece.
     from hubport.tokenization.albert import albert_tokenizer
     from hubport.tokenization.pieces import Pieces
 
-    patterns = ("30k-clean.model", "*.model", "*.spm")
-    find = config.draft.companions.find
-    if not find(*patterns) and find(*_VOCAB_TXT):
-        return wordpiece(config, max_length)
-    path = _find(config, *patterns)
+    path = _find(config, *_PIECES)
     pieces = Pieces.read(path)
     _require_rows(config, path, len(pieces.tokens))
+    if (is_plain := kind != "albert") and (listing := path.with_suffix(".vocab")).is_file():
+        _require_same_ids(config.draft.depend_on(listing), pieces.tokens)
     lower_case = _casing(config, pieces.scores)
-    tokenizer = albert_tokenizer(path, lower_case=lower_case, max_length=max_length)
-    return tokenizer, {"kind": "albert", "model": path}
+    tokenizer = albert_tokenizer(path, lower_case=lower_case, max_length=max_length, plain=is_plain)
+    return tokenizer, {"kind": kind, "model": path}
+
+
+def _require_same_ids(listing: Path, tokens: Sequence[str]) -> None:
+    """BERT's forks take their ids from the .vocab file, which people edit."""
+    lines = read_text(listing).rstrip("\n").split("\n")
+    if [line.rstrip("\r").partition("\t")[0] for line in lines] != list(tokens):
+        raise SourceError(
+            f"{listing.name} lists other pieces than its model, so the ids are unclear",
+            hint="remove it if training took the model's own ids, or pass --tokenizer none",
+        )
 
 
 def byte_pairs(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
@@ -131,7 +174,7 @@ def _casing(config: Config, tokens: Iterable[str]) -> bool:
             f"The vocabulary looks {looks}, but {witness} says {CASING}={_spelt(lower_case)}, and "
             f"the tokenizer follows that. If it is wrong, pass --set {CASING}={_spelt(inferred)}."
         )
-    if witness and (witness == CASING_VARIABLE or config.is_own(witness)):
+    if witness and (witness in (CASING_VARIABLE, _CASING_SIGNATURE) or config.is_own(witness)):
         return lower_case
     reason = f"as {witness} says" if witness else "inferred from the vocabulary"
     if against := [name for name, flag in stated.items() if flag != lower_case]:

@@ -7,7 +7,7 @@ from hubport.sdk.tf1 import Tf1Checkpoint, layers, layouts, within
 from hubport.sdk.tf1.bert_heads import assemble_with_head
 from hubport.sdk.tf1.config import LAYERS, Config
 from hubport.sdk.tf1.layers import WORDS
-from hubport.sdk.tf1.model import Encoder, Tf1Model, require_one_part
+from hubport.sdk.tf1.model import Encoder, Tf1Model
 
 MODEL = Tf1Model("BERT", bert.BERT, f"{__name__}.reference")
 LAYOUT = {**layouts.encoder("bert"), **layouts.BERT_HEADS}
@@ -18,7 +18,6 @@ def _matches(checkpoint: Tf1Checkpoint) -> bool:
 
 
 def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
-    require_one_part(checkpoint)
     config, tower = Config.read(draft), checkpoint.tower
     words, layer = within(tower, WORDS), within(tower, "encoder/layer_")
     inner_bias, gain = f"{layer}0/intermediate/dense/bias", f"{layer}0/output/LayerNorm/gamma"

@@ -30,7 +30,8 @@ def fine_tuned(tower: Tower, config: Config) -> tuple[list[Head], Rules]:
     else:
         what = f"the {len(layers)} layers of the task {tower.task_name}"
         return [], heads.without_class(config.draft, what, f"{scope}/*")
-    return [dataclasses.replace(head, scope=scope) for head in offered], []
+    stored = tower.checkpoint.top + scope
+    return [dataclasses.replace(head, scope=stored) for head in offered], []
 
 
 _SPANS = [

@@ -83,9 +83,9 @@ class Tower:
             resized = (bert.WIDTH, bert.INNER, LAYERS, HEADS) if self.scope == GENERATOR else ()
             return stated | {key: value for key, value in overrides.items() if key not in resized}
 
-        other = DISCRIMINATOR if self.is_generator else GENERATOR
+        own, other = (GENERATOR, DISCRIMINATOR) if self.is_generator else (DISCRIMINATOR, GENERATOR)
         cause = f"the file describes another model, such as --part {other}"
-        return Config.read(draft, hparams=translate, other_cause=cause)
+        return Config.read(draft, hparams=translate, other_cause=cause, also=(f"*{own}*.json",))
 
     def record_sizes(self, config: Config, *, feed_forward: str) -> None:
         inner_bias = f"{self.first_layer}/intermediate/{feed_forward}/bias"

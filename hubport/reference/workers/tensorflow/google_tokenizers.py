@@ -55,9 +55,10 @@ def load_tokenizer(files: TokenizerFiles, lower_case: bool) -> Tokenizer:
     """The tokenizer that a request describes. WordPiece needs TensorFlow imported first."""
     if files["kind"] == "wordpiece":
         return WordPiece(files["vocab"], lower_case=lower_case)
-    if files["kind"] == "albert":
-        return AlbertPieces(files["model"], lower_case=lower_case)
-    return BytePairs(files["encoder"], files["merges"])
+    if files["kind"] == "gpt2":
+        return BytePairs(files["encoder"], files["merges"])
+    kind = AlbertPieces if files["kind"] == "albert" else PlainPieces
+    return kind(files["model"], lower_case=lower_case)
 
 
 class WordPiece:
@@ -116,11 +117,14 @@ class WordPiece:
 class AlbertPieces:
     """The real sentencepiece, between the steps that ALBERT puts before and after it."""
 
+    _pads: tuple[str, ...] = ("<pad>",)
+
     def __init__(self, model: File, *, lower_case: bool) -> None:
         self._model = sentencepiece.SentencePieceProcessor(model_file=str(model))
-        disclosures.patch("ALBERT's tokenizer: the steps around SentencePiece are reimplemented")
+        self._disclose()
         self._lower_case = lower_case
-        self.pad = max(self._model.pad_id(), 0)
+        pads = (self._model.piece_to_id(pad) for pad in self._pads)
+        self.pad = next((pad for pad in pads if pad != self._model.unk_id()), 0)
         self.separator: int | None = self._model.piece_to_id("[SEP]")
         pieces = map(self._model.id_to_piece, range(len(self._model)))
         self.words = [n for n, piece in enumerate(pieces) if not _is_special(piece)]
@@ -138,11 +142,11 @@ class AlbertPieces:
             return self.encode(text).ids[1:-1]
 
         model = SentencePieces.of(self._model)
-        model.trained = {p: s for p, s in model.trained.items() if not ends_number_with_comma(p)}
+        model.trained = {p: s for p, s in model.trained.items() if not self._is_recut(p)}
         ids = {piece: index for index, piece in enumerate(model.pieces)}
         roles = {role: ids[token] for role, token in _BERT_ROLES.items() if token in ids}
         roles.update(bos_token=ids["[CLS]"], eos_token=ids["[SEP]"])
-        roles.update(unk_token=self._model.unk_id(), pad_token=ids.get("<pad>", 0))
+        roles.update(unk_token=self._model.unk_id(), pad_token=self.pad)
         vocabulary = _described(model.pieces, roles, max_length, encode)
         words = [n for n in self.words if not self._model.is_control(n) and n not in roles.values()]
         vocabulary.decodings = decodings(words, encode, self.decode)
@@ -155,6 +159,12 @@ class AlbertPieces:
         if (merges := model.merges()) is not None:
             vocabulary.merges = Listing.of(merges)
         return vocabulary
+
+    def _disclose(self) -> None:
+        disclosures.patch("ALBERT's tokenizer: the steps around SentencePiece are reimplemented")
+
+    def _is_recut(self, piece: str) -> bool:
+        return ends_number_with_comma(piece)
 
     def _cleaned(self, text: str) -> str:
         decomposed = unicodedata.normalize("NFKD", " ".join(text.split()))
@@ -169,12 +179,27 @@ class AlbertPieces:
         """
         pieces: list[str] = []
         for piece in self._model.encode(text, out_type=str):
-            if ends_number_with_comma(piece):
+            if self._is_recut(piece):
                 number = piece[:-1].replace(_SPACE_MARK, "")
                 pieces += [*self._model.encode(number, out_type=str), ","]
             else:
                 pieces.append(piece)
         return pieces
+
+
+class PlainPieces(AlbertPieces):
+    """The real sentencepiece alone, as BERT's forks for other languages use it."""
+
+    _pads = ("<pad>", "[PAD]")
+
+    def _disclose(self) -> None:
+        disclosures.assume("that the training code gave its text to SentencePiece uncleaned")
+
+    def _is_recut(self, piece: str) -> bool:
+        return False
+
+    def _cleaned(self, text: str) -> str:
+        return text.lower() if self._lower_case else text
 
 
 class BytePairs:

@@ -50,6 +50,8 @@ class Config:
         """The settings that the graph or the shapes show. They overrule the files."""
         self.implied: dict[str, Any] = {}
         """Further values that the converted config.json must have."""
+        self.exported_casing: bool | None = None
+        """What a TF Hub module says of itself. It overrules the files."""
 
     @classmethod
     def of(cls, files: dict[str, dict[str, Any]], width: int, variables: Variables) -> Config:
@@ -86,7 +88,8 @@ class Config:
         """The casing is offered as a hint only where no file has it, or the user overrules it."""
         if (described := request["tokenizer"] or disclosures.hint("tokenizer")) is None:
             return None
-        stated = (file[CASING] for file in self._files if isinstance(file.get(CASING), bool))
+        claims = (self.exported_casing, *(file.get(CASING) for file in self._files))
+        stated = (claim for claim in claims if isinstance(claim, bool))
         lower_case = disclosures.hint(CASING, default=next(stated, None))
         return load_tokenizer(described, lower_case)
 

@@ -69,7 +69,9 @@ class Graph:
         except Exception as error:  # each protobuf backend has its own
             raise UnusableGraphError(f"{Path(meta).name} is damaged") from error
         self.versions = saved.graph_def.versions
-        self.nodes, self.had_dropout = _forward_nodes(saved.graph_def.node)
+        self.lower_cases = _exported_casing(saved)
+        hands_on = {*_HANDS_ON, *_identity_functions(saved.graph_def.library)}
+        self.nodes, self.had_dropout = _forward_nodes(saved.graph_def.node, hands_on)
         self.consumers: dict[Node, list[Node]] = defaultdict(list)
         for node in self.nodes:
             for edge in node.inputs:
@@ -121,7 +123,25 @@ def _read_meta_graph(path: Path) -> Any:
     )
 
 
-def _forward_nodes(definitions: Iterable[Any]) -> tuple[list[Node], bool]:
+def _exported_casing(saved: Any) -> bool | None:
+    """A TF Hub module has a signature that only tells how to tokenize."""
+    signature = saved.signature_def.get("tokenization_info")
+    if output := signature and signature.outputs.get("do_lower_case"):
+        for node in saved.graph_def.node:
+            if node.op == "Const" and f"{node.name}:0" == output.name:
+                return bool(tf.make_ndarray(node.attr["value"].tensor).all())
+    return None
+
+
+def _identity_functions(library: Any) -> Iterator[str]:
+    """These exist for their gradient alone. GPT-2 reads its tables through one."""
+    for function in library.function:
+        takes, gives = function.signature.input_arg, function.signature.output_arg
+        if len(takes) == len(gives) == 1 and all(n.op == "Identity" for n in function.node_def):
+            yield function.signature.name
+
+
+def _forward_nodes(definitions: Iterable[Any], hands_on: Container[str]) -> tuple[list[Node], bool]:
     """Also says whether there was any dropout to leave out."""
     nodes: list[Node] = []
     had_dropout = False
@@ -138,7 +158,7 @@ def _forward_nodes(definitions: Iterable[Any]) -> tuple[list[Node], bool]:
             definition.op, edges = "a training step", []
         inputs = [edge for edge in edges if edge]
         node = Node(len(nodes), definition.name, definition.op, definition.attr, inputs)
-        if source := _handed_on(node):
+        if source := _handed_on(node, hands_on):
             bypassed[node.name] = source
         elif source := _before_dropout(node):
             bypassed[node.name], had_dropout = source, True
@@ -161,11 +181,9 @@ def _inputs_first(definitions: Iterable[Any]) -> Iterator[Any]:
                 yield path.pop()
 
 
-def _handed_on(node: Node) -> Edge | None:
+def _handed_on(node: Node, hands_on: Container[str]) -> Edge | None:
     # Once dropout is gone, both branches of an `is_training` condition are the same.
-    if node.inputs and (
-        node.op in _HANDS_ON or (node.op == "Merge" and len(set(node.inputs)) == 1)
-    ):
+    if node.inputs and (node.op in hands_on or (node.op == "Merge" and len(set(node.inputs)) == 1)):
         return node.inputs[0]
     return None
 

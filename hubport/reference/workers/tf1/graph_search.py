@@ -43,8 +43,7 @@ class GraphSearch:
         self.feeds: dict[str, Feed] = {}
         self.dealt_among = 1
         """The word table's partitions, if `embedding_lookup` finds an id's by its remainder."""
-        layers = variables.scopes(landmarks.layers)
-        norms = [f"{layer}/{landmarks.layer_norm}" for layer in layers]
+        layers, norms = variables.scopes(landmarks.layers), landmarks.layer_norms(variables)
         if landmarks.final_norm:
             self.states = self._decoder([*norms, landmarks.final_norm])
         else:
@@ -216,6 +215,8 @@ def _activation(nodes: list[Node]) -> str | None:
 def _epsilon(nodes: list[Node]) -> float | None:
     sums = (node.inputs[0].node for node in nodes if node.op in ("Rsqrt", "Sqrt"))
     terms = {_scalar(term.node) for node in sums if node.op in ADDS for term in node.inputs}
+    fused = (node.attr["epsilon"].f for node in nodes if node.op.startswith("FusedBatchNorm"))
+    terms.update(float(f"{epsilon:.6g}") for epsilon in fused if epsilon)
     terms.discard(None)
     return terms.pop() if len(terms) == 1 else None
 

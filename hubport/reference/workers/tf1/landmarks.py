@@ -11,6 +11,7 @@ from typing import Mapping
 
 from . import forward
 from .config import Config
+from .variables import Variables
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,15 @@ class Landmarks:
     """The bias of the norm after the last layer, in a decoder whose layers normalise first."""
     layer_group: str | None = None
     """Where layers share weights: a pattern for the scopes that count as one layer together."""
+    own_norms: str | None = None
+    """A pattern for the scopes of the norms, in checkpoints whose layers share all but those."""
+    word_widening: str | None = None
+    """The matrix that the word table is multiplied by, where that is stored as two factors."""
     config: type[Config] = Config
     reads_padding: bool = False
     """Whether the outputs depend on the padding that follows a text, as with convolutions."""
+
+    def layer_norms(self, variables: Variables) -> list[str]:
+        """The variable that `layer_norm` names, in each scope that has one."""
+        own = variables.scopes(self.own_norms) if self.own_norms else []
+        return [f"{scope}/{self.layer_norm}" for scope in own or variables.scopes(self.layers)]

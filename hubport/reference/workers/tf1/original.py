@@ -30,6 +30,9 @@ from .variables import Variables, tf
 
 WORD_POSITIONS = 12
 """At how many positions of each row the logits over the vocabulary are recorded."""
+LONGEST_PADDED = 256
+"""A decoder's graph that is fixed to more tokens runs the long text only. Each short one would cost
+as much, and the long one's first positions show the same, as they see nothing of the rest."""
 PROMPTS, LONGEST_PROMPT, NEW_TOKENS = 4, 12, 10
 
 
@@ -43,11 +46,10 @@ class Tf1Original:
             self._names.pop(heads.POOLER, None)
         self._tables = {name: variables.in_tower(t) for name, t in landmarks.tables.items()}
         rows = {name: variables.shapes[table][0] for name, table in self._tables.items()}
-        norm = f"{variables.scopes(landmarks.layers)[0]}/{landmarks.layer_norm}"
-        (width,) = variables.shapes[variables.in_tower(norm)]
+        (width,) = variables.shapes[variables.in_tower(landmarks.layer_norms(variables)[0])]
         self._config = landmarks.config.of(read_files(request["configs"]), width, variables)
-        self._text = TextInputs(self._config.tokenizer(request), request["texts"], rows)
         self._graph = self._open_graph()
+        self._text = TextInputs(self._config.tokenizer(request), request["texts"], rows)
 
     def round_weights(self, dtype: str) -> None:
         self._variables.round_to = dtype
@@ -72,6 +74,7 @@ class Tf1Original:
             if self._request["meta"] is None:
                 raise UnusableGraphError("none was saved")
             graph = Graph(self._request["meta"])
+            self._config.exported_casing = graph.lower_cases
             self._found = self._search(graph)
             self._config.shown = self._found.settings()
             return OwnGraph(self._found, self._variables, self._landmarks, list(self._names))
@@ -122,6 +125,11 @@ class Tf1Original:
         name = f"the checkpoint's own graph in TensorFlow {tf.__version__}"
         if graph.length is None:
             runs = [self._batch(batch, graph.run(self._inputs(batch))) for batch in whole]
+        elif graph.length > LONGEST_PADDED and self._landmarks.final_norm:
+            short, long = self._text.batches(probes, graph.length)
+            results = self._forward().run(self._inputs(short), list(self._names))
+            runs = [self._batch(short, results), *self._run_as_one(graph, [long])]
+            name += f" for a text of {graph.length} tokens, {self._forward().name} for short ones"
         else:
             runs = self._run_as_one(graph, self._text.batches(probes, graph.length))
         gaps = [f"{self._names[layer]}, which that graph lacks" for layer in graph.missing]
@@ -145,6 +153,9 @@ class Tf1Original:
 
     def _digests(self) -> dict[str, Digest]:
         tables = {name: self._variables.value(stored) for name, stored in self._tables.items()}
+        if widening := self._landmarks.word_widening:
+            factor = self._variables.value(self._variables.in_tower(widening))
+            tables[WORDS] = (tables[WORDS].astype(float) @ factor).astype("float32")
         if np.any((rows := self._word_rows()) != np.arange(self._text.words)):
             if heads.WORDS in self._names:  # it multiplies by the table as that is stored
                 tables["output embeddings"] = tables[WORDS]

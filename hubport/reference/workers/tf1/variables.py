@@ -17,6 +17,8 @@ tf = import_tensorflow()
 _NORM = re.compile(r"(.*/|)(?:LayerNorm|layer_?norm|layer_normalization)(?:_(\d+))?/(\w+)", re.I)
 _NORM_PARTS = {"weight": "gamma", "scale": "gamma", "bias": "beta", "offset": "beta"}
 _ALBERT_COUNTER = re.compile(r"(?<=/)(attention|ffn)_1(?=/)")
+_PAIRED = re.compile(r"(.*output_(?=weights|bias)|.*/(?=kernel|bias))(weights|kernel|bias)")
+"""Names that say which matrix goes with which vector, though their scope may hold more."""
 _NOT_A_TASK = re.compile(
     r"(^|/)(embeddings(_project)?|encoder|pooler|seq_relationship|(\w+_)?predictions)/"
 )
@@ -81,13 +83,16 @@ class Variables:
         scopes: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         for name, shape in sorted(self.shapes.items()):
             inner = name[len(top) :] if name.startswith(top) else name
-            if name.startswith(self._head_scope) and not _NOT_A_TASK.search(inner):
-                scopes[name.rpartition("/")[0]][len(shape)].append(name)
-        return [
+            if not _NOT_A_TASK.search(inner):
+                pair = _PAIRED.fullmatch(name)
+                scope = f"{pair[1]}*" if pair else name.rpartition("/")[0]
+                scopes[scope][len(shape)].append(name)
+        layers = [
             Linear(by_rank[2][0], by_rank[1][0])
             for by_rank in scopes.values()
             if len(by_rank[2]) == len(by_rank[1]) == 1 and not self.edited.is_dropped(by_rank[2][0])
         ]
+        return [layer for layer in layers if f"{layer.weight}/".startswith(self._head_scope)]
 
     def _shared_scopes(self, name: str) -> int:
         same = [ours == theirs for ours, theirs in zip(self.tower.split("/"), name.split("/"))]
