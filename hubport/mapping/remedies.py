@@ -22,6 +22,18 @@ def remedy(unknown: Sequence[str], missing: Sequence[str], used: Collection[str]
     return "; ".join(ways)
 
 
+def respelling(missing: str, nearest: str) -> str | None:
+    """Where nothing says which tensors are unknown, only a slip in one level of a name counts."""
+    ours, theirs = (re.split(r"[./]", name) for name in (nearest, missing))
+    slips = [pair for pair in zip(ours, theirs, strict=False) if pair[0] != pair[1]]
+    if len(ours) != len(theirs) or len(slips) != 1:
+        return None
+    if SequenceMatcher(None, *slips[0]).ratio() < _LIKENESS:
+        return None
+    flag = _flags("--rename", _renames([nearest], [missing], ()))
+    return f"if that is the missing one, pass {flag}" if flag else None
+
+
 def _flags(flag: str, values: Iterator[str]) -> str:
     return " ".join(f"{flag} {shlex.quote(v)}" for v in list(dict.fromkeys(values))[:FLAGS_SHOWN])
 

@@ -11,6 +11,7 @@ from typing import ClassVar
 from hubport.conversion.draft import Draft
 from hubport.errors import SourceError
 from hubport.formats.tensor import Tensor
+from hubport.mapping.remedies import respelling
 from hubport.search.trace import Operation
 
 OPTIONAL_FLAGS = ("user_dir", "weights", "average", "base")
@@ -47,7 +48,8 @@ class Checkpoint:
         if name not in self.tensors:
             nearest = get_close_matches(name, self.weights, n=1)
             near = f" (nearest: {nearest[0]})" if nearest else ""
-            raise SourceError(f"missing from the checkpoint: {name}{near}")
+            hint = respelling(name, nearest[0]) if nearest else None
+            raise SourceError(f"missing from the checkpoint: {name}{near}", hint=hint)
         if len(shape := self.tensors[name].shape) != rank or 0 in shape:
             raise SourceError(f"{name} has shape {shape}, where {rank} axes with values belong")
         return shape

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 
+import h5py
 import pytest
 import torch
 from transformers import BertConfig, BertModel
@@ -206,3 +207,21 @@ def test_a_bundle_follows_its_class_to_new_names(tmp_path, out):
     manifest = converted(source, out, rename={"output": "project"}, drop=["gone"], **options)
 
     assert {TOLD, DOES_WITHOUT} <= set(manifest["model"]["unproved"])
+
+
+def test_keras_loads_an_h5_file_by_its_new_names(forged, tmp_path, out):
+    source = shutil.copytree(forged("keras_dozen") / "bert", tmp_path / "source")
+    with h5py.File(source / "tf_model.h5", "r+") as file:
+        names = list(file["bert"].attrs["weight_names"])
+        old = next(name for name in names if name.endswith("query/kernel:0"))
+        file["bert"].move(old, new := old.replace("kernel", "w"))
+        file["bert"].attrs["weight_names"] = [new if name == old else name for name in names]
+
+    assert TOLD in converted(source, out, rename={"**/w": "**/kernel"})["model"]["unproved"]
+
+
+def test_a_swap_fails_against_a_keras_forward_pass(forged, out):
+    renames = swap("**/self_attention/query", "**/self_attention/key")
+
+    with pytest.raises(ParityError):
+        converted(forged("tensorflow_objects") / "garden-names", out, rename=renames)

@@ -13,7 +13,7 @@ from hubport import Recipe, SourceError, UsageError
 from hubport.conversion.mapping_file import OPTIONS, MappingFile, mapping_text
 from hubport.formats.tensor import Tensor
 from hubport.mapping.edits import Edits
-from hubport.mapping.remedies import remedy
+from hubport.mapping.remedies import remedy, respelling
 from hubport.mapping.steps import OPERATIONS, Step
 from hubport.reference.workers import disclosures
 from hubport.reference.workers import edits as worker
@@ -211,3 +211,13 @@ def test_the_remedies_reach_all_layers_and_nothing_that_is_needed():
         "layer_*/attention/querry",
         "crf",
     ]
+
+
+def test_a_tensor_that_is_needed_at_once_is_only_offered_a_misspelt_one():
+    missing = "layer_0/intermediate/kernel"
+
+    assert respelling(missing, "layer_0/intermedate/kernel").endswith(
+        "--rename 'layer_*/intermedate=layer_*/intermediate'"
+    )
+    assert respelling(missing, "layer_1/intermediate/kernel") is None
+    assert respelling(missing, "layer_0/output/kernel") is None

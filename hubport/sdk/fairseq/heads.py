@@ -9,6 +9,7 @@ from hubport.conversion.labels import record_labels
 from hubport.conversion.text_files import Text
 from hubport.errors import SourceError, UsageError
 from hubport.mapping.plan import NAMES_SHOWN, patterns_of
+from hubport.mapping.remedies import remedy
 from hubport.mapping.rules import Rules, drop, linear, under
 from hubport.sources.fairseq import FairseqCheckpoint, Options
 from hubport.tokenization.dictionary import Dictionary
@@ -48,7 +49,8 @@ def other_heads(
     if not (draft.recipe.task or draft.recipe.part):
         draft.refusals.add(
             f"the target has no place for: {', '.join(patterns_of(names)[:NAMES_SHOWN])}",
-            hint=f"if that is another head, --task {task} leaves it out, and so does --drop",
+            hint=f"if that is another head, --task {task} leaves it out; "
+            + remedy(names, (), checkpoint.tensors.keys() - set(names)),
         )
     modules = list(dict.fromkeys(name.partition(".")[0] for name in names))
     doubt = f"that {task} has no use for {', '.join(modules)}, which fairseq does not define"

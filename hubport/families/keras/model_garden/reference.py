@@ -7,6 +7,7 @@ from typing import Any, Sequence
 import numpy as np
 
 from hubport.reference.workers import disclosures, text_batches
+from hubport.reference.workers.keras.edited import EditedVariables
 from hubport.reference.workers.keras.objects import StoredVariables
 from hubport.reference.workers.keras.saved_bert import SavedBert
 from hubport.reference.workers.kit import Batch, Digest, Output, Recording, RefusedError, serve
@@ -199,7 +200,7 @@ class Variables:
     """Finds each by the end of the name that the Model Garden gives it today."""
 
     def __init__(self, prefix: File, part: Sequence[str]) -> None:
-        self._stored = StoredVariables(prefix, part)
+        self._stored = EditedVariables(StoredVariables(prefix, part))
         self._keys = {_current(name): key for name, key in self._stored.keys}
         self.round_to = "float32"
 

@@ -9,6 +9,7 @@ from typing import Any, Iterable, Sequence
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
 from ..wire import File
+from .edited import Stored
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -63,7 +64,7 @@ def _held_by(nodes: Any, path: Sequence[str]) -> list[Any]:
     return [nodes[number] for number in sorted(held)]
 
 
-def load_weights(model: Any, stored: StoredVariables | H5Variables) -> None:
+def load_weights(model: Any, stored: Stored) -> None:
     """Fill every weight of a built Keras model, each from a stored variable of its own."""
     scopes_by_key = {key: _scopes(name) for name, key in stored.keys}
     taken = set()

@@ -10,6 +10,7 @@ from typing import Any, Iterator
 
 import h5py
 
+from ..edits import Edits
 from ..serve import RefusedError, serve
 from ..tensorflow.setup import import_tensorflow
 from ..transformers.config import Settings
@@ -17,6 +18,7 @@ from ..transformers.inputs import Inputs
 from ..transformers.pretrained import Pretrained
 from ..transformers.searches import NOT_IN_TENSORFLOW
 from ..wire import File, H5Weights, KerasRequest
+from .edited import EditedVariables, ShardedVariables, Stored
 from .objects import H5Variables, StoredVariables, load_weights
 
 # Most of these classes keep a table as a plain variable, so only its name tells what it is.
@@ -84,16 +86,17 @@ class KerasPretrained(Pretrained):
             ) from error
 
     def _load(self, model_class: Any, weights: H5Weights | File) -> Any:
-        stored: H5Variables | StoredVariables
+        stored: Stored
         if not isinstance(weights, dict):
             stored = StoredVariables(weights, self._part)
-        elif self._is_wrapped:
-            stored = H5Variables(weights["files"][0])
+        elif self._is_wrapped or Edits().take_if_needed():
+            first = weights["files"][0]
+            stored = ShardedVariables(weights) if weights["index"] else H5Variables(first)
         else:
             return self._load_h5(model_class, weights)
         model = model_class(self.config)
         model.build_in_name_scope()
-        load_weights(model, stored)
+        load_weights(model, EditedVariables(stored))
         return model
 
     def _load_h5(self, model_class: Any, weights: H5Weights) -> Any:
