@@ -3,12 +3,11 @@
 import atexit
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
-from hubport.conversion.file_kinds import Kind, Languages, Side, by_side, kind_of, side_named
+from hubport.conversion.file_kinds import Kind, by_side, kind_of
 from hubport.errors import SourceError
 from hubport.scratch import scratch_folder
 from hubport.tokenization.text import are_alike
@@ -60,20 +59,6 @@ class Companions:
     def find_all(self, pattern: str) -> list[Path]:
         """The files that match in the nearest folder that has any."""
         return next(self._matches([pattern]), [])
-
-    def for_side(self, side: Side, languages: Languages, *, is_shared: bool) -> Self:
-        """Without the given files that belong to the other side of a translation model.
-
-        A lone file serves both, unless it is a dictionary whose name gives it to one.
-        """
-        others = []
-        for kind in Kind:
-            files = self.given_of(kind)
-            if len(files) == 2:
-                others.append(by_side(files, languages)[1 - side])
-            elif kind is Kind.DICTIONARY and not is_shared:
-                others += [path for path in files if side_named(path, languages) == 1 - side]
-        return replace(self, given=[path for path in self.given if path not in others])
 
     def given_of(self, kind: Kind) -> list[Path]:
         """The files of this kind that `--tokenizer` names, in its order."""

@@ -11,7 +11,7 @@
 A family's reference runs in another process, and imports `hubport.reference.workers` instead.
 """
 
-from hubport.conversion import fine_tuning
+from hubport.conversion import file_kinds, fine_tuning
 from hubport.conversion.companions import HOW_TO_SUPPLY
 from hubport.conversion.draft import Conversion, Draft, json_bytes
 from hubport.conversion.labels import record_labels
@@ -33,4 +33,4 @@ __all__ = ["Checkpoint", "Conversion", "Draft", "Family", "SourceError", "UsageE
 __all__ += ["Array", "Origin", "Tensor", "dtype_named", "fine_tuning", "record_labels"]
 __all__ += ["COLBERT", "FAIRSEQ", "TENSORFLOW", "Reference", "Runtime", "Target", "probes"]
 __all__ += ["Text", "are_alike", "cleaned", "decoded", "json_bytes", "read_json", "read_text"]
-__all__ += ["HOW_TO_SUPPLY", "HUB_ID", "TARGET_FOLDER", "drop_unknown_heads", "unexplained"]
+__all__ += ["HOW_TO_SUPPLY", "HUB_ID", "TARGET_FOLDER", "drop_unknown_heads", "unexplained", "file_kinds"]

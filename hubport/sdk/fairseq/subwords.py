@@ -21,7 +21,6 @@ from hubport.tokenization.gpt2 import gpt2_tokenizer, published_gpt2_files
 from hubport.tokenization.marked_bpe import SEPARATOR, marked_bpe_tokenizer
 from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.sentencepiece import sentencepiece_tokenizer
-from hubport.tokenization.text import read_bytes, tidy
 from hubport.tokenization.tokenizer import Tokenizer, surrounded
 from hubport.tokenization.vocabulary import whitespace_tokenizer
 
@@ -195,15 +194,7 @@ def _codes_file(options: Options, draft: Draft, language: str | None) -> Path | 
     prefixed = (f"{prefix}*{name}" for prefix in prefixes for name in ("code", "codes"))
     own = _for_language(language, *(name + "[._-]{}" for name in _CODES), *prefixed)
     known = [*own, *_recorded_glob(options, "bpe_codes"), *_CODES]
-    # A file that the user names may have any name.
-    given = [glob.escape(path.name) for path in draft.companions.given if _holds_codes(path)]
-    if len(given) == 1:
-        known.insert(len(own), given[0])
     return draft.companions.find(*known, "bpe.*[0-9]", "codes.*", "bpecodes.*")
-
-
-def _holds_codes(path: Path) -> bool:
-    return path.is_file() and bool(re.search(rb"</w>( \d+)?\n", tidy(read_bytes(path))))
 
 
 def _byte_bpe(options: Options, draft: Draft, *, may_borrow: bool) -> Subwords:

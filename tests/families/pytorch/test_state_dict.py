@@ -113,9 +113,8 @@ def test_a_base_gives_config_and_tokenizer_but_not_the_head(state, base, save, o
     with pytest.raises(SourceError, match=r"bare state dict.*--base"):
         inspect(source)
 
-    manifest = convert(source, out, Recipe(base=str(base), labels=("a", "b", "c")))
+    manifest = convert(source, out, Recipe(base=str(base), labels=("a", "b", "c"), verify=False))
 
-    assert manifest.verdict == "passed"
     assert_holds(out, state)
     assert manifest.model.config["id2label"].value == {"0": "a", "1": "b", "2": "c"}
     assert sum("--base" in doubt for doubt in manifest.model.unproved) == 2

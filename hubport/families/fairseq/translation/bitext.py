@@ -10,6 +10,7 @@ from hubport.sdk.tokenizers import Framing, Tokenizer, decoding_as
 
 from .dictionaries import find_dictionary
 from .directions import Direction
+from .sides import files_of_side
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,10 @@ def _with_tokenizers(
             reads_tags=True,
         )
 
-    reads, encoder = read(source, direction.source, direction.source_language)
-    writes, decoder = read(target, direction.target, direction.target_language)
+    with files_of_side(draft, 0, direction, is_shared=bool(is_shared)):
+        reads, encoder = read(source, direction.source, direction.source_language)
+    with files_of_side(draft, 1, direction, is_shared=bool(is_shared)):
+        writes, decoder = read(target, direction.target, direction.target_language)
     is_joint = reads.symbols == writes.symbols
     if direction.added and not is_joint:
         raise SourceError(

@@ -32,7 +32,7 @@ def find_base_files(checkpoint: ColbertCheckpoint, draft: Draft) -> BaseFiles:
     # A v2 folder's files are part of the checkpoint. Those beside a `.dnn` merely lie there.
     own = checkpoint.path.parent if checkpoint.version == 2 else None
     config = _first_in(own, "config.json") or draft.companions.find("config.json")
-    vocabulary = _first_in(own, *VOCABULARIES) or _given_vocabulary(checkpoint, draft)
+    vocabulary = _find_vocabulary(checkpoint, own, draft)
 
     wanted = {"backbone config": config, "tokenizer": vocabulary}
     borrowed = " and ".join(name for name, path in wanted.items() if not path or path.parent != own)
@@ -54,11 +54,14 @@ def find_base_files(checkpoint: ColbertCheckpoint, draft: Draft) -> BaseFiles:
     return BaseFiles(config, tokenizer, config.parent == own, tokenizer == own, is_fetched)
 
 
-def _given_vocabulary(checkpoint: ColbertCheckpoint, draft: Draft) -> Path | None:
+def _find_vocabulary(checkpoint: ColbertCheckpoint, own: Path | None, draft: Draft) -> Path | None:
+    """A file that the user names replaces the checkpoint's own. A folder only fills a gap."""
+    companions, names = draft.companions, (*VOCABULARIES, "merges.txt")
     first = ["spm.model"] if checkpoint.rows_under("deberta") else []
-    names = (*VOCABULARIES, "merges.txt")
-    folder = draft.companions.gathered([*first, *names], (*names, *_TOKENIZER_SETTINGS))
-    return _first_in(folder, *VOCABULARIES) or draft.companions.find(*VOCABULARIES)
+    folder = companions.gathered([*first, *names], (*names, *_TOKENIZER_SETTINGS))
+    is_named = any(path.name in VOCABULARIES for path in companions.given)
+    preferred = folder or (None if is_named else own)
+    return _first_in(preferred, *VOCABULARIES) or companions.find(*VOCABULARIES)
 
 
 def hub_name(name: object) -> str | None:

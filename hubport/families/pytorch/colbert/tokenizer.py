@@ -27,7 +27,7 @@ _ABSORBED = (
     *("model_input_names", "model_max_length", "tokenizer_class"),
 )
 _TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
-_REPLACE = "name the right one with --tokenizer, and remove any that lies beside the weights"
+_REPLACE = "name the right vocabulary file with --tokenizer"
 _FILLED_SHARE = 0.99
 """Of the embedding's rows. Padding leaves a few without a token, and another model's many."""
 

@@ -86,7 +86,7 @@ def _misfit(name: str, absent: Sequence[str], tokens: Iterable[str]) -> SourceEr
         )
     return SourceError(
         f"{name} does not fit this backbone: it lacks {', '.join(absent)}",
-        hint="name the right one with --tokenizer",
+        hint="name the right file with --tokenizer",
     )
 
 
