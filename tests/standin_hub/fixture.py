@@ -1,6 +1,7 @@
 """The `hub` and `xet_hub` fixtures."""
 
 import sys
+from contextlib import contextmanager
 
 import pytest
 from huggingface_hub import close_session, constants, hf_api
@@ -12,6 +13,12 @@ from tests.standin_hub.hub import StandInHub
 @pytest.fixture
 def hub(monkeypatch):
     """A fresh stand-in Hub, which this process and its children use in place of the real one."""
+    with standing_in(monkeypatch) as hub:
+        yield hub
+
+
+@contextmanager
+def standing_in(monkeypatch):
     with StandInHub() as hub:
         environment = hub.environment()
         for name, value in environment.items():
