@@ -131,8 +131,9 @@ def reference_request(
             return None
         return path
 
-    if tokenizer and tokenizer == base:
-        draft.hint("tokenizer", tokenizer, "that the tokenizer which --base names is this model's")
+    if base and tokenizer and tokenizer != draft.companions.checkpoint.parent:
+        flag = "--base" if tokenizer == base else "--tokenizer"
+        draft.hint("tokenizer", tokenizer, f"that the tokenizer which {flag} names is this model's")
         tokenizer = None
     processor = next(filter(None, (companion(draft, name) for name in PROCESSOR_FILES)), None)
     return {
