@@ -30,7 +30,15 @@ from hubport.sources.checkpoint import Checkpoint
 from hubport.tokenization.text import are_alike, decoded, read_json, read_text
 
 __all__ = ["Checkpoint", "Conversion", "Draft", "Family", "SourceError", "UsageError"]
-__all__ += ["Array", "Origin", "Tensor", "dtype_named", "file_kinds", "fine_tuning", "record_labels"]
+__all__ += [
+    "Array",
+    "Origin",
+    "Tensor",
+    "dtype_named",
+    "file_kinds",
+    "fine_tuning",
+    "record_labels",
+]
 __all__ += ["COLBERT", "FAIRSEQ", "TENSORFLOW", "Reference", "Runtime", "Target", "probes"]
 __all__ += ["Text", "are_alike", "cleaned", "decoded", "json_bytes", "read_json", "read_text"]
 __all__ += ["HOW_TO_SUPPLY", "HUB_ID", "TARGET_FOLDER", "drop_unknown_heads", "unexplained"]
