@@ -13,7 +13,7 @@ from hubport.reference.workers.wire import RENAMES
 from hubport.search.by_name import match_by_name
 from hubport.search.by_plan import match_by_plan
 from hubport.search.by_use import match_by_use
-from hubport.search.layout import Doubt, Layout, Match, Shapes, UndecidedError, scope_of
+from hubport.search.layout import LAYER, Doubt, Layout, Match, Shapes, UndecidedError, scope_of
 from hubport.search.trace import steps_of
 from hubport.sources.checkpoint import Checkpoint
 
@@ -169,7 +169,9 @@ def _nearness(match: Match) -> tuple[bool, int, int]:
 def _explains(match: Match, shapes: Shapes, unknown: Sequence[str]) -> bool:
     """Whether it has a place for most of the matrices, and for some of the `unknown` tensors."""
     matrices = {name for name, shape in shapes.items() if len(shape) > 1}
-    is_near = len(match.placed & matrices) > LEAST_EXPLAINED * len(matrices)
+    # Any matrix could be a table. Only a layer with biases speaks for a transformer.
+    has_layer = len(match.placed - matrices) >= len(LAYER)
+    is_near = has_layer and len(match.placed & matrices) > LEAST_EXPLAINED * len(matrices)
     return (match.is_observed or is_near) and not (unknown and match.placed.isdisjoint(unknown))
 
 

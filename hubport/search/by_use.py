@@ -131,6 +131,8 @@ def _names(
             for old, new in zip(_tensors(step, shapes), usual, strict=False):
                 if own.setdefault(old, new.format(**numbers)) != new.format(**numbers):
                     return None  # the original shares weights that the family keeps apart
+        if len(set(own.values())) < len(own):
+            return None  # or the other way round
         names = own | names
         for place, tensors in _heads(encoder, shapes, layout):
             fresh = _head_names(tensors, layout.get(place, ()), set(names.values()))

@@ -137,3 +137,10 @@ def test_a_language_model_under_another_architecture(forged, tmp_path, tensors_o
     with pytest.raises(SourceError, match="try --as language_model"):
         inspect(source)
     assert tensors_of(source, as_family="language_model") == tensors_of(usual)
+
+
+@pytest.mark.parametrize("name", ["lstm", "convolutional"])
+def test_what_is_no_transformer_has_no_nearest_family(forged, name):
+    with pytest.raises(SourceError) as refusal:
+        inspect(forged("fairseq_translation") / name)
+    assert "--as" not in str(refusal.value)

@@ -8,6 +8,8 @@ import pytest
 from hubport import ParityError, Recipe, SourceError, UsageError, convert, inspect
 from hubport.formats.tf_bundle import read_bundle
 from hubport.registry import open_search
+from hubport.search.by_use import match_by_use
+from hubport.search.trace import steps_of
 
 ATTENTION = "bert/encoder/layer_1/attention/self"
 
@@ -159,3 +161,15 @@ def test_map_leaves_its_doubts_as_comments(tf1_checkpoint, tensors_of, cli, tmp_
 
         file.write_text(re.sub(r'# (?= *"|rename:|  # )', "", file.read_text()))
         assert tensors_of(source, mapping=file) == usual
+
+
+def test_layers_that_share_only_some_weights_are_not_matched_as_a_group(renamed):
+    search = open_search(renamed / "albert/original", Recipe())
+    shapes = {name: tensor.shape for name, tensor in search.checkpoint.tensors.items()}
+    steps = steps_of(search.checkpoint.operations(search.draft), shapes)
+    assert match_by_use(steps, shapes, search.family_called("albert").layout)
+    assert match_by_use(steps, shapes, search.family_called("bert").layout) is None
+
+    norm = [step for step in steps if step.kind == "norm"][1]
+    norm.weight = ["a gain that no other turn of this layer has"]
+    assert match_by_use(steps, shapes, search.family_called("albert").layout) is None
