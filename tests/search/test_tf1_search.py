@@ -128,7 +128,7 @@ def test_an_extra_tensor_is_refused_with_the_drop_to_try(renamed, tensors_of):
 
 
 def test_an_unknown_family_lists_those_of_the_framework(renamed):
-    with pytest.raises(UsageError, match=r"--as roberta: .*one of albert, bert, "):
+    with pytest.raises(UsageError, match=r"--as roberta: .*one of albert, .*gpt2"):
         inspect(renamed / "bert/1", Recipe(as_family="roberta"))
 
 
