@@ -41,4 +41,7 @@ def _passes(output: Output, progress: Progress) -> bool:
     with run_original(output, progress) as original, scratch_folder("hubport-answer-") as scratch:
         (folder := scratch / "model").mkdir()
         output.write(folder, progress)
-        return original.judge(folder).verdict == "passed"
+        try:
+            return original.judge(folder).verdict == "passed"
+        except SourceError:  # the reference refuses names that its graph contradicts
+            return False

@@ -57,7 +57,7 @@ class Entry:
 
     def over(self, base: "Entry") -> "Entry":
         recipe = base.recipe | self.recipe
-        for key in base.recipe.keys() & self.recipe.keys() & {"set", "card"}:
+        for key in base.recipe.keys() & self.recipe.keys() & {"set", "rename", "card"}:
             recipe[key] = base.recipe[key] | self.recipe[key]
         if self.source and base.source and "sha256" not in self.recipe:
             recipe.pop("sha256", None)  # that is the hash of the other source

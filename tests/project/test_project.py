@@ -105,6 +105,14 @@ def test_a_hash_stays_with_its_source(load):
     assert project.job("acme/own", "b.pt").recipe.sha256 is None
 
 
+def test_a_flags_renames_join_the_files(load):
+    project = load("models:\n  acme/m: {rename: {a: b, c: d}}")
+
+    job = project.job("acme/m", None, Recipe(rename={"c": "e"}))
+
+    assert job.recipe.rename == {"a": "b", "c": "e"}
+
+
 def test_anchors_and_merges_work(load):
     project = load("""
         models:

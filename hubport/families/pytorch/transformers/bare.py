@@ -26,7 +26,7 @@ def adopt_config(checkpoint: TorchCheckpoint, draft: Draft) -> Path:
     if path is None:
         raise SourceError(
             f"{name} is a bare state dict, and no config.json says what model it is",
-            hint=f"{_NAME_THE_BASE}; a model that is not transformers' needs a plug-in",
+            hint=f"if it is one of transformers', {_NAME_THE_BASE}; any other needs a plug-in",
         )
     if not path.is_file():
         raise UsageError("--base names a folder or repo that has no config.json")
