@@ -9,6 +9,7 @@ from transformers import AutoTokenizer
 
 from hubport import CardOptions, Recipe, convert
 from tests.docs.pages import PAGES, blocks_in, commands_in, text_of
+from tests.families.pytorch import test_state_dict as state_dicts
 from tests.families.pytorch.bundle_model import Sampler
 from tests.pull.servers import files_of, running_web, sha256, tar_of, zip_of
 from tests.standin_hub.server import Reply
@@ -31,6 +32,7 @@ CHECKPOINTS = {
     ],
 }
 TESTED_APART = {"README.md", "action.md", "bundles.md", "reviewing.md", "sources.md"}
+TESTED_APART |= {"fairseq.md", "state-dicts.md"}
 TESTED_APART |= {"extending.md"}  # in tests/test_plugins.py
 
 
@@ -81,6 +83,26 @@ def test_a_model_is_published_and_then_reviewed(run_all, hub, example, here):
 
     assert published["pr_url"] == f"{hub.url}/acme/xlmr/discussions/1"
     assert published["verdict"] == reviewed["verdict"] == "passed"
+
+
+def test_a_fairseq_plug_in_is_named(run_all, example, here):
+    (shutil.copytree(example, here, dirs_exist_ok=True) / "model.pt").rename("checkpoint_best.pt")
+    (here / "labbert").mkdir()
+    (here / "labbert/__init__.py").touch()
+
+    assert [each["verdict"] for each in run_all("fairseq.md")] == ["passed"]
+
+
+def test_a_lightning_file_converts(run_all, here):
+    config = state_dicts.config(num_labels=2)
+    folder = state_dicts.describe(here / "path/to", config)
+    torch.save(state_dicts.lightning(state_dicts.state_of(settings=config)), folder / "last.ckpt")
+    base = {"google-bert/bert-base-uncased": str(folder)}
+
+    plain, labelled = run_all("state-dicts.md", "--no-verify", replacing=base)
+
+    assert plain["model"]["architecture"] == "BertForSequenceClassification"
+    assert labelled["model"]["config"]["id2label"]["value"] == {"0": "no", "1": "yes"}
 
 
 def test_init_writes_a_project(run_all, cli, example, here):
