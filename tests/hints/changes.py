@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import shutil
 from argparse import Namespace
 from contextlib import contextmanager
 from unittest.mock import patch
@@ -38,7 +37,7 @@ def edit(name, alter):
 
 
 def copy(old, new):
-    return lambda folder: shutil.copy(folder / old, folder / new)
+    return lambda folder: (folder / new).write_bytes((folder / old).read_bytes())
 
 
 def stating(name, **values):
