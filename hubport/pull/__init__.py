@@ -1,6 +1,6 @@
 """What each kind of location means: how it is fetched, and how a change in it is noticed.
 
-The Hub's client is slow to import, so it is imported only when it is needed.
+A client is imported only when it is needed: together they would slow a small conversion by a tenth.
 """
 
 import hashlib
@@ -18,9 +18,6 @@ from hubport.manifest import Pull
 from hubport.progress import SILENT, Progress
 from hubport.pull import store
 from hubport.pull.archive import is_archive, member_of, unpack, unwrapped
-from hubport.pull.cloud import CloudFile
-from hubport.pull.github import ReleaseAsset, in_this_release
-from hubport.pull.http import HttpFile
 from hubport.pull.local import files_of, is_named_as_archive
 from hubport.pull.remote import NotReleasedError, Remote, WrongContentError
 from hubport.pull.store import Stored, download, download_parts, is_intact, unpacked_folder
@@ -67,6 +64,8 @@ def _obtain(location: str, sha256: str | None, progress: Progress) -> Pulled:
                 path, pinned = pull_from_hub(public_form(location), progress)
             return _local(path, pinned, sha256, progress)
         case "release":
+            from hubport.pull.github import in_this_release
+
             return _remote(in_this_release(location), sha256, progress)
         case _:
             return _remote(location, sha256, progress)
@@ -96,6 +95,8 @@ def _remote(location: str, sha256: str | None, progress: Progress) -> Pulled:
 
 def _release_asset(location: str, sha256: str | None, progress: Progress) -> Pulled:
     """Nothing marks the last part of a split asset, so wrong content may mean more is to come."""
+    from hubport.pull.github import ReleaseAsset
+
     asset = ReleaseAsset(public_form(location), progress, is_hash_known=bool(sha256))
     parts = asset.wait_for_parts()
     while asset.may_lack_parts:
@@ -191,6 +192,8 @@ def _content(location: str, sha256: str | None, progress: Progress) -> Content |
 
             return blobs_at(public_form(location), progress)
         case "release":
+            from hubport.pull.github import in_this_release
+
             location = in_this_release(location)
     parts = [retrying(part.content_id, progress) for part in _remotes_of(location, progress)]
     return list(filter(None, parts)) if all(parts) else None
@@ -209,10 +212,16 @@ def _remotes_of(location: str, progress: Progress) -> list[Remote]:
     """One file, or its parts in order."""
     match scheme_of(location):
         case "https" | "http":
+            from hubport.pull.http import HttpFile
+
             return [HttpFile(location)]
         case "s3" | "gs":
+            from hubport.pull.cloud import CloudFile
+
             return [CloudFile(location)]
         case "gh":
+            from hubport.pull.github import ReleaseAsset
+
             return ReleaseAsset(public_form(location), progress).wait_for_parts()
         case "named":
             raise UsageError(f"{location} is not among the `sources` of a hubport.yaml")

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+import hubport.pull.github  # noqa: F401, so that its clock can be replaced
 from hubport.pull import github as github_pull
 from tests.pull.github import TOKEN, Clock, Release
 from tests.pull.servers import files_of, running_web, tar_of
