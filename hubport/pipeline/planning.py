@@ -17,7 +17,6 @@ from hubport.progress import SILENT, Progress
 from hubport.pull import Pulled, pull
 from hubport.recipe import NO_TOKENIZER, Recipe
 from hubport.registry import plan_conversion
-from hubport.sdk.transformers.files import host_transformers
 from hubport.targets import LIBRARIES
 from hubport.tokenization.text import read_json
 
@@ -129,6 +128,8 @@ def _nearest(key: str, known: set[str]) -> list[str]:
 
 
 def _config_keys(model_type: str | None) -> set[str]:
+    from hubport.sdk.transformers.files import host_transformers
+
     with host_transformers() as transformers:
         config_class = transformers.PreTrainedConfig
         if model_type in transformers.CONFIG_MAPPING:
