@@ -72,9 +72,11 @@ def _steps_to_average(draft: Draft) -> Sequence[Step]:
     draft.notes.append(f"The weights are the mean of {len(run.steps)} steps (--average): {listed}.")
     for copy, step in run.repeats.items():
         draft.notes.append(f"{copy.path.name} repeats {step.path.name}, which counts once.")
+    why = "models that were trained apart from one start can look the same"
     if any(step.updates is None for step in run.steps):
-        draft.unproved.append("that the averaged files are steps of one run: not all record a step")
-    elif run.steps[0].updates and run.steps[-1].updates == 0:
+        why = "not all record a step"
+    draft.unproved.append(f"that the averaged files are steps of one run: {why}")
+    if run.steps[0].updates and run.steps[-1].updates == 0:
         draft.warnings.append(
             f"The mean includes {run.steps[-1].path.name}, which was saved before any training. "
             "To leave it out, move it out of the folder."

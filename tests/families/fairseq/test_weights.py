@@ -165,7 +165,7 @@ def test_steps_without_a_record_are_told_by_their_weights(run):
     rewrite(run.glob("*.pt"), strip)
 
     assert planned(run, AVERAGE)[0].equal(expected)
-    assert "steps of one run" in " ".join(inspect(run, AVERAGE).unproved)
+    assert "not all record a step" in " ".join(inspect(run, AVERAGE).unproved)
 
 
 def test_the_refusal_of_several_checkpoints_names_the_flag(run):

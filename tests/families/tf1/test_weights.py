@@ -78,6 +78,7 @@ def test_each_step_counts_once(run, weights, name):
     assert np.array_equal(converted(conversion), mean)
     assert "model.ckpt-900 (update 900), model.ckpt-1000 (" in " ".join(conversion.notes)
     assert "best repeats model.ckpt-1000, which counts once." in conversion.notes
+    assert "steps of one run: models that were trained apart" in " ".join(conversion.unproved)
 
 
 def test_the_mean_of_moving_averages_is_proved_by_the_graph(run, out):
