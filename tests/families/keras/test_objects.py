@@ -29,3 +29,20 @@ def test_numbered_variables_get_their_names_back(made, tmp_path):
     numbered, named = (manifest_of(tmp_path / n)["files"] for n in ("numbered", "legacy-adam"))
 
     assert numbered["model.safetensors"] == named["model.safetensors"]
+
+
+@pytest.mark.parametrize(
+    ("rename", "is_doubted"),
+    [
+        ({}, True),
+        (
+            {"bert_classifier/bert": "tf_mine/tf_bert_model/bert", "bert_classifier": "tf_mine"},
+            True,
+        ),
+        ({"bert_classifier": "tf_bert_for_sequence_classification_1"}, False),
+    ],
+)
+def test_a_head_outside_transformers_own_scope_is_unproved(made, rename, is_doubted):
+    model = inspect(made / "adam", Recipe(task="text-classification", rename=rename))
+
+    assert ("a head of one's own" in " ".join(model.unproved)) == is_doubted

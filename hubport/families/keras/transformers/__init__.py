@@ -22,7 +22,7 @@ from hubport.sdk import (
     unexplained,
 )
 from hubport.sdk.keras import NOT_IN_TENSORFLOW, KerasCheckpoint, KerasRequest
-from hubport.sdk.rules import Rule, Rules, drop, duplicate, fill, move
+from hubport.sdk.rules import Rule, Rules, drop, duplicate, fill, move, summarised
 from hubport.sdk.transformers import classes, heads
 from hubport.sdk.transformers.classes import Skeleton
 from hubport.sdk.transformers.files import (
@@ -75,6 +75,13 @@ def _plan(checkpoint: KerasCheckpoint, draft: Draft) -> Conversion:
     unknown = unexplained(match.unexpected_keys, rules)
     encoder = [v for key, v in match.variable_of.items() if heads.is_in_base_model(key, skeleton)]
     own_models.refuse_own_head(checkpoint, draft, encoder, match.variable_of.values())
+    head = sorted(set(match.variable_of.values()) - set(encoder))
+    is_h5 = isinstance(checkpoint.files, dict)  # whose top layers show it, as above
+    if head and not (is_h5 or hinted == chosen.name or _class_in_scope(head, model_type)):
+        draft.unproved.append(
+            f"that the model uses {summarised(head)} as a {chosen.name} does: their names do not "
+            "show that transformers made them, and a head of one's own may read other states"
+        )
     apart = checkpoint.filed_apart(unknown, encoder)
     rules += heads.unknown_heads(draft, chosen, skeleton, match.variable_of, apart)
     absent = classes.absent_modules(draft, chosen, skeleton, match.missing)
