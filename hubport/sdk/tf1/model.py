@@ -1,6 +1,5 @@
 """The last step of every family: an encoder and a head become a conversion."""
 
-import glob
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ from hubport.reference.runtimes import TENSORFLOW
 from hubport.reference.workers.wire import Tf1Request
 from hubport.sdk.tf1 import heads, layers, vocabulary
 from hubport.sdk.tf1.config import Config
-from hubport.sdk.tf1.other_heads import unknown_heads
+from hubport.sdk.tf1.other_heads import optimizer_slots, unknown_heads
 from hubport.search.layout import Layout
 from hubport.sources.tf1 import TRAINING_STATE, Tf1Checkpoint
 
@@ -110,7 +109,7 @@ def assemble(
         "texts": [*([text] for text in probes.TEXTS), *probes.PAIRS],
     }
     other_models = [drop(name, because="another model") for name in checkpoint.other_models]
-    slots = [drop(glob.escape(name), because="optimizer slot") for name in checkpoint.slots]
+    slots = optimizer_slots(checkpoint, draft, encoder.rules)
     unknown = unknown_heads(checkpoint, draft, encoder.rules, head, leftovers)
     return draft.finish(
         origin=f"TensorFlow {model.name}",

@@ -1,16 +1,18 @@
-"""With `--task` or `--part`, the user has said which head is meant, and all others may go."""
+"""What no rule knows and yet may go: other heads than the one that the user chose, and slots."""
 
 import glob
 import re
 from collections.abc import Collection
 
 from hubport.conversion.draft import Draft
+from hubport.mapping.plan import summarised
 from hubport.mapping.rules import Drop, Move, Rules, drop, flatten
 from hubport.sdk.tf1.heads import Head
 from hubport.sources.tf1 import Tf1Checkpoint
 
 _CRF = re.compile(r"crf|transition", re.IGNORECASE)
 _TABLE = re.compile(r"(^|/)(embeddings/|wte$)")
+_NO_GRAPH = "no graph shows what the original computes with"
 _ALL_HEADS = "cls/"
 """BERT's scripts keep each head in a scope below this one."""
 
@@ -31,9 +33,19 @@ def unknown_heads(
     apart = [name for name in apart if name not in used and not any(d.matches(name) for d in drops)]
     needed = needed_by(checkpoint, [encoder, head.rules]) if apart else set()
     unknown = [name for name in apart if name not in needed]
+    if unknown and not _is_in_graph(checkpoint, encoder):
+        draft.unproved.append(f"that the model does without {summarised(unknown)}: {_NO_GRAPH}")
     if unknown and head.scope:
         _warn(checkpoint, draft, unknown, _sources(head.rules))
     return [drop(glob.escape(name), because="another head, unused here") for name in unknown]
+
+
+def optimizer_slots(checkpoint: Tf1Checkpoint, draft: Draft, encoder: Rules) -> list[Drop]:
+    """Those of unknown names. A mask or a difference that each weight has would look the same."""
+    slots = sorted(checkpoint.slots)
+    if slots and not _is_in_graph(checkpoint, encoder):
+        draft.unproved.append(f"that {slots[0]} and the like are an optimizer's: {_NO_GRAPH}")
+    return [drop(glob.escape(name), because="optimizer slot") for name in slots]
 
 
 def needed_by(checkpoint: Tf1Checkpoint, rules: Rules) -> set[str]:
@@ -56,6 +68,10 @@ def _warn(
             f"No graph shows that the head works without {', '.join(unknown)}. "
             "If those belong to it, its outputs are wrong, and parity cannot tell."
         )
+
+
+def _is_in_graph(checkpoint: Tf1Checkpoint, rules: Rules) -> bool:
+    return any(map(checkpoint.graph.multiplies_by, _matrices(checkpoint, _sources(rules))))
 
 
 def _matrices(checkpoint: Tf1Checkpoint, names: Collection[str]) -> list[str]:

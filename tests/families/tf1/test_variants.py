@@ -180,6 +180,18 @@ def test_without_a_graph_what_is_dropped_may_belong_to_the_head(plan):
     assert plan("bert-classifier", **options).warnings == ()
 
 
+@pytest.mark.parametrize(
+    ("options", "doubt"),
+    [
+        ({"change": slots_named("{}/delta")}, "delta and the like are an optimizer's"),
+        ({"change": adding({"entities/table": (9, 32)}), **ENCODER}, "without entities/table"),
+    ],
+)
+def test_only_a_graph_proves_that_what_is_dropped_is_unused(plan, options, doubt):
+    assert doubt in " ".join(plan("bert", graph=False, **options).unproved)
+    assert doubt not in " ".join(plan("bert", **options).unproved)
+
+
 def test_a_part_that_the_task_would_ignore_is_refused(plan):
     with pytest.raises(UsageError, match="leave --part out"):
         plan("variants-heads", part="mood", **ENCODER)
