@@ -50,6 +50,8 @@ def job_fingerprint(repo: str, job: Job, progress: Progress = SILENT) -> str | N
     options = job.recipe.model_dump(
         mode="json", exclude_defaults=True, exclude=_WHERE_IT_RUNS | _COUNTED_BY_CONTENT
     )
+    if isinstance(job.recipe.mapping, dict):  # given as content, so no file stands for it
+        options["mapping"] = job.recipe.mapping
     facts = [sources, options, [lfs_oid(file) or sha256_of(file) for file in _own_files(job)]]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 

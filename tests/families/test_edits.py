@@ -175,6 +175,12 @@ def test_a_mapping_file_counts_by_its_content(example, tmp_path):
     assert fingerprint("b.yaml", "drop: x") == first != fingerprint("a.yaml", "drop: y")
 
 
+def test_a_mapping_counts_without_a_file_too(example):
+    jobs = (Project().job("org/model", str(example), Recipe(mapping={"drop": x})) for x in "xy")
+
+    assert len({job_fingerprint("org/model", job) for job in jobs}) == 2
+
+
 def test_a_renamed_classification_head_is_loaded_by_its_new_name(roberta, tmp_path, out):
     def change(state):
         return {name.replace("classification_heads", "tasks"): t for name, t in state.items()}
