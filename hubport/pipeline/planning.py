@@ -101,10 +101,13 @@ def _generates_otherwise(output: Output) -> bool:
 
 def _has_another_head(output: Output) -> bool:
     """A pipeline builds the class that config.json names, and fills a missing head at random."""
-    if not (output.recipe.task or output.recipe.part):
-        return False
-    stated = read_json(output.conversion.sources["config.json"]).get("architectures")
-    return bool(stated) and stated != output.conversion.settings.get("architectures")
+    recipe, conversion = output.recipe, output.conversion
+    if not (recipe.task or recipe.part or "architectures" in conversion.hints):
+        return False  # the config itself chose the class
+    own, settings = read_json(conversion.sources["config.json"]), conversion.settings
+    if len(own.get("id2label") or ()) != len(settings.get("id2label") or ()):
+        return True
+    return bool(stated := own.get("architectures")) and stated != settings.get("architectures")
 
 
 def _refuse_pointless_flags(recipe: Recipe, conversion: Conversion, tokenizers: list[Path]) -> None:

@@ -154,6 +154,9 @@ def choose_among(
                 f"that the model is a {chosen.name}, which only the names of its tensors suggest"
             )
             draft.hint("architectures", [chosen.name], doubt)
+        elif is_overruled:
+            doubt = f"that {stated}, whose code did not run, computes as a {chosen.name} does"
+            draft.hint("architectures", [chosen.name], doubt)
     return chosen
 
 

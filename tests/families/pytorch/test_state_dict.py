@@ -11,6 +11,8 @@ from safetensors.torch import load_file, save_file
 from transformers import BertConfig, BertForSequenceClassification, BertTokenizer
 
 from hubport import ParityError, Recipe, SourceError, UsageError, convert, inspect, verify
+from hubport.pipeline.planning import plan_in_place
+from hubport.progress import SILENT
 from hubport.testing import check_family
 from tests.ordinary_sources import WORDS
 
@@ -174,7 +176,36 @@ def test_the_modules_own_tensors_go_only_with_a_task(state, save):
 
     with pytest.raises(SourceError, match=r"its own: crf\.transitions \(--task text-class"):
         inspect(source)
-    assert "crf.transitions" in str(inspect(source, Recipe(task="text-classification")).dropped)
+    model = inspect(source, Recipe(task="text-classification"))
+
+    assert "crf.transitions" in str(model.dropped)
+    assert "trained to work without crf" in " ".join(model.unproved)
+
+
+def test_a_class_of_ones_own_that_a_task_replaces_is_unproved(state, tmp_path):
+    describe(tmp_path, config(id2label=LABELS, architectures=["MeanPooledBert"]))
+    save_file(state, tmp_path / "model.safetensors")
+
+    (doubt,) = inspect(tmp_path, Recipe(task="text-classification")).unproved
+
+    assert "MeanPooledBert, whose code did not run" in doubt
+
+
+@pytest.mark.parametrize(
+    ("stated", "is_kept"),
+    [
+        ({"id2label": LABELS, "architectures": ["BertForSequenceClassification"]}, True),
+        ({"id2label": LABELS, "architectures": ["BertForMaskedLM"]}, False),
+        ({}, False),
+    ],
+)
+def test_a_repo_keeps_no_config_of_another_head(state, save, hub, stated, is_kept):
+    folder = describe(save(state, "model.pt", described=False).parent, config(**stated))
+    hub.seed("acme/tuned", {path.name: path.read_bytes() for path in folder.iterdir()})
+
+    output = plan_in_place("acme/tuned", Recipe(verify=False), SILENT, replace_weights=False)
+
+    assert ("config.json" in output.kept) == is_kept
 
 
 def test_a_task_drops_nothing_within_the_model(state, save):

@@ -5,7 +5,15 @@ from dataclasses import replace
 from functools import partial
 from glob import escape
 
-from hubport.sdk import Conversion, Draft, Family, Reference, Target, unexplained
+from hubport.sdk import (
+    Conversion,
+    Draft,
+    Family,
+    Reference,
+    Target,
+    drop_unknown_heads,
+    unexplained,
+)
 from hubport.sdk.pytorch import PytorchRequest, TorchCheckpoint
 from hubport.sdk.rules import Drop, Rule, drop, duplicate, move, summarised
 from hubport.sdk.transformers import classes, heads
@@ -53,10 +61,8 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
     if is_bare:
         others = checkpoint.tensors.keys() - tensors.keys()
         rules += [drop(escape(name), because="of another --part") for name in sorted(others)]
-        beside = [
-            n for n in sorted(unexpected_keys) if not names.is_in_a_module(n, skeleton, scope)
-        ]
-        rules += _beside_the_model(beside, rules, chosen, draft)
+        beside = [n for n in unexpected_keys if not names.is_in_a_module(n, skeleton, scope)]
+        rules += _beside_the_model(unexplained(beside, rules), chosen, draft)
     else:
         unknown = unexplained(unexpected_keys, rules)
         rules += heads.unknown_heads(draft, chosen, skeleton, stored, unknown)
@@ -77,18 +83,15 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
     )
 
 
-def _beside_the_model(
-    tensors: Collection[str], rules: Collection[Rule], chosen: ModelClass, draft: Draft
-) -> list[Rule]:
-    """The saving module's own tensors may be a head, so only the user can leave them out."""
-    drops = [rule for rule in rules if isinstance(rule, Drop)]
-    own = [name for name in tensors if not any(rule.matches(name) for rule in drops)]
-    if own and not (draft.recipe.task or draft.recipe.part):
-        draft.refusals.add(
-            f"the module around the {chosen.name} has tensors of its own: {summarised(own)}",
-            hint=f"--task {chosen.task} converts the model without them",
-        )
-    return [drop(escape(name), because=f"outside the {chosen.name}") for name in own]
+def _beside_the_model(own: Collection[str], chosen: ModelClass, draft: Draft) -> list[Drop]:
+    """The saving module's `own` tensors may be a head, so only the user can leave them out."""
+    if not own or draft.recipe.task or draft.recipe.part:
+        return drop_unknown_heads(draft, own, has_head=chosen.auto_class != "AutoModel")
+    draft.refusals.add(
+        f"the module around the {chosen.name} has tensors of its own: {summarised(own)}",
+        hint=f"--task {chosen.task} converts the model without them",
+    )
+    return [drop(escape(name), because="refused above") for name in own]
 
 
 def _with_own_output_layer(skeleton: Skeleton, stored: Collection[str], draft: Draft) -> Skeleton:
