@@ -124,7 +124,8 @@ def make_albert_zh(folder, ln_type="postln"):
     config["vocab_size"] = kit.write_wordpieces(folder)
     kit.write_json(folder / "albert_config_tiny.json", config)
     with kit.checkpoint(folder / PREFIX):
-        given = features()
+        given = features(batch=1)
+        given["types"] = tf.placeholder(tf.int32, given["types"].shape[1:])  # flat, as released
         with tf.variable_scope("bert"):
             with tf.variable_scope("embeddings"):
                 words, table = modeling.embedding_lookup(given["ids"], config["vocab_size"], NARROW)

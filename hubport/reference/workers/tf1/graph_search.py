@@ -130,7 +130,7 @@ class GraphSearch:
         kinds = (*_GATHERS, *PRODUCTS)
         uses = set(self._uses(self._variables.in_tower(self._landmarks.tables[table]), kinds))
         lookup = _found([node for node in ancestors([embedded]) if node in uses], name)[-1]
-        self.feeds[name] = _arrival(lookup, int(lookup.op in _GATHERS), _TO_IDS)
+        self.feeds[name] = _arrival(lookup, int(lookup.op in _GATHERS), _TO_IDS, table == TYPES)
         router = lookup.inputs[1].node
         if name == "input_ids" and router.op == "DynamicPartition":
             routing = ancestors(router.inputs[1:], [self.feeds[name].edge])
@@ -147,8 +147,11 @@ class GraphSearch:
         return [node for node in nodes if self.states[0].node in ancestors([Edge(node)])]
 
 
-def _arrival(user: Node, operand: int, way_back: dict[str, int]) -> Feed:
-    """The earliest tensor with a row for each text, from which `user` gets this operand."""
+def _arrival(user: Node, operand: int, way_back: dict[str, int], may_be_flat: bool = False) -> Feed:
+    """The earliest tensor with a row for each text, from which `user` gets this operand.
+
+    Some scripts take the token types flat, which the lookup makes them anyway.
+    """
     feed = None
     while True:
         edge = user.inputs[operand]
@@ -157,6 +160,8 @@ def _arrival(user: Node, operand: int, way_back: dict[str, int]) -> Feed:
         if edge.node.op not in way_back:
             break
         user, operand = edge.node, way_back[edge.node.op]
+    if feed is None and may_be_flat and len(edge.shape or ()) == 1:
+        feed = Feed(edge, _operand_type(user))
     if feed is None:
         raise UnusableGraphError("its graph takes its inputs in an unknown form")
     return feed

@@ -88,7 +88,10 @@ class OwnGraph:
         return outputs
 
     def _fetch(self, inputs: dict[str, Any]) -> Any:
-        values = {f"fed/{name}:0": inputs[name] for name in self._feeds}
+        values = {}
+        for name, feed in self._feeds.items():
+            is_flat = len(feed.edge.shape or ()) == 1
+            values[f"fed/{name}:0"] = inputs[name].ravel() if is_flat else inputs[name]
         for name, part in self._parts.items():
             values[f"{name}:0"] = self._variables.stored_value(part.variable)[part.where]
         try:
