@@ -98,9 +98,8 @@ def cases(tf1_checkpoint, tmp_path_factory):
         ask(work / "forward", request | {"meta": None})
         if name == "scoped":  # the same variables and values, in a graph that uses them otherwise
             other = tf1_checkpoint("bert-mean-pooled") / "model.ckpt"
-            ask(
-                work / "mean", request | {"prefix": other, "meta": f"{other}.meta", "tower": "bert"}
-            )
+            scopes = {"tower": "bert", "head_scope": "classifier"}
+            ask(work / "mean", request | scopes | {"prefix": other, "meta": f"{other}.meta"})
     record_all(folders)
     return cases
 
