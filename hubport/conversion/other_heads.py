@@ -17,14 +17,19 @@ def unexplained(names: Collection[str], rules: Rules) -> list[str]:
     return sorted(n for n in names if n not in used and not any(rule.matches(n) for rule in drops))
 
 
-def drop_unknown_heads(draft: Draft, names: Collection[str], *, has_head: bool) -> list[Drop]:
-    """`names` lie outside the encoder, and outside the chosen head if the model `has_head`."""
+def drop_unknown_heads(
+    draft: Draft, names: Collection[str], *, has_graph: bool = False
+) -> list[Drop]:
+    """`names` lie outside the encoder and the chosen head.
+
+    Only a reference that runs the original's own graph shows that the model does without them.
+    """
     flag = "--task" if draft.recipe.task else "--part" if draft.recipe.part else None
     if not (flag and names):
         return []
     modules = list(dict.fromkeys(re.sub(r"[./][^./]*$", "", name) for name in sorted(names)))
     listed = ", ".join(modules[:NAMES_SHOWN]) + (" and more" if len(modules) > NAMES_SHOWN else "")
     draft.notes.append(f"{flag} leaves out what lies beside the encoder: {listed}.")
-    if has_head:  # a reference that is built from the class leaves them out too
-        draft.unproved.append(f"that the converted head was trained to work without {listed}")
+    if not has_graph:  # they may feed the head, or even the encoder, as a learned prefix does
+        draft.unproved.append(f"that the converted model was trained to work without {listed}")
     return [drop(escape(name), because=f"another head, left out by {flag}") for name in names]

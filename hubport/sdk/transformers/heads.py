@@ -24,7 +24,7 @@ def unknown_heads(
     # Without the base model's scope, the root is the encoder, and everything lies inside it.
     in_use = tuple({_top_module(key, name, skeleton) for key, name in stored.items()})
     outside = [name for name in unknown if not name.startswith(in_use)]
-    return drop_unknown_heads(draft, outside, has_head=chosen.auto_class != "AutoModel")
+    return drop_unknown_heads(draft, outside)
 
 
 def is_in_base_model(key: str, skeleton: Skeleton) -> bool:

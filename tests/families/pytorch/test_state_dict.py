@@ -176,10 +176,11 @@ def test_the_modules_own_tensors_go_only_with_a_task(state, save):
 
     with pytest.raises(SourceError, match=r"its own: crf\.transitions \(--task text-class"):
         inspect(source)
-    model = inspect(source, Recipe(task="text-classification"))
+    for task in ("text-classification", "feature-extraction"):
+        model = inspect(source, Recipe(task=task))
 
-    assert "crf.transitions" in str(model.dropped)
-    assert "trained to work without crf" in " ".join(model.unproved)
+        assert "crf.transitions" in str(model.dropped)
+        assert "trained to work without crf" in " ".join(model.unproved)
 
 
 def test_a_class_of_ones_own_that_a_task_replaces_is_unproved(state, tmp_path):

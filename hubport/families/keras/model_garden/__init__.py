@@ -98,7 +98,7 @@ def plan_encoder(
             body,
             head.rules,
             known,
-            drop_unknown_heads(draft, others, has_head=bool(suffix) and not traced),
+            drop_unknown_heads(draft, others, has_graph=bool(traced)),
         ],
         roles=bert.BERT.roles(settings, suffix, labels=head.outputs, lacks_pooler=not has_pooler),
         target=Target(f"AutoModel{suffix}", absent_modules=() if has_pooler else ("pooler",)),

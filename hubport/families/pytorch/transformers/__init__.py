@@ -86,7 +86,7 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
 def _beside_the_model(own: Collection[str], chosen: ModelClass, draft: Draft) -> list[Drop]:
     """The saving module's `own` tensors may be a head, so only the user can leave them out."""
     if not own or draft.recipe.task or draft.recipe.part:
-        return drop_unknown_heads(draft, own, has_head=chosen.auto_class != "AutoModel")
+        return drop_unknown_heads(draft, own)
     draft.refusals.add(
         f"the module around the {chosen.name} has tensors of its own: {summarised(own)}",
         hint=f"--task {chosen.task} converts the model without them",

@@ -2,7 +2,7 @@
 
 from hubport.families.keras.model_garden import plan_encoder
 from hubport.families.keras.model_garden.weights import layer_count
-from hubport.sdk import Conversion, Draft, Family
+from hubport.sdk import Conversion, Draft, Family, UsageError
 from hubport.sdk.keras import KerasCheckpoint
 from hubport.sdk.rules import drop
 from hubport.sdk.tf1 import TRAINING_STATE, Dataflow, Tf1Checkpoint
@@ -12,6 +12,8 @@ _KERAS_OPTIMIZER = [drop(glob, because="optimizer state") for glob in ("*/[mv]",
 
 
 def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
+    if draft.recipe.weights or draft.recipe.average:  # its reference reads only the stored values
+        raise UsageError("--weights and --average do not apply to the Model Garden's BERT")
     prefix, leftovers = checkpoint.path, [TRAINING_STATE, _KERAS_OPTIMIZER]
     names = checkpoint.usual
     tensors = {name: checkpoint.tensors[usual] for name, usual in names.items()}
