@@ -15,6 +15,7 @@ import transformers
 from hubport.formats.safetensors_file import read_safetensors
 from hubport.formats.tensor import Array
 from hubport.parity import memory
+from hubport.parity.corrections import correct
 from hubport.parity.findings import Findings
 from hubport.parity.no_code import AS_DATA
 from hubport.parity.outputs import RELATIVE_TOLERANCE
@@ -44,13 +45,23 @@ class ConvertedModel:
         self.own_dtype: torch.dtype = self.module.dtype
         """The dtype that a user gets who names none. `module` is always in float32."""
         if self.own_dtype != torch.float32:
-            del self.module
+            del self.module, self._corrected
             self._load(dtype=torch.float32)
 
     def _load(self, **options: Any) -> None:
         auto_class = getattr(transformers, self.target.auto_class)
         model, self._loading = self._from_pretrained(auto_class, **options)
         self.module = model.eval()
+        self._corrected = correct(self.module, self.target.corrections)
+
+    @contextmanager
+    def uncorrected(self) -> Iterator[None]:
+        """Meanwhile, `module` is its class as it is, without the target's corrections."""
+        self._corrected.close()
+        try:
+            yield
+        finally:
+            self._corrected = correct(self.module, self.target.corrections)
 
     def _from_pretrained(self, model_class: Any, **options: Any) -> Any:
         return model_class.from_pretrained(

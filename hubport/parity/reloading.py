@@ -44,7 +44,7 @@ _BOOKKEEPING = frozenset(
 
 
 def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
-    with scratch_folder("hubport-saved-") as folder:
+    with scratch_folder("hubport-saved-") as folder, model.uncorrected():
         try:
             findings = _compare(model, recording, folder)
         except torch.OutOfMemoryError:

@@ -18,6 +18,31 @@ class Aliases:
 
 
 @dataclass(frozen=True)
+class Correction:
+    """What a class hardcodes and the original does otherwise, so that no file can mend it.
+
+    The weights are proved with it corrected, and a warning says how far off the class is without.
+    """
+
+    cause: str
+    """Follows "because the class", as in "fixes the norms' epsilon at 1e-5"."""
+    module: str
+    """The class of the modules to change, such as `LayerNorm`."""
+    member: str
+    """Their attribute that gets `value`, or with `argument` their method."""
+    value: bool | int | float | str
+    argument: str | None = None
+    """The method's keyword argument that gets `value`, in the calls that pass `instead_of`."""
+    instead_of: bool | int | float | str | None = None
+
+    def __str__(self) -> str:
+        name = f"{self.module}.{self.member}"
+        if self.argument:
+            return f"{name}({self.argument}={self.value!r}) for {self.instead_of!r}"
+        return f"{name} = {self.value!r}"
+
+
+@dataclass(frozen=True)
 class Target:
     auto_class: str
     """The name in its library by which a user loads the folder."""
@@ -37,3 +62,4 @@ class Target:
     """The config keys that the user set, in which the folder may differ from the original."""
     fine_tuning: dict[str, Any] = field(default_factory=dict)
     """What training needs beyond the usual, where transformers has no class that does without."""
+    corrections: tuple[Correction, ...] = ()

@@ -23,13 +23,13 @@ from hubport.formats.tensor import Array, Tensor, dtype_named
 from hubport.location import HUB_ID
 from hubport.mapping.settings import Origin
 from hubport.parity import probes
-from hubport.parity.target import TARGET_FOLDER, Target
+from hubport.parity.target import TARGET_FOLDER, Correction, Target
 from hubport.reference.process import Reference
 from hubport.reference.runtimes import COLBERT, FAIRSEQ, TENSORFLOW, Runtime
 from hubport.sources.checkpoint import Checkpoint
 from hubport.tokenization.text import are_alike, decoded, read_json, read_text
 
-__all__ = ["Checkpoint", "Conversion", "Draft", "Family", "SourceError", "UsageError"]
+__all__ = ["Checkpoint", "Conversion", "Correction", "Draft", "Family", "SourceError", "UsageError"]
 __all__ += [
     "Array",
     "Origin",

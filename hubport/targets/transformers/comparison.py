@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, partial
 
 from hubport.formats.tensor import Array
-from hubport.parity import dtypes
+from hubport.parity import dtypes, uncorrected
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.embeddings import compare_checksums, compare_embeddings
 from hubport.parity.findings import Findings
@@ -45,12 +45,14 @@ def _stages(recording: Recording, so_far: Findings) -> Stages[ConvertedModel]:
         yield "generation", compare_generation
     if recording.format_version == 1:
         return
-    if so_far.passed:
-        yield dtypes.NAME, _compare_own_dtype
-    if so_far.passed:
-        yield "loss", compare_loss
-    if so_far.passed:
-        yield "save and reload", compare_reloaded
+    for stage in (
+        (dtypes.NAME, _compare_own_dtype),
+        ("loss", compare_loss),
+        ("save and reload", compare_reloaded),
+        (uncorrected.NAME, uncorrected.measure),
+    ):
+        if so_far.passed:
+            yield stage
 
 
 compare = partial(judge, ConvertedModel, _stages)
