@@ -42,7 +42,7 @@ TRAINING_STATE = (
     *(drop(scope + name, because="training counter") for name in _COUNTERS for scope in ("", "*/")),
 )
 
-_EMBEDDING = re.compile(r"(?:(.+)/)?(?:embeddings/word_embeddings|wte)")
+_EMBEDDING = re.compile(r"(?:(.+)/)?(?:embeddings/word_embeddings|wte|word_embedding/lookup_table)")
 _NORM = re.compile(r"(.+)/layer_?norm(?:alization)?(?:_(\d+))?/(gamma|beta)", re.IGNORECASE)
 _DECORATION = re.compile(r"(?<=_embeddings)/(embeddings|weights?)(:0)?$|:0$")
 

@@ -55,6 +55,8 @@ class Template:
 
     Decoding never skips them: in another dictionary, that of the target, their ids are words.
     """
+    own_types: Mapping[str, int] = field(default_factory=dict)
+    """The special tokens that have a type of their own, wherever they stand."""
 
     @classmethod
     def of_bert(
@@ -152,7 +154,7 @@ def _added_token(token: str, template: Template) -> dict[str, Any]:
 def _post_processor(template: Template) -> Step:
     def slot(name: str, type_id: int = 0) -> Step:
         if name in template.ids:
-            return {"SpecialToken": {"id": name, "type_id": type_id}}
+            return {"SpecialToken": {"id": name, "type_id": template.own_types.get(name, type_id)}}
         return {"Sequence": {"id": name.removeprefix("$"), "type_id": type_id}}
 
     second = template.pair.index("$B") if template.has_token_types else len(template.pair)

@@ -50,8 +50,8 @@ class WordPieceFiles(TypedDict):
 
 
 class AlbertFiles(TypedDict):
-    kind: Literal["albert", "sentencepiece"]
-    """The second has none of ALBERT's steps around SentencePiece."""
+    kind: Literal["albert", "xlnet", "sentencepiece"]
+    """Whose steps go around SentencePiece. The last has none."""
     model: File
 
 

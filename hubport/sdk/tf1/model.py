@@ -19,6 +19,8 @@ from hubport.sdk.tf1.other_heads import optimizer_slots, unknown_heads
 from hubport.search.layout import Layout
 from hubport.sources.tf1 import TRAINING_STATE, Tf1Checkpoint
 
+NO_LIMIT = int(1e30)
+"""The `model_max_length` by which transformers knows that there is none."""
 _PREDICT_TOKENS = (heads.PRETRAINING, heads.MASKED_LM, heads.CAUSAL_LM)
 
 
@@ -32,8 +34,8 @@ class Tf1Model:
     worker: str
     """The module with the landmarks by which the reference runs the original."""
     tokenizer: vocabulary.Kind = vocabulary.bert_pieces
-    length_key: str = "max_position_embeddings"
-    """The config key that holds the length of the longest text."""
+    length_key: str | None = "max_position_embeddings"
+    """The config key that holds the length of the longest text, if there is a limit."""
 
     def family(
         self,
@@ -97,7 +99,7 @@ def assemble(
     if draft.recipe.labels and "id2label" not in draft.settings:
         draft.refusals.add(f"a {head.kind.task} model has no labels", hint="leave --labels out")
     config = vocabulary.with_exported_casing(config, checkpoint.graph.graph)
-    max_length = config[model.length_key]
+    max_length = config[model.length_key] if model.length_key else NO_LIMIT
     request: Tf1Request = {
         "prefix": checkpoint.path,
         "meta": checkpoint.meta,

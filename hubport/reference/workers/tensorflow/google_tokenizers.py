@@ -139,13 +139,11 @@ class AlbertPieces:
 
     def vocabulary(self, max_length: int) -> Vocabulary:
         def encode(text: str) -> list[int]:
-            return self.encode(text).ids[1:-1]
+            return list(self._model.piece_to_id(self._pieces(self._cleaned(text))))
 
         model = SentencePieces.of(self._model)
         model.trained = {p: s for p, s in model.trained.items() if not self._is_recut(p)}
-        ids = {piece: index for index, piece in enumerate(model.pieces)}
-        roles = {role: ids[token] for role, token in _BERT_ROLES.items() if token in ids}
-        roles.update(bos_token=ids["[CLS]"], eos_token=ids["[SEP]"])
+        roles = self._roles({piece: index for index, piece in enumerate(model.pieces)})
         roles.update(unk_token=self._model.unk_id(), pad_token=self.pad)
         vocabulary = _described(model.pieces, roles, max_length, encode)
         words = [n for n in self.words if not self._model.is_control(n) and n not in roles.values()]
@@ -159,6 +157,10 @@ class AlbertPieces:
         if (merges := model.merges()) is not None:
             vocabulary.merges = Listing.of(merges)
         return vocabulary
+
+    def _roles(self, ids: Mapping[str, int]) -> dict[str, int]:
+        roles = {role: ids[token] for role, token in _BERT_ROLES.items() if token in ids}
+        return {**roles, "bos_token": ids["[CLS]"], "eos_token": ids["[SEP]"]}
 
     def _disclose(self) -> None:
         disclosures.patch("ALBERT's tokenizer: the steps around SentencePiece are reimplemented")

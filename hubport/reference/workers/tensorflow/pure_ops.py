@@ -20,7 +20,7 @@ _LOGIC = """
 _REDUCTIONS = "ArgMax ArgMin Cumsum LogSoftmax Max Mean Min Prod Softmax Sum"
 _LINEAR_ALGEBRA = """
     BatchMatMul BatchMatMulV2 BatchMatMulV3 Conv2D DepthwiseConv2dNative Einsum FusedBatchNorm
-    FusedBatchNormV2 FusedBatchNormV3 MatMul MatrixBandPart
+    FusedBatchNormV2 FusedBatchNormV3 MatMul MatrixBandPart MatrixDiag MatrixDiagV2 MatrixDiagV3
 """
 _LAYOUT = """
     BroadcastTo ConcatV2 DynamicPartition DynamicStitch ExpandDims Gather GatherNd GatherV2 Pack Pad

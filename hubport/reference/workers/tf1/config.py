@@ -91,7 +91,10 @@ class Config:
         claims = (self.exported_casing, *(file.get(CASING) for file in self._files))
         stated = (claim for claim in claims if isinstance(claim, bool))
         lower_case = disclosures.hint(CASING, default=next(stated, None))
-        return load_tokenizer(described, lower_case)
+        return self._load_tokenizer(described, lower_case)
+
+    def _load_tokenizer(self, files: Any, lower_case: bool) -> Tokenizer:
+        return load_tokenizer(files, lower_case)
 
     def unseen_in_outputs(self, tokenizer: Tokenizer | None) -> dict[str, Any]:
         """What the original says that no output shows, by transformers' keys."""
