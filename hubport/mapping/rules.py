@@ -11,7 +11,7 @@ from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, constant, unchanged
 
 __all__ = ["Drop", "Move", "Rule", "Rules", "drop", "duplicate", "fill", "move"]
-__all__ += ["identity", "linear", "module", "norm", "repeat", "under"]
+__all__ += ["flatten", "identity", "linear", "module", "norm", "repeat", "under"]
 
 Shape = tuple[int | str, ...]
 """The size of each axis: a number, or the config key that holds it."""

@@ -7,11 +7,17 @@ from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.sentencepiece import normalizers_for, pipeline_for
 from hubport.tokenization.steps import Step, replace
 from hubport.tokenization.tensorflow_text import as_tensorflow_text
-from hubport.tokenization.tokenizer import AS_WRITTEN, Template, Tokenizer, tokenizer_files
+from hubport.tokenization.tokenizer import (
+    AS_WRITTEN,
+    Template,
+    Tokenizer,
+    surrounded,
+    tokenizer_files,
+)
 from hubport.tokenization.two_dictionaries import decoding_as
 from hubport.tokenization.vocabulary import AS_IN_ROBERTA, Framing, Vocabulary
 
 __all__ = ["AS_IN_ROBERTA", "BOS", "EOS", "MASK", "Dictionary", "Framing", "Vocabulary"]
 __all__ += ["Pieces", "albert", "is_lower_cased", "normalizers_for", "pipeline_for", "wordpiece"]
 __all__ += ["AS_WRITTEN", "Step", "Template", "Tokenizer", "tokenizer_files"]
-__all__ += ["as_tensorflow_text", "decoding_as", "replace"]
+__all__ += ["as_tensorflow_text", "decoding_as", "replace", "surrounded"]

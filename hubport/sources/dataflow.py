@@ -57,10 +57,14 @@ class Dataflow:
                     self._consumers[producer.name].append(node)
 
     def head_count(self, query_bias: str, width: int) -> int | None:
-        """Queries become (batch, length, heads, size). ALBERT reshapes the bias itself."""
+        """Queries become (batch, length, heads, size). ALBERT reshapes the bias itself.
+
+        For BigBird, give the kernel, which becomes (width, heads, size).
+        """
         reshapes = [node for node in self._after(query_bias) if node.op == "Reshape"]
         shapes = [self._integers(shape) for n in reshapes for shape in self._producers(n)[1:]]
-        for rank in (4, 2):
+        shapes = [shape for shape in shapes if len(shape) != 3 or shape[0] == width]
+        for rank in (4, 2, 3):
             for *_, heads, size in (shape for shape in shapes if len(shape) == rank):
                 if heads > 0 and heads * size == width:
                     return heads

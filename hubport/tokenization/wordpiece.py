@@ -4,11 +4,11 @@ The class is never BertTokenizer, which rebuilds the pipeline: it gives up on wo
 characters instead of 200, deletes private-use characters and misses the final form of sigma.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from hubport.errors import SourceError
-from hubport.tokenization.steps import lower_casing, replace, split
+from hubport.tokenization.steps import longest_of, lower_casing, replace, split
 from hubport.tokenization.text import decoded, read_bytes, tidy
 from hubport.tokenization.tokenizer import Pipeline, Template, Tokenizer, tokenizer_files
 
@@ -40,7 +40,10 @@ def read_vocabulary(path: Path) -> list[str]:
     return [line.strip() for line in lines]
 
 
-def wordpiece_tokenizer(vocab: Path, *, lower_case: bool, max_length: int) -> Tokenizer:
+def wordpiece_tokenizer(
+    vocab: Path, *, lower_case: bool, max_length: int, whole: Collection[str] = ()
+) -> Tokenizer:
+    """One of `whole` that stands between spaces is not cut at punctuation or ideographs."""
     tokens = _distinct(read_vocabulary(vocab))
     ids = {token: index for index, token in enumerate(tokens)}
     if absent := [token for token in _REQUIRED if token not in ids]:
@@ -52,6 +55,7 @@ def wordpiece_tokenizer(vocab: Path, *, lower_case: bool, max_length: int) -> To
     roles = _ROLES | ({} if "[PAD]" in ids else {"pad_token": tokens[0]})
     template = Template.of_bert(roles, ids, mask_takes_space=False)
     uncased = [*lower_casing(), {"type": "NFD"}, replace(r"\p{Mn}", "")]
+    kept = rf"\A{longest_of(whole)}\z|" if whole else ""
     pipeline = Pipeline(
         model={
             "type": "WordPiece",
@@ -63,7 +67,7 @@ def wordpiece_tokenizer(vocab: Path, *, lower_case: bool, max_length: int) -> To
         normalizers=[replace(_DELETED, ""), *(uncased if lower_case else [])],
         pre_tokenizers=[
             split(_SPACES, "Removed"),
-            split(f"[{ISOLATED}]", "Isolated"),
+            split(f"{kept}[{ISOLATED}]", "Isolated"),
         ],
         decoders=[{"type": "WordPiece", "prefix": CONTINUATION, "cleanup": True}],
     )

@@ -30,7 +30,7 @@ CASING_VARIABLE = "the model's own variable"
 _CASING_SIGNATURE = "the module's tokenization_info"
 _PIECES = ("30k-clean.model", "*.model", "*.spm")
 _VOCAB_TXT = ("vocab.txt", "*vocab*.txt")
-_RELEASED_NAMES = ("vocab.txt", "30k-clean.model", "encoder.json", "vocab.bpe")
+_RELEASED_NAMES = ("vocab.txt", "30k-clean.model", "gpt2.model", "encoder.json", "vocab.bpe")
 
 
 def with_exported_casing(config: Config, graph: Graph) -> Config:
@@ -75,13 +75,17 @@ def _cause_for_doubt(config: Config, paths: Sequence[Path], spare: int) -> str |
     return None
 
 
-def wordpiece(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
-    """BERT's vocab.txt."""
+def wordpiece(
+    config: Config, max_length: int, whole: Callable[[Sequence[str]], Sequence[str]] = lambda _: ()
+) -> tuple[Tokenizer, Described]:
+    """BERT's vocab.txt. `whole` picks the tokens that stay uncut where spaces set them apart."""
     path = _find(config, *_VOCAB_TXT, kind=Text.TOKENS)
     tokens = read_vocabulary(path)
-    _require_rows(config, path, len(tokens))
+    require_rows(config, path, len(tokens))
     lower_case = _casing(config, tokens)
-    tokenizer = wordpiece_tokenizer(path, lower_case=lower_case, max_length=max_length)
+    tokenizer = wordpiece_tokenizer(
+        path, lower_case=lower_case, max_length=max_length, whole=whole(tokens)
+    )
     return tokenizer, {"kind": "wordpiece", "vocab": path}
 
 
@@ -114,7 +118,7 @@ def _sentencepiece(
 
     path = _find(config, *_PIECES)
     pieces = Pieces.read(path)
-    _require_rows(config, path, len(pieces.tokens))
+    require_rows(config, path, len(pieces.tokens))
     if (is_plain := kind != "albert") and (listing := path.with_suffix(".vocab")).is_file():
         _require_same_ids(config.draft.depend_on(listing), pieces.tokens)
     lower_case = _casing(config, pieces.scores)
@@ -137,7 +141,7 @@ def byte_pairs(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
     if CASING in config.draft.recipe.set:
         raise UsageError(f"--set {CASING}: GPT-2's tokenizer never changes case")
     encoder = _find(config, "encoder.json", "*vocab.json")
-    _require_rows(config, encoder, max(read_encoder(encoder).values(), default=-1) + 1)
+    require_rows(config, encoder, max(read_encoder(encoder).values(), default=-1) + 1)
     merges = _find(config, "vocab.bpe", "*merges.txt", kind=Text.MERGES)
     tokenizer = plain_gpt2_tokenizer(encoder, merges, max_length=max_length)
     return tokenizer, {"kind": "gpt2", "encoder": encoder, "merges": merges}
@@ -148,7 +152,8 @@ def _find(config: Config, *patterns: str, kind: Text | None = None) -> Path:
     return config.draft.depend_on(path, kind)
 
 
-def _require_rows(config: Config, path: Path, needed: int) -> None:
+def require_rows(config: Config, path: Path, needed: int) -> None:
+    """Refuse a vocabulary that has more ids than the embedding has rows."""
     if needed > config["vocab_size"]:
         raise SourceError(
             f"the vocabulary {path.name} needs {needed} ids, "

@@ -80,7 +80,7 @@ class WordPiece:
         self.words = [n for n, token in enumerate(self._tokens) if not _is_special(token)]
 
     def encode(self, *texts: str) -> Probe:
-        tokens = _framed([self._google.tokenize(text) for text in texts])
+        tokens = _framed([self._pieces(text) for text in texts])
         return Probe(list(texts), [self._ids[token] for token in tokens])
 
     def decode(self, ids: list[int]) -> str:
@@ -112,6 +112,9 @@ class WordPiece:
         limits = (letter * longest, letter * (longest + 1))
         vocabulary.encodings = [Example(word, encode(word)) for word in limits]
         return vocabulary
+
+    def _pieces(self, text: str) -> list[str]:
+        return list(self._google.tokenize(text))
 
 
 class AlbertPieces:

@@ -64,6 +64,10 @@ class Config:
     def depth(self) -> int:
         return int(self.value(LAYERS, _is_count))
 
+    def max_length(self) -> int:
+        """Of a model that has no table of positions to show it."""
+        return int(self.value("max_position_embeddings", _is_count))
+
     def epsilon(self) -> float:
         return float(self.value(EPSILON, _is_fraction))
 

@@ -16,7 +16,7 @@ from ..digests import Digest
 from ..recording import Batch, Output, Probe, Recording
 from ..searches import Search
 from ..serve import RefusedError, serve
-from ..tensorflow.text_inputs import WORDS, TextInputs
+from ..tensorflow.text_inputs import POSITIONS, WORDS, TextInputs
 from ..text_batches import TokenBatch
 from ..wire import Tf1Request
 from . import heads
@@ -48,6 +48,8 @@ class Tf1Original:
         rows = {name: variables.shapes[table][0] for name, table in self._tables.items()}
         (width,) = variables.shapes[variables.in_tower(landmarks.layer_norms(variables)[0])]
         self._config = landmarks.config.of(read_files(request["configs"]), width, variables)
+        if POSITIONS not in rows:
+            rows[POSITIONS] = self._config.max_length()
         self._graph = self._open_graph()
         self._text = TextInputs(self._config.tokenizer(request), request["texts"], rows)
 
