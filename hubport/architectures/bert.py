@@ -1,4 +1,4 @@
-"""BERT, and the encoders that vary it: RoBERTa, ELECTRA, ConvBERT and ALBERT."""
+"""BERT, and the encoders that vary it: RoBERTa, ELECTRA, ConvBERT, ALBERT, BigBird and RoFormer."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -176,6 +176,32 @@ def _albert_heads(config: Config, labels: int) -> Mapping[str, Rules]:
     return _linear_heads(labels) | {MASKED_LM: masked_lm, PRETRAINING: pretraining}
 
 
+def _big_bird_body(config: Config) -> Rules:
+    unbiased = [
+        move(f"{role}.weight", f"attention.self.{role}.weight", shape=(WIDTH, WIDTH))
+        for role in ("query", "key", "value")
+    ]
+    return [embeddings(config), layers(config, () if config["use_bias"] else unbiased)]
+
+
+def _big_bird_heads(config: Config, labels: int) -> Mapping[str, Rules]:
+    return {head: _bert_heads(config, labels)[head] for head in (MASKED_LM, PRETRAINING)}
+
+
+def _roformer_body(config: Config) -> Rules:
+    shape = (LENGTH, config[WIDTH] // config["num_attention_heads"])
+    yield embeddings(config, EMBEDDED, EMBEDDED, positions=False)
+    if config[EMBEDDED] != config[WIDTH]:
+        yield linear("widening", "embeddings_project", EMBEDDED, WIDTH)
+    yield move("sinusoids.weight", "encoder.embed_positions.weight", shape=shape)
+    yield layers(config)
+
+
+def _roformer_heads(config: Config, labels: int) -> Mapping[str, Rules]:
+    names = "cls.predictions", "transform.dense", "transform.LayerNorm"
+    return {MASKED_LM: _masked_lm(config, *names, EMBEDDED)}
+
+
 def _body(config: Config) -> Rules:
     return [embeddings(config), layers(config)]
 
@@ -191,6 +217,16 @@ ELECTRA = Architecture("electra", "Electra", "electra", _electra_body, _electra_
 CONVBERT = Architecture(
     "convbert", "ConvBert", "convbert", _convbert_body, partial(_electra_heads, detects=False)
 )
+BIG_BIRD = Architecture(
+    "big_bird",
+    "BigBird",
+    "bert",
+    _big_bird_body,
+    _big_bird_heads,
+    _ALBERT_POOLER,
+    (PRETRAINING, MASKED_LM),
+)
+ROFORMER = Architecture("roformer", "RoFormer", "roformer", _roformer_body, _roformer_heads)
 ROBERTA = Architecture("roberta", "Roberta", "roberta", _body, _roberta_heads, _POOLER)
 XLM_R = replace(ROBERTA, model_type="xlm-roberta", class_prefix="XLMRoberta")
 XLM_R_XL = replace(ROBERTA, model_type="xlm-roberta-xl", class_prefix="XLMRobertaXL", body=_xl_body)
