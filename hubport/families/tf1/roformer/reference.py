@@ -10,8 +10,7 @@ from hubport.families.tf1.bert import reference as bert
 from hubport.reference.workers import disclosures, tf1
 from hubport.reference.workers.tensorflow.google_tokenizers import Tokenizer, WordPiece
 from hubport.reference.workers.tf1 import POSITIONS, heads, tf
-from hubport.reference.workers.tf1.config import CASING
-from hubport.reference.workers.wire import File, TensorFlowRequest
+from hubport.reference.workers.wire import File
 
 LENGTH = "max_position_embeddings"
 
@@ -40,11 +39,8 @@ class Config(tf1.Config):
         """No weight limits it, so the user may choose another than the file's."""
         return int(disclosures.hint(LENGTH) or super().max_length())
 
-    def tokenizer(self, request: TensorFlowRequest) -> Tokenizer | None:
-        files = request["tokenizer"] or disclosures.hint("tokenizer")
-        stated = (file[CASING] for file in self._files if isinstance(file.get(CASING), bool))
-        lower_case = disclosures.hint(CASING, default=next(stated, None))
-        return Words(files["vocab"], lower_case=lower_case) if files else None
+    def _load_tokenizer(self, files: Any, lower_case: bool) -> Tokenizer:
+        return Words(files["vocab"], lower_case=lower_case)
 
 
 class RoFormer(tf1.Encoder):
