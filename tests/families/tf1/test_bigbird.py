@@ -67,4 +67,4 @@ def test_its_other_models_are_refused_by_name(plan, variable, cause):
 
 def test_a_vocabulary_must_have_the_ids_that_the_scripts_fix(plan, tf1_checkpoint):
     with pytest.raises(SourceError, match=r"take 65 for \[CLS\]"):
-        plan("bigbird", tokenizer=str(tf1_checkpoint("albert") / "30k-clean.model"))
+        plan("bigbird", tokenizer=[str(tf1_checkpoint("albert") / "30k-clean.model")])
