@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import sentencepiece
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from forge import tf1_kit as kit
 from forge.corpus import SENTENCES
@@ -43,6 +44,15 @@ def write_pieces(folder):
         minloglevel=2,
     )
     (folder / "gpt2.model").write_bytes(model.getvalue())
+
+
+def strip_pieces(path):
+    """The authors' own model was made by hand: it has no normalizer, and every score is zero."""
+    model = ModelProto.FromString(path.read_bytes())
+    model.ClearField("normalizer_spec")
+    for piece in model.pieces:
+        piece.ClearField("score")
+    path.write_bytes(model.SerializeToString())
 
 
 def _project(states, name, use_bias):
@@ -134,6 +144,7 @@ def main(out):
     pretrain(out / "bigbird", **unusual)
     names = (f"cls/predictions/transform/{name}" for name in ("dense", "LayerNorm"))
     pretrain(out / "bigbird-sparse", *names, max_encoder_length=520, max_position_embeddings=520)
+    strip_pieces(out / "bigbird-sparse/gpt2.model")
     classify(out / "bigbird-classifier", **unusual)
 
 

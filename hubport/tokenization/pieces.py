@@ -52,7 +52,9 @@ class Pieces:
         if len(set(tokens)) < len(tokens) or "" in tokens or bytes in map(type, tokens):
             raise damaged
         # The normalizer comes after the pieces, so a file cut between two fields lacks it.
-        is_whole = scores and kinds[_Kind.UNKNOWN] and model.HasField("normalizer_spec")
+        # BigBird's was put together by hand, with no scores, and ends one field sooner.
+        last = "normalizer_spec" if any(scores.values()) else "trainer_spec"
+        is_whole = scores and kinds[_Kind.UNKNOWN] and model.HasField(last)
         if not (is_whole and math.isfinite(sum(scores.values()))):
             raise damaged
         return cls(

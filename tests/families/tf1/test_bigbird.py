@@ -3,8 +3,9 @@
 import shutil
 
 import pytest
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-from hubport import Recipe, SourceError, convert
+from hubport import Recipe, SourceError, convert, inspect
 from hubport.testing import check_family
 
 
@@ -65,6 +66,10 @@ def test_its_other_models_are_refused_by_name(plan, variable, cause):
         plan("bigbird", change=lambda old: {**old, variable: old["bert/encoder/LayerNorm/beta"]})
 
 
-def test_a_vocabulary_must_have_the_ids_that_the_scripts_fix(plan, tf1_checkpoint):
+def test_a_vocabulary_must_have_the_ids_that_the_scripts_fix(tf1_checkpoint, tmp_path):
+    model = ModelProto.FromString((tf1_checkpoint("bigbird") / "gpt2.model").read_bytes())
+    del model.pieces[5]
+    (other := tmp_path / "other.model").write_bytes(model.SerializeToString())
+
     with pytest.raises(SourceError, match=r"take 65 for \[CLS\]"):
-        plan("bigbird", tokenizer=[str(tf1_checkpoint("albert") / "30k-clean.model")])
+        inspect(tf1_checkpoint("bigbird"), Recipe(tokenizer=[str(other)]))

@@ -49,7 +49,8 @@ def record_attention(config: Config, graph: Dataflow, query: str, *, as_bert: bo
         )
     draft.warnings.append(
         f"On texts of over {reach} tokens the outputs are not the original's, which attends "
-        f"sparsely: {instead}. Evaluate it on texts of your own."
+        f"sparsely: {instead}. On a small model with random weights, hidden states moved by 0.1 "
+        "to 0.3 of their scale. Evaluate this one on texts of your own."
     )
 
 
