@@ -30,7 +30,10 @@ CASING_VARIABLE = "the model's own variable"
 _CASING_SIGNATURE = "the module's tokenization_info"
 _PIECES = ("30k-clean.model", "*.model", "*.spm")
 _VOCAB_TXT = ("vocab.txt", "*vocab*.txt")
-_RELEASED_NAMES = ("vocab.txt", "30k-clean.model", "gpt2.model", "encoder.json", "vocab.bpe")
+_RELEASED_NAMES = (
+    *("vocab.txt", "30k-clean.model", "gpt2.model", "spiece.model"),
+    *("encoder.json", "vocab.bpe"),
+)
 
 
 def with_exported_casing(config: Config, graph: Graph) -> Config:
@@ -124,6 +127,19 @@ def _sentencepiece(
     lower_case = _casing(config, pieces.scores)
     tokenizer = albert_tokenizer(path, lower_case=lower_case, max_length=max_length, plain=is_plain)
     return tokenizer, {"kind": kind, "model": path}
+
+
+def xlnet_pieces(config: Config, max_length: int) -> tuple[Tokenizer, Described]:
+    """XLNet's spiece.model."""
+    from hubport.tokenization.pieces import Pieces
+    from hubport.tokenization.xlnet import xlnet_tokenizer
+
+    path = _find(config, "spiece.model", "*.model", "*.spm")
+    pieces = Pieces.read(path)
+    require_rows(config, path, len(pieces.tokens))
+    lower_case = _casing(config, pieces.scores)
+    tokenizer = xlnet_tokenizer(path, lower_case=lower_case, max_length=max_length)
+    return tokenizer, {"kind": "xlnet", "model": path}
 
 
 def _require_same_ids(listing: Path, tokens: Sequence[str]) -> None:

@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Mapping
 
-from . import forward
 from .config import Config
+from .forward import Encoder, Forward
 from .variables import Variables
 
 
@@ -26,7 +26,7 @@ class Landmarks:
     """In a layer, the bias of the norm that ends it, or that opens it if `final_norm` is given."""
     outputs: Mapping[str, Mapping[str, str]]
     """For each kind of head, the layers that end it and their outputs' names in transformers."""
-    forward: type[forward.Forward]
+    forward: type[Forward] = Encoder
     """What runs where the graph cannot."""
     word_bias: str | None = None
     """The last bias of the head that predicts words. None if that is only the word table."""
