@@ -16,7 +16,7 @@ from typing import Any
 
 from hubport.location import is_utf8
 from hubport.reference.process import Reference
-from hubport.reference.runtimes import TENSORFLOW, TENSORFLOW_TEXT
+from hubport.reference.runtimes import TENSORFLOW
 from hubport.scratch import scratch_folder
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -30,7 +30,8 @@ def mirrored(reference: Reference, copies: Mapping[Path, bytes]) -> Reference:
 
         def move(path: Path) -> Path:
             # TensorFlow takes a checkpoint's path for a glob.
-            is_tensorflow = reference.runtime in (TENSORFLOW, TENSORFLOW_TEXT)
+            runtime = reference.runtime
+            is_tensorflow = runtime and TENSORFLOW in (runtime, runtime.base)
             is_glob = is_tensorflow and _WILDCARD.search(str(path.absolute()))
             is_odd = is_glob or not is_utf8(path)
             if path.is_dir():

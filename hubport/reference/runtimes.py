@@ -143,9 +143,20 @@ TENSORFLOW_TEXT = Runtime(
     base=TENSORFLOW,
 )
 
+MESH_TENSORFLOW = Runtime(
+    "mesh-tensorflow",
+    "mesh-tensorflow 0.1.21",
+    megabytes=4,
+    variables=TENSORFLOW.variables,
+    base=TENSORFLOW,
+)
+
 COLBERT = Runtime("colbert", "colbert-ai 0.2.22", megabytes=130)
 
-RUNTIMES = {runtime.name: runtime for runtime in (FAIRSEQ, TENSORFLOW, TENSORFLOW_TEXT, COLBERT)}
+RUNTIMES = {
+    runtime.name: runtime
+    for runtime in (FAIRSEQ, TENSORFLOW, TENSORFLOW_TEXT, MESH_TENSORFLOW, COLBERT)
+}
 
 
 def runtime_named(name: str) -> Runtime:

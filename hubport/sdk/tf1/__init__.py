@@ -5,8 +5,10 @@
 """
 
 from hubport.formats.tf_graph import Graph, Node, read_saved_model
+from hubport.reference.runtimes import MESH_TENSORFLOW
 from hubport.sources.dataflow import Dataflow, Outcome, Reading
 from hubport.sources.tf1 import GENERATOR, TRAINING_STATE, Tf1Checkpoint, within
+from hubport.sources.tf_files import is_own
 
-__all__ = ["GENERATOR", "TRAINING_STATE", "Tf1Checkpoint", "within"]
+__all__ = ["GENERATOR", "MESH_TENSORFLOW", "TRAINING_STATE", "Tf1Checkpoint", "is_own", "within"]
 __all__ += ["Dataflow", "Graph", "Node", "Outcome", "Reading", "read_saved_model"]
