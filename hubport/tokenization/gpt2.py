@@ -25,8 +25,10 @@ _SHA256 = {
 END_OF_TEXT = "<|endoftext|>"
 _OWN_FILES_HINT = "name a folder that holds encoder.json and vocab.bpe in --tokenizer"
 
-# A visible byte stands for itself, and the other 68 for the characters from U+0100 on.
-_BYTES = frozenset(map(chr, (*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100 + 68))))
+_INVISIBLE = (*range(0x21), *range(0x7F, 0xA1), 0xAD)
+BYTE_LETTERS = [chr(0x100 + _INVISIBLE.index(n) if n in _INVISIBLE else n) for n in range(256)]
+"""A visible byte stands for itself, and the other 68 for the characters from U+0100 on."""
+_BYTES = frozenset(BYTE_LETTERS)
 _BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
 
 

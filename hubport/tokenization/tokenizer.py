@@ -55,6 +55,8 @@ class Template:
 
     Decoding never skips them: in another dictionary, that of the target, their ids are words.
     """
+    normalized: Sequence[str] = ()
+    """Those of `ids` that are matched in normalised text, so that no word starts after them."""
     own_types: Mapping[str, int] = field(default_factory=dict)
     """The special tokens that have a type of their own, wherever they stand."""
 
@@ -146,7 +148,7 @@ def _added_token(token: str, template: Template) -> dict[str, Any]:
         "single_word": False,
         "lstrip": template.mask_takes_space and token == template.roles.get("mask_token"),
         "rstrip": token in template.typed,
-        "normalized": False,
+        "normalized": token in template.normalized,
         "special": token not in template.typed,
     }
 
