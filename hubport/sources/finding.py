@@ -40,6 +40,7 @@ def find_checkpoint(source: Path, *, newest: bool = False) -> Path:
 def find_checkpoints(source: Path) -> Sequence[Path]:
     """A file for each of those that are nearest the top."""
     if not source.is_dir():
+        _refuse_t5x([source] if source.name == "checkpoint" else [])
         return [_named_file(source)]
     for depth in range(_CHECKPOINT_DEPTH):
         originals, weights = (
@@ -57,11 +58,23 @@ def find_checkpoints(source: Path) -> Sequence[Path]:
             return found
     if found := _at(source, 0, ("*.keras", "*.hdf5")):  # their reader says what they are
         return found
+    for depth in range(_CHECKPOINT_DEPTH):
+        _refuse_t5x(files_at(source, depth, "checkpoint"))
     raise SourceError(
         f"{source} holds no checkpoint",
         hint=f"hubport looks for {', '.join(ORIGINALS + TRANSFORMERS_WEIGHTS + STATE_DICTS)}; "
         "give any other file by its path",
     )
+
+
+def _refuse_t5x(states: Sequence[Path]) -> None:
+    """T5X writes a file called `checkpoint`, and beside it a folder for each weight."""
+    for folder in (state.parent for state in states):
+        if any(folder.glob("target.*/")):
+            raise SourceError(
+                f"{folder} is a T5X checkpoint, which hubport cannot read",
+                hint="T5, mT5 and ByT5 were also released for Mesh TensorFlow, and those convert",
+            )
 
 
 def _at(source: Path, depth: int, patterns: Sequence[str]) -> list[Path]:
