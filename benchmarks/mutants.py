@@ -40,6 +40,7 @@ FAMILIES = {  # name: the module of forge/, its checkpoint, the options, and wha
     "tf1-electra": ("tf1_electra", "electra", {}, {}),
     "tf1-convbert": ("tf1_convbert", "convbert", {"part": "generator"}, {}),
     "tf1-gpt2": ("tf1_gpt2", "gpt2", {}, in_fused_attention(width=32)),
+    "tf1-t5": ("tf1_t5", "t5", {}, {}),
     "model-garden": ("tensorflow_objects", "hub", {}, {}),
     "keras-bert": ("keras_texts", "bert", {}, {}),
     "keras-gpt2": ("keras_texts", "gpt2", {}, in_fused_attention(width=16)),

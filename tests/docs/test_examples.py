@@ -20,6 +20,7 @@ CHECKPOINTS = {
     "also-tf.md": [("path/to/checkpoint", "tf1_bert", "bert", {})],
     "fairseq-speech.md": [(".", "fairseq_hubert", "hubert-phones", {"model": "checkpoint_best"})],
     "keras.md": [("path/to/folder", "keras_dozen", "bert", {})],
+    "t5.md": [("t5-small", "tf1_t5", "t5", {})],
     "tensorflow-objects.md": [
         ("bert_en_uncased_L-12_H-768_A-12_4", "tensorflow_objects", "hub", {}),
         ("run", "tensorflow_objects", "garden-classifier", {"ckpt-1": "ckpt-12"}),

@@ -26,6 +26,7 @@ FORGED = {
     "fairseq_wav2vec2": ("large",),
     "fairseq_hubert": ("hubert-ctc",),
     **{f"tf1_{name}": (name,) for name in ("bert", "albert", "electra", "convbert", "gpt2")},
+    "tf1_t5": ("t5", "t5-mt5", "t5-byt5"),
     "keras_dozen": ("albert", "bert", "mt5", "resnet", "vit", "whisper"),
     "tensorflow_objects": ("garden-classifier",),
     "colbert_models": ("bert", "xlm-roberta", "deberta-v2"),

@@ -1,0 +1,1 @@
+"""Mesh TensorFlow itself, configured by the checkpoint's own gin file."""
