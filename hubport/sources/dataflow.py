@@ -59,9 +59,10 @@ class Dataflow:
     def head_count(self, query_bias: str, width: int) -> int | None:
         """Queries become (batch, length, heads, size). ALBERT reshapes the bias itself.
 
-        For BigBird, give the kernel, which becomes (width, heads, size).
+        Without a bias, give the kernel. BigBird reshapes that to (width, heads, size).
         """
-        reshapes = [node for node in self._after(query_bias) if node.op == "Reshape"]
+        after = [*self._after(query_bias), *self._readers(self._products(query_bias))]
+        reshapes = [node for node in after if node.op == "Reshape"]
         shapes = [self._integers(shape) for n in reshapes for shape in self._producers(n)[1:]]
         shapes = [shape for shape in shapes if len(shape) != 3 or shape[0] == width]
         for rank in (4, 2, 3):

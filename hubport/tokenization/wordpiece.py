@@ -4,7 +4,8 @@ The class is never BertTokenizer, which rebuilds the pipeline: it gives up on wo
 characters instead of 200, deletes private-use characters and misses the final form of sigma.
 """
 
-from collections.abc import Collection, Sequence
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from hubport.errors import SourceError
@@ -14,14 +15,14 @@ from hubport.tokenization.tokenizer import Pipeline, Template, Tokenizer, tokeni
 
 CONTINUATION = "##"
 _LONGEST_WORD = 200
-_ROLES = {
+BERT_ROLES = {
     "cls_token": "[CLS]",
     "sep_token": "[SEP]",
     "unk_token": "[UNK]",
     "pad_token": "[PAD]",
     "mask_token": "[MASK]",
 }
-_REQUIRED = ("[CLS]", "[SEP]", "[UNK]")
+_REQUIRED = ("cls_token", "sep_token", "unk_token")
 
 _DELETED = r"[\p{Cc}\p{Cf}\x{FFFD}&&[^\t\n\r]]"
 _SPACES = r"[\t\n\r\p{Z}]+"
@@ -41,25 +42,35 @@ def read_vocabulary(path: Path) -> list[str]:
 
 
 def wordpiece_tokenizer(
-    vocab: Path, *, lower_case: bool, max_length: int, whole: Collection[str] = ()
+    vocab: Path,
+    *,
+    lower_case: bool,
+    max_length: int,
+    whole: Collection[str] = (),
+    roles: Mapping[str, str] = BERT_ROLES,
+    cls_type: int = 0,
 ) -> Tokenizer:
-    """One of `whole` that stands between spaces is not cut at punctuation or ideographs."""
+    """One of `whole` that stands between spaces is not cut at punctuation or ideographs.
+
+    `roles` names the special tokens, and `cls_type` is the token type of the one that opens a text.
+    """
     tokens = _distinct(read_vocabulary(vocab))
     ids = {token: index for index, token in enumerate(tokens)}
-    if absent := [token for token in _REQUIRED if token not in ids]:
+    if absent := [roles[role] for role in _REQUIRED if roles[role] not in ids]:
         raise SourceError(
             f"{vocab.name} is no WordPiece vocabulary: it lacks {', '.join(absent)}",
             hint="name the right one with --tokenizer, or pass --tokenizer none",
         )
     # The original pads with id 0, whatever its name.
-    roles = _ROLES | ({} if "[PAD]" in ids else {"pad_token": tokens[0]})
+    roles = {**roles, **({} if roles["pad_token"] in ids else {"pad_token": tokens[0]})}
     template = Template.of_bert(roles, ids, mask_takes_space=False)
+    template = dataclasses.replace(template, own_types={roles["cls_token"]: cls_type})
     uncased = [*lower_casing(), {"type": "NFD"}, replace(r"\p{Mn}", "")]
     kept = rf"\A{longest_of(whole)}\z|" if whole else ""
     pipeline = Pipeline(
         model={
             "type": "WordPiece",
-            "unk_token": _ROLES["unk_token"],
+            "unk_token": roles["unk_token"],
             "continuing_subword_prefix": CONTINUATION,
             "max_input_chars_per_word": _LONGEST_WORD,
             "vocab": ids,

@@ -78,6 +78,7 @@ class Config:
 
         It is never assumed. `what` names it in messages, and it must divide `dividing`.
         """
+        self.draft.settings.known.add(key)  # or a value from --set alone passes for a slip
         if not self._settle(key, seen) and key not in self.draft.recipe.set:
             self.draft.refusals.add(
                 f"nothing records {what}: there is no usable graph, and no config file states it",

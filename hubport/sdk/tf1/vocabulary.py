@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from hubport.conversion.companions import HOW_TO_SUPPLY
 from hubport.conversion.text_files import Text
@@ -48,7 +48,8 @@ def with_exported_casing(config: Config, graph: Graph) -> Config:
 def plan_tokenizer(config: Config, kind: Kind, *, max_length: int) -> Described | None:
     """Add the tokenizer to the draft. Files that may be another model's become a hint instead."""
     draft = config.draft
-    draft.settings.switch(CASING)
+    for switch in draft.settings.switches:  # none of them belongs in config.json
+        draft.settings.switch(switch)
     if not draft.recipe.wants_tokenizer:
         return None
     with draft.refusals.collecting():
@@ -79,15 +80,21 @@ def _cause_for_doubt(config: Config, paths: Sequence[Path], spare: int) -> str |
 
 
 def wordpiece(
-    config: Config, max_length: int, whole: Callable[[Sequence[str]], Sequence[str]] = lambda _: ()
+    config: Config,
+    max_length: int,
+    whole: Callable[[Sequence[str]], Sequence[str]] = lambda _: (),
+    **options: Any,
 ) -> tuple[Tokenizer, Described]:
-    """BERT's vocab.txt. `whole` picks the tokens that stay uncut where spaces set them apart."""
+    """BERT's vocab.txt. `whole` picks the tokens that stay uncut where spaces set them apart.
+
+    `options` are further ones of `wordpiece_tokenizer`.
+    """
     path = _find(config, *_VOCAB_TXT, kind=Text.TOKENS)
     tokens = read_vocabulary(path)
     require_rows(config, path, len(tokens))
     lower_case = _casing(config, tokens)
     tokenizer = wordpiece_tokenizer(
-        path, lower_case=lower_case, max_length=max_length, whole=whole(tokens)
+        path, lower_case=lower_case, max_length=max_length, whole=whole(tokens), **options
     )
     return tokenizer, {"kind": "wordpiece", "vocab": path}
 

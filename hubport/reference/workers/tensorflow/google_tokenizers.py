@@ -6,7 +6,7 @@ import json
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any, Callable, Mapping, Protocol, Sequence
+from typing import Any, Callable, ClassVar, Mapping, Protocol, Sequence
 
 import numpy as np
 import sentencepiece
@@ -64,23 +64,26 @@ def load_tokenizer(files: TokenizerFiles, lower_case: bool) -> Tokenizer:
 class WordPiece:
     """Google's own tokenization.py."""
 
+    names: ClassVar = {**_BERT_ROLES, "unk_token": "[UNK]", "pad_token": "[PAD]"}
+
     def __init__(self, vocab: File, *, lower_case: bool) -> None:
         from bert import tokenization
 
         tokenization.FLAGS.mark_as_parsed()
         self._google = tokenization.FullTokenizer(vocab, do_lower_case=lower_case)
+        self._google.wordpiece_tokenizer.unk_token = self.names["unk_token"]
         # An id is a line number in the code that trained the models. The packaged copy
         # skips a repeated token instead, and so shifts all that follow it.
         with Path(vocab).open("rb") as lines:
             self._tokens = [line.decode("utf-8", "ignore").strip() for line in lines]
         self._ids = {token: number for number, token in enumerate(self._tokens)}
         disclosures.patch("WordPiece: an id is the token's line number, as in Google's release")
-        self.pad = self._ids.get("[PAD]", 0)
-        self.separator: int | None = self._ids["[SEP]"]
+        self.pad = self._ids.get(self.names["pad_token"], 0)
+        self.separator: int | None = self._ids[self.names["sep_token"]]
         self.words = [n for n, token in enumerate(self._tokens) if not _is_special(token)]
 
     def encode(self, *texts: str) -> Probe:
-        tokens = _framed([self._pieces(text) for text in texts])
+        tokens = _framed([self._pieces(text) for text in texts], self.names)
         return Probe(list(texts), [self._ids[token] for token in tokens])
 
     def decode(self, ids: list[int]) -> str:
@@ -100,8 +103,8 @@ class WordPiece:
             return "".join(words)
 
         is_unused = np.array([not t or self._ids[t] != n for n, t in enumerate(self._tokens)])
-        roles = {role: self._ids[t] for role, t in _BERT_ROLES.items() if t in self._ids}
-        roles.update(unk_token=self._ids["[UNK]"], pad_token=self.pad)
+        roles = {role: self._ids[t] for role, t in self.names.items() if t in self._ids}
+        roles.update(pad_token=self.pad)
         words = [n for n in self.words if not is_unused[n] and " " not in self._tokens[n]]
         vocabulary = _described(self._tokens, roles, max_length, encode, is_unused)
         vocabulary.decodings = decodings(words, encode, decode)
@@ -283,8 +286,9 @@ def _described(
     )
 
 
-def _framed(segments: list[list[str]]) -> list[str]:
-    return ["[CLS]", *(token for segment in segments for token in (*segment, "[SEP]"))]
+def _framed(segments: list[list[str]], names: Mapping[str, str] = _BERT_ROLES) -> list[str]:
+    closed = (token for segment in segments for token in (*segment, names["sep_token"]))
+    return [names["cls_token"], *closed]
 
 
 def _is_special(token: str) -> bool:

@@ -43,13 +43,13 @@ class Variables:
 
     def value(self, name: str) -> Any:
         """The variable's value in float32, however it is stored."""
-        return self._rounded(self.edited.value(name))
+        return self.rounded(self.edited.value(name))
 
     def stored_value(self, stored: str) -> Any:
         """The same by its name in the file, as the graph asks for it. No edit applies."""
-        return self._rounded(self.edited.stored_value(stored))
+        return self.rounded(self.edited.stored_value(stored))
 
-    def _rounded(self, value: Any) -> Any:
+    def rounded(self, value: Any) -> Any:
         if self.round_to is None:
             return value
         return value.astype(tf.as_dtype(self.round_to).as_numpy_dtype).astype("float32")
