@@ -90,6 +90,7 @@ M2M100 = Seq2SeqClass(
     "m2m_100", "M2M100", is_pre_norm=True, first_position_row=None, has_output_bias=False
 )
 BLENDERBOT = Seq2SeqClass("blenderbot", "Blenderbot", is_pre_norm=True, first_position_row=0)
+PEGASUS = Seq2SeqClass("pegasus", "Pegasus", is_pre_norm=True, first_position_row=0)
 BIGBIRD_PEGASUS = Seq2SeqClass(
     "bigbird_pegasus",
     "BigBirdPegasus",

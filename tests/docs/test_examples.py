@@ -20,6 +20,10 @@ CHECKPOINTS = {
     "also-tf.md": [("path/to/checkpoint", "tf1_bert", "bert", {})],
     "fairseq-speech.md": [(".", "fairseq_hubert", "hubert-phones", {"model": "checkpoint_best"})],
     "keras.md": [("path/to/folder", "keras_dozen", "bert", {})],
+    "pegasus-funnel.md": [
+        ("pegasus_ckpt", "tf1_pegasus", "pegasus", {}),
+        ("B4-4-4H768-ELEC-TF", "tf1_funnel", "full", {}),
+    ],
     "t5.md": [("t5-small", "tf1_t5", "t5", {})],
     "tensorflow-objects.md": [
         ("bert_en_uncased_L-12_H-768_A-12_4", "tensorflow_objects", "hub", {}),

@@ -9,6 +9,7 @@ under a name that says nothing.
 
 import torch
 
+from hubport.mapping.operations import row_range
 from tests.hints.changes import (
     REPO,
     as_state_dict,
@@ -180,6 +181,14 @@ CASES = [
     Case(ELECTRA_TASKS, first="--part mnli --set hidden_act=tanh", then=f"--part mnli --set hidden_act=tanh {ALONE}"),
     Case(ELECTRA_TASKS, then="--part mnli"),
     Case("tensorflow_objects/hub", patching("hubport.families.keras.model_garden.graph.ForwardPass.activation", lambda *_: None), then="--set hidden_act=gelu"),
+    Case("tf1_pegasus/pegasus", first="--labels a,b"),
+    Case("tf1_pegasus/pegasus", first="--set max_position_embeddings=1", then="--set max_position_embeddings=64"),
+    Case("tf1_pegasus/pegasus", variables(lambda old: old | {"embeddings/weights": row_range(old["embeddings/weights"], 0, 200)}), then=NONE),
+    Case("tf1_funnel/full", first="--part generator"),
+    Case("tf1_funnel/full", first="--labels a,b"),
+    Case("tf1_funnel/full", edit("vocab.uncased.txt", lambda text: text.replace("[unused0]", "a")), then=NONE),
+    Case("tf1_funnel/classifier", more_variables({"model/rte/logit/kernel": (32, 2), "model/rte/logit/bias": (2,)}), then="--drop rte/*"),
+    Case("tf1_funnel/conditional-end", then=ALONE),
     Case("tf1_variants/variants-heads", then="--part mood"),
     Case("tf1_variants/variants-heads", first=f"--part mood {ALONE}", then=ALONE),
     Case("tf1_variants/variants-albert-zh", command=CONVERT, first="--dtype float16", then="--dtype float16 --no-verify"),

@@ -1,0 +1,1 @@
+"""Funnel's reference: a forward pass, and Google's WordPiece."""
