@@ -39,6 +39,9 @@ class Config(tf1.Config):
         """No weight limits it, so the user may choose another than the file's."""
         return int(disclosures.hint(LENGTH) or super().max_length())
 
+    def unseen_in_outputs(self, tokenizer: Tokenizer | None) -> dict[str, Any]:
+        return {**super().unseen_in_outputs(tokenizer), "layer_norm_eps": self.epsilon()}
+
     def _load_tokenizer(self, files: Any, lower_case: bool) -> Tokenizer:
         return Words(files["vocab"], lower_case=lower_case)
 
@@ -61,7 +64,9 @@ class RoFormer(tf1.Encoder):
         """Each pair of a head's channels turns by an angle that grows with the position."""
         x = tf1.split_heads(x, self._config.head_count())
         _, length, _, size = x.shape
-        rates = tf.pow(10000.0, -2 * tf.range(size // 2, dtype=tf.float32) / size)
+        exponents = -2 * tf.range(size // 2, dtype=tf.float32) / size
+        # TensorFlow's power is off by a last bit in float32, which a late position multiplies.
+        rates = tf.constant([10000.0 ** float(each) for each in exponents], tf.float32)
         angles = tf.range(length, dtype=tf.float32)[:, None, None] * rates
         sin, cos = tf.sin(angles), tf.cos(angles)
         if dtype := self._variables.round_to:  # transformers stores these among its weights
