@@ -193,6 +193,8 @@ CASES = [
     Case("tf1_variants/variants-heads", first=f"--part mood {ALONE}", then=ALONE),
     Case("tf1_variants/variants-albert-zh", command=CONVERT, first="--dtype float16", then="--dtype float16 --no-verify"),
     Case("tf1_variants/variants-sentencepiece", write("wiki.vocab", "a"), then=NONE),
+    Case("tf1_bigbird/bigbird", with_bytes("gpt2.model", b"[CLS]", b"[BOS]"), then=[NONE, "--tokenizer @gpt2.model"]),
+    Case("tf1_bigbird/bigbird-classifier", command=CONVERT, first="--dtype float16", then="--dtype float16 --no-verify"),
     Case("keras_variants/hidden", then=ALONE),
     Case("keras_variants/own-pooler", patching("hubport.families.keras.model_garden.dense_layers.TracedLayer.activation", "Relu"), then=ALONE),
     Case("keras_variants/wrapped", then=ALONE),

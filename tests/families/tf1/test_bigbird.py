@@ -37,6 +37,14 @@ def test_sparse_attention_is_proved_on_three_blocks_only(tf1_checkpoint, out):
     assert "leaves its random blocks out" in " ".join(manifest.warnings)
 
 
+@pytest.mark.parametrize("name", ["bigbird", "bigbird-sparse"])
+def test_either_lm_head_matches_without_a_graph(tf1_checkpoint, tmp_path, out, name):
+    graphs = shutil.ignore_patterns("*.meta")
+    source = shutil.copytree(tf1_checkpoint(name), tmp_path / "in", ignore=graphs)
+
+    assert convert(source, out).parity.reference.startswith("hubport's own forward pass")
+
+
 @pytest.mark.parametrize("files", [{}, {"pretrain.config": None}])
 def test_the_flags_or_the_graph_give_the_attention(plan, files):
     sparse, full = (plan(name, files=files).settings for name in ("bigbird-sparse", "bigbird"))

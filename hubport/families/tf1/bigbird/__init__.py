@@ -88,11 +88,12 @@ def _heads(checkpoint: Tf1Checkpoint, draft: Draft, classifier: str) -> list[Hea
         head = linear.labelled(heads.CLASSIFIER, dense(classifier, "logits"))
         offered.append(replace(head, scope=checkpoint.top + weight))
         doubt = f"that {weight} reads the pooler, as in BigBird's own script"
-        draft.hint("task", head.kind.task, doubt, is_needed=linear.reading is None)
         if linear.reading:
             offered = linear.narrow(offered, pooling="pooler")
+        elif draft.recipe.task in (None, head.kind.task):
+            draft.hint("task", head.kind.task, doubt)
     if checkpoint.has(f"{PREDICTIONS}/*"):
-        masked_lm = [_transform(checkpoint), move(f"{PREDICTIONS}/output_bias", "lm.bias")]
+        masked_lm: Rules = [_transform(checkpoint), move(f"{PREDICTIONS}/output_bias", "lm.bias")]
         if checkpoint.has(f"{SENTENCES}/*"):
             sentences = heads.output_layer(f"{SENTENCES}/", "sentences")
             offered.append(Head(heads.PRETRAINING, [masked_lm, sentences]))

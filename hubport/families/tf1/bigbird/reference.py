@@ -57,7 +57,7 @@ class Flags(tf1.Config):
         return {"attention_type": kind, **sizes}
 
     def tokenizer(self, request: TensorFlowRequest) -> Tokenizer | None:
-        files = request["tokenizer"] or disclosures.hint("tokenizer")
+        files: Any = request["tokenizer"] or disclosures.hint("tokenizer")
         return Pieces(files["model"], self.flag("substitute_newline")) if files else None
 
     def _saved(self) -> list[dict[str, Any]]:
