@@ -43,7 +43,7 @@ def cuts_at_commas(scores: Mapping[str, float], recut: Collection[str]) -> list[
     ]
     # The lookahead spares most text the many alternatives.
     around = split(rf"(?={longest_of(recut)})(?:{'|'.join(patterns)})", "Isolated")
-    return [around, split(r"(?<=\d),\z", "Isolated")] if patterns else []
+    return [around] if patterns else []
 
 
 class _Unigram:

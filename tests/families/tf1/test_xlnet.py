@@ -12,7 +12,8 @@ from hubport.testing import check_family
 
 RECUT = {"▁2000,": ["▁2000", ","], "▁1,": ["▁1", ","], "3,": ["3", ","]}
 HARMLESS = {
-    "Both sides of the cut are kept apart anyway.": [r".*/pretokenizers/[34]/invert"],
+    "Both sides of the cut are kept apart anyway.": [r".*/pretokenizers/3/invert"],
+    "Any such value means that there is no limit.": [r".*/(clamp_len|model_max_length)"],
     "It is the length at which generate stops unless told, of which XLNet has none.": [
         "generation_config.json:/max_length"
     ],

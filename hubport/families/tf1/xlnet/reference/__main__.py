@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hubport.reference.workers import tf1
+from hubport.reference.workers.digests import checksum
 from hubport.reference.workers.kit import (
     Batch,
     Digest,
@@ -58,7 +59,8 @@ class Xlnet:
     def __init__(self, request: Tf1Request) -> None:
         self._request, self._head_scope = request, request["head_scope"]
         self._variables = variables = tf1.Variables(request)
-        self._words, width = variables.shapes[variables.in_tower(forward.WORDS)]
+        rows, width = variables.shapes[variables.in_tower(forward.WORDS)]
+        self._words = int(rows)
         self._config = XlnetConfig.of(read_files(request["configs"]), width, variables)
         self._tokenizer = self._config.tokenizer(request)
         self._graph: XlnetGraph | None = None
@@ -83,6 +85,9 @@ class Xlnet:
             if untied := forward.beside(variables, "lm_loss/weight"):
                 tables["output embeddings"] = untied
         recording.embeddings = {name: Digest.of(variables.value(t)) for name, t in tables.items()}
+        # The slowest sinusoids hardly change within a probe, so outputs miss some of these rows.
+        kernels = (f"{layer}/rel_attn/r/kernel" for layer in variables.scopes(LANDMARKS.layers))
+        recording.checksums = {k: checksum(variables.value(variables.in_tower(k))) for k in kernels}
         recording.config = self._config.unseen_in_outputs(self._tokenizer)
         if self._head_scope:
             use = self._graph.use_of_logits if self._graph else None
