@@ -189,6 +189,7 @@ CASES = [
     Case("tf1_funnel/full", edit("vocab.uncased.txt", lambda text: text.replace("[unused0]", "a")), then=NONE),
     Case("tf1_funnel/classifier", more_variables({"model/rte/logit/kernel": (32, 2), "model/rte/logit/bias": (2,)}), then="--drop rte/*"),
     Case("tf1_funnel/conditional-end", then=ALONE),
+    Case("tf1_xlnet/xlnet", command=CONVERT, first="--dtype bfloat16", then="--no-verify"),
     Case("tf1_xlnet/xlnet", with_bytes("spiece.model", b"<cls>", b"<xxx>"), then=given("spiece.model")),
     Case("tf1_xlnet/xlnet-classifier", more_variables({"start_logits/dense/kernel": (16, 1)}), then=ALONE),
     Case("tf1_xlnet/xlnet-classifier", more_variables({"model/rte/logit/kernel": (16, 2), "model/rte/logit/bias": (2,)}), then="--part rte"),
