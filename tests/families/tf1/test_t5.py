@@ -1,6 +1,7 @@
 """T5, against Mesh TensorFlow."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -40,10 +41,16 @@ def converted(cli, tf1_checkpoint, out):
     return converted
 
 
-def test_matches_mesh_tensorflow(tf1_checkpoint, tmp_path):
-    checked = check_family(tf1_checkpoint("t5"), tmp_path, mutants=12)
+def test_matches_mesh_tensorflow(source, tmp_path):
+    """The gin file states its epsilon as the first releases did."""
+    folder = source("t5")
+    older = re.sub("sublayer_rms_norm.*", "", (folder / GIN).read_text())
+    (folder / GIN).write_text(older.replace("norm_epsilon = 1e-06", "norm_epsilon = 0.01"))
+
+    checked = check_family(folder, tmp_path / "work", mutants=12)
 
     assert checked.manifest.model.architecture == "T5ForConditionalGeneration"
+    assert checked.manifest.model.config["layer_norm_epsilon"].value == 0.01
     assert checked.manifest.model.unproved == []
 
 
@@ -150,7 +157,7 @@ def test_gin_is_read_as_data(tmp_path):
 
     assert [gin.get("A.rate", scope=scope) for scope in ("encoder", "decoder")] == [0.1, 0.5]
     assert gin.get("run.path") == "a#b@c"
-    assert gin.get("A.layers") == ["@B", "@C()"]
+    assert gin.get("A.layers") == ["@scope/B", "@C()"]
     with pytest.raises(SourceError, match="cannot read"):
         gin.get("A.code")
 

@@ -78,7 +78,7 @@ def _statements(text: str) -> Iterator[str]:
     for match in _TOKEN.finditer(f"{text}\n"):
         token = match[0]
         if match.lastgroup == "reference":
-            token = repr("@" + re.split("[@./]", token)[-1] if token[0] == "@" else token)
+            token = repr(re.sub(r"\w+\.", "", token) if token[0] == "@" else token)
         depth += (token in "([{") - (token in ")]}")
         if token == "\n" and depth <= 0:
             yield from filter(None, ["".join(parts).strip()])

@@ -56,11 +56,9 @@ class Options:
         encoder, decoder = (_depth(shapes, stack) for stack in STACKS)
         if decoder > encoder:
             self.config["decoder_layers"] = decoder
-        for stack in STACKS:
-            if self.get("sublayer_rms_norm.epsilon", stack) is None:
-                # This release no longer passes `norm_epsilon` on, as the one that wrote it did.
-                epsilon = self.config["layer_norm_epsilon"]
-                gin.bind_parameter(f"{stack}/sublayer_rms_norm.epsilon", epsilon)
+        if self.get("sublayer_rms_norm.epsilon") is None:
+            # This release no longer passes `norm_epsilon` on, as the one that wrote it did.
+            gin.bind_parameter("sublayer_rms_norm.epsilon", self.config["layer_norm_epsilon"])
         if self.get("DenseReluDense.activation") is None:
             *gate, name = disclosures.hint("feed_forward_proj", "relu").split("-")
             activation = [_ACTIVATIONS.get(name, name), *("linear" for _ in gate)]
