@@ -46,5 +46,6 @@ jobs:
           tests/families/fairseq/test_roberta.py::test_matches_fairseq
           tests/families/pytorch/test_colbert.py::test_parity_passes
           tests/reference/test_tf1_research.py::test_a_conversion_passes_against_its_own_graph
+          tests/families/tf1/test_t5.py::test_matches_mesh_tensorflow
           tests/parity/test_memory.py
           tests/test_staging.py

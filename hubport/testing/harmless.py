@@ -26,6 +26,7 @@ IN_ANY_FAMILY: Harmless = {
         TOKENIZER + r"pre_tokenizer/pretokenizers/1/(pattern/Regex|behavior)",  # ALBERT's spaces
         TOKENIZER + r"(pre_tokenizer|decoder)/trim_offsets",  # only a post-processor reads it
         TOKENIZER + r"decoder/add_prefix_space",  # only a pre-tokenizer reads it
+        TOKENIZER + r"decoder/decoders/0/(trim_offsets|add_prefix_space|use_regex)",  # likewise
         TOKENIZER + r"model/(byte_fallback|unk_token)",  # no byte is a piece, or every byte is
         TOKENIZER + r"normalizer/normalizers/1/(pattern/Regex|content)",  # no token has a sigma
     ],
