@@ -108,6 +108,9 @@ def _record_settings(checkpoint: Tf1Checkpoint, config: Config, scope: str) -> N
     )
     dropouts = dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), 0.1)
     settings.record("assumed", max_position_embeddings=1024, **dropouts)
+    rates = {key: config[key] for key in dropouts}
+    shown = ", ".join(f"{key}={rate}" for key, rate in rates.items())
+    draft.hint("dropouts", rates, f"the dropout rates of its training ({shown})")
     if (length := config[LENGTH]) < 2:
         draft.refusals.add(f"{LENGTH} is {length}, which holds no text", hint=f"--set {LENGTH}=N")
     draft.hint(LENGTH, length, f"that it was trained on texts of up to {length} tokens ({LENGTH})")

@@ -14,7 +14,7 @@ from hubport.reference.workers.tf1 import Variables
 from hubport.reference.workers.tf1.config import read_files
 from hubport.reference.workers.wire import Tf1Request
 
-from .model import CLS_SEGMENT, EPSILON, TABLE, Forward, gelu
+from .model import CLS_SEGMENT, EPSILON, TABLE, Forward, gelu, layers_of
 
 LENGTH = 512
 FOR_TOKENS = ("discriminator", "squad")
@@ -53,11 +53,14 @@ class Funnel:
         recording.embeddings = {WORDS: Digest.of(self._forward.get(TABLE))}
         stated = {key: self._options[own] for key, own in DROPOUTS.items() if own in self._options}
         recording.config = {**stated, "layer_norm_eps": EPSILON}
+        decoder = layers_of(str(self._options.get("decoder_size", 0)), first=0)
+        recording.config["num_decoder_layers"] = len(decoder)
         if tokenizer:
             recording.vocabulary = tokenizer.vocabulary(LENGTH)
         if self._request["head"] == "linear":
             is_score = batches[0].outputs["logits"].shape[-1] == 1
             recording.config["problem_type"] = "regression" if is_score else None
+            recording.config.update(disclosures.hint("labels"))
         self._variables.edited.disclose(())
         return recording
 

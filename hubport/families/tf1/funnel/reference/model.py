@@ -43,7 +43,7 @@ class Forward:
         x = Tokens(embedded, batch.mask, segments, np.arange(batch.ids.shape[1]))
         seen, ends, first = [x], [], 0
         for block, depth in enumerate(str(self._options["block_size"]).split("_")):
-            numbers = _layers(depth, first)
+            numbers = layers_of(depth, first)
             for place, number in enumerate(numbers):
                 queries = self._pooled(x) if block and not place else x
                 keys = x if self._options["pool_q_only"] else queries
@@ -52,7 +52,7 @@ class Forward:
             first = numbers[-1] + 1
         if decodes and len(ends) > 1:
             seen.append(x := _bridged(ends[0], x.states, 2 ** (len(ends) - 1)))
-            for number in _layers(str(self._options["decoder_size"]), first):
+            for number in layers_of(str(self._options["decoder_size"]), first):
                 seen.append(x := self._layer(f"decoder/layer_{number}", x, x))
         return [(each.states, each.mask) for each in seen]
 
@@ -106,7 +106,7 @@ class Forward:
         return normed * self.get(f"{scope}/LayerNorm/gamma") + self.get(f"{scope}/LayerNorm/beta")
 
 
-def _layers(depth: str, first: int) -> list[int]:
+def layers_of(depth: str, first: int) -> list[int]:
     """The layers' numbers in the order in which they run."""
     count, _, repeats = depth.partition("x")
     return [first + n // int(repeats or 1) for n in range(int(count) * int(repeats or 1))]

@@ -65,7 +65,7 @@ class Pegasus:
             name: checksum(self._forward.get(name)) for name in self._forward.feed_forward_variables
         }
         recording.config = {**TOKENS, "forced_eos_token_id": None, "is_encoder_decoder": True}
-        recording.config["max_position_embeddings"] = self._length
+        recording.config.update(disclosures.hint("dropouts"), max_position_embeddings=self._length)
         recording.generation_config = {**TOKENS, "max_length": disclosures.hint("max_length")}
         recording.searches = [self._search(short)]
         self._variables.edited.disclose(self._graph.variables if self._graph else ())
