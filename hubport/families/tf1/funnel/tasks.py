@@ -73,8 +73,8 @@ def _for_texts(checkpoint: Tf1Checkpoint, draft: Draft, scope: str) -> Iterator[
                 hint="leave all but one out with --drop 'SCOPE/*'",
             )
         record_labels(draft, outputs)
-        labels = {key: draft.settings[key] for key in ("id2label", "label2id")}
-        draft.hint("labels", labels, "what the classifier's outputs mean, which no file records")
+        doubt = "what the classifier's outputs mean, which no file records"
+        draft.hint("id2label", draft.settings["id2label"], doubt)
         problem = "regression" if outputs == 1 else "single_label_classification"
         draft.settings.record("architecture", problem_type=problem)
 

@@ -60,7 +60,8 @@ class Funnel:
         if self._request["head"] == "linear":
             is_score = batches[0].outputs["logits"].shape[-1] == 1
             recording.config["problem_type"] = "regression" if is_score else None
-            recording.config.update(disclosures.hint("labels"))
+            labels = recording.config["id2label"] = disclosures.hint("id2label")
+            recording.config["label2id"] = {name: int(index) for index, name in labels.items()}
         self._variables.edited.disclose(())
         return recording
 
