@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from forge.keras_configs import FAMILIES
-from forge.keras_models import run_in_runtime
+from forge import keras_models
 from hubport.errors import SourceError
 from hubport.pipeline.planning import plan
 from hubport.progress import SILENT
@@ -30,15 +29,15 @@ class Result:
     detail: str
 
 
-def sweep(sources, work):
-    """Each source's result, by name. One TensorFlow process runs the worker for all of them."""
+def sweep(sources, work, forge=keras_models):
+    """Each source's result, by name. One process of the runtime runs the worker for all of them."""
     results, targets = {}, {}
     for name, source in sources.items():
         try:
             targets[name] = convert(source, work / name)
         except SourceError as refusal:
             results[name] = Result("refused", " ".join(refusal.message.split()))
-    run_in_runtime("--record", *(work / name for name in targets))
+    forge.run_in_runtime("--record", *(work / name for name in targets))
     results |= {name: judge(work / name, target) for name, target in targets.items()}
     return {name: results[name] for name in sources}
 
@@ -66,26 +65,27 @@ def judge(folder, target):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("families", nargs="*", default=list(FAMILIES))
+def main(forge, weights, must_pass):
+    """`forge` is the module that saves each of its `FAMILIES` in a file called `weights`."""
+    parser = argparse.ArgumentParser(description="Convert and verify a tiny model of each family.")
+    parser.add_argument("families", nargs="*", default=list(forge.FAMILIES))
     parser.add_argument("--keep", type=Path, help="work in this folder, and reuse its checkpoints")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         work = (options.keep or Path(scratch)).absolute()
         sources = {family: work / "sources" / family for family in options.families}
-        if new := [name for name, path in sources.items() if not (path / "tf_model.h5").exists()]:
-            run_in_runtime(work / "sources", *new)
-        results = sweep(sources, work)
+        if new := [name for name, path in sources.items() if not (path / weights).exists()]:
+            forge.run_in_runtime(work / "sources", *new)
+        results = sweep(sources, work, forge)
 
     print("| Family | Class | Verdict | |\n|---|---|---|---|")
     for family, result in results.items():
-        print(f"| {family} | `{FAMILIES[family][0]}` | {result.verdict} | {result.detail} |")
+        print(f"| {family} | `{forge.FAMILIES[family][0]}` | {result.verdict} | {result.detail} |")
     counts = Counter(result.verdict for result in results.values())
     print(f"\n{counts['passed']} passed, {counts['refused']} refused, {counts['failed']} failed")
-    too_few = len(results) == len(FAMILIES) and counts["passed"] < MUST_PASS
+    too_few = len(results) == len(forge.FAMILIES) and counts["passed"] < must_pass
     return 1 if counts["failed"] or too_few else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(keras_models, "tf_model.h5", MUST_PASS))

@@ -25,12 +25,16 @@ def run_in_runtime(*arguments, module="keras_models"):
     """Run a module of forge/ where TensorFlow and transformers 4.57 can be imported."""
     from hubport.reference.runtimes import TENSORFLOW
 
+    run_on(TENSORFLOW.install(), module, arguments)
+
+
+def run_on(packages, module, arguments, variables=()):
     # Workers are imported as they run: as a package of their own, without the rest of hubport.
-    path = os.pathsep.join(map(str, [TENSORFLOW.install(), ROOT / "hubport/reference"]))
+    path = os.pathsep.join(map(str, [packages, ROOT / "hubport/reference"]))
     run = subprocess.run(
         [sys.executable, "-m", f"forge.{module}", *arguments],
         cwd=ROOT,
-        env=os.environ | {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1"},
+        env=os.environ | dict(variables) | {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1"},
         capture_output=True,
         text=True,
     )

@@ -47,5 +47,6 @@ jobs:
           tests/families/pytorch/test_colbert.py::test_parity_passes
           tests/reference/test_tf1_research.py::test_a_conversion_passes_against_its_own_graph
           tests/families/tf1/test_t5.py::test_matches_mesh_tensorflow
+          tests/families/flax/test_transformers.py::test_it_conforms
           tests/parity/test_memory.py
           tests/test_staging.py

@@ -32,10 +32,11 @@ _BPE_CODES = [
     *(f"{stem}[._-]*" for stem in ("code", "codes", "bpecodes", "*[._-]code", "*[._-]codes")),
 ]
 _CHECKPOINTS = ["*.h5", "*.index", "*.pt", "*.pth", "*.dnn"]
-_OTHER_WEIGHTS = ("*.safetensors", "*pytorch_model*.bin", "*.ckpt")
+_FLAX_WEIGHTS = "*flax_model*.msgpack"
+_OTHER_WEIGHTS = ("*.safetensors", "*pytorch_model*.bin", _FLAX_WEIGHTS, "*.ckpt")
 _CHECKPOINT_PARTS = ["*.data-*-of-*", "*.meta", "*saved_model.pb"]
 _TRAINING_STATE = ["*optimizer.pt", "*scheduler.pt", "*scaler.pt", "*rng_state*.pth"]
-_NO_TEXT = [*_CHECKPOINTS, "*.safetensors", "*.bin", "*.pkl", "*.py", "*.sh", "*.zip", "*.tar*"]
+_NO_TEXT = [*_CHECKPOINTS, *_OTHER_WEIGHTS, "*.bin", "*.pkl", "*.py", "*.sh", "*.zip", "*.tar*"]
 _CONVERTED_WEIGHTS = ["model.safetensors", "model.safetensors.index.json"]
 
 
@@ -71,13 +72,16 @@ def find_original(
 
     check_repo_id(repo)
     main, theirs = ask_hub(f"look into {repo}", look, progress)
-    if not _originals(theirs):
+    # Beside PyTorch's weights, those of Flax strand nobody, and may be of another step.
+    is_flax = _matching(theirs, [_FLAX_WEIGHTS]) and not _matching(theirs, ["pytorch_model*.bin"])
+    if not (_originals(theirs) or is_flax):
         raise UsageError(f"{repo} holds no checkpoint to convert", hint="name one with --from")
     if not replace and _matching(theirs, _CONVERTED_WEIGHTS):
         raise UsageError(
             f"{repo} has safetensors weights already", hint="--replace converts them anew"
         )
-    return main, source_files([name for name in theirs if name != MANIFEST_NAME])
+    converted = _matching(theirs, [MANIFEST_NAME, "*.safetensors*"])
+    return main, source_files([name for name in theirs if name not in converted])
 
 
 def source_files(names: Collection[str], *, weights: bool = True) -> list[str]:

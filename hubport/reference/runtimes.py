@@ -153,9 +153,17 @@ MESH_TENSORFLOW = Runtime(
 
 COLBERT = Runtime("colbert", "colbert-ai 0.2.22", megabytes=130)
 
+FLAX = Runtime(
+    "flax",
+    "Flax 0.10, JAX 0.6 and transformers 4.57",
+    megabytes=500,
+    # transformers would import the host's torch, which takes seconds.
+    variables={"JAX_PLATFORMS": "cpu", "USE_TORCH": "0"},
+)
+
 RUNTIMES = {
     runtime.name: runtime
-    for runtime in (FAIRSEQ, TENSORFLOW, TENSORFLOW_TEXT, MESH_TENSORFLOW, COLBERT)
+    for runtime in (FAIRSEQ, TENSORFLOW, TENSORFLOW_TEXT, MESH_TENSORFLOW, COLBERT, FLAX)
 }
 
 

@@ -4,8 +4,8 @@
 - `hubport.sdk.rules`: where each tensor goes, and what is done to it on the way.
 - `hubport.sdk.architectures`: transformers' side of the models that several families become.
 - `hubport.sdk.tokenizers`: the parts of which a tokenizer is made.
-- `hubport.sdk.fairseq`, `.tf1`, `.keras`, `.pytorch`: a framework's kind of checkpoint, and what
-  its families share.
+- `hubport.sdk.fairseq`, `.tf1`, `.keras`, `.flax`, `.pytorch`: a framework's kind of checkpoint,
+  and what its families share.
 - `hubport.sdk.transformers`: for sources that come with a transformers config.
 
 A family's reference runs in another process, and imports `hubport.reference.workers` instead.
@@ -25,7 +25,7 @@ from hubport.mapping.settings import Origin
 from hubport.parity import probes
 from hubport.parity.target import TARGET_FOLDER, Correction, Target
 from hubport.reference.process import Reference
-from hubport.reference.runtimes import COLBERT, FAIRSEQ, TENSORFLOW, Runtime
+from hubport.reference.runtimes import COLBERT, FAIRSEQ, FLAX, TENSORFLOW, Runtime
 from hubport.sources.checkpoint import Checkpoint
 from hubport.tokenization.text import are_alike, decoded, read_json, read_text
 
@@ -39,6 +39,6 @@ __all__ += [
     "fine_tuning",
     "record_labels",
 ]
-__all__ += ["COLBERT", "FAIRSEQ", "TENSORFLOW", "Reference", "Runtime", "Target", "probes"]
+__all__ += ["COLBERT", "FAIRSEQ", "FLAX", "TENSORFLOW", "Reference", "Runtime", "Target", "probes"]
 __all__ += ["Text", "are_alike", "cleaned", "decoded", "json_bytes", "read_json", "read_text"]
 __all__ += ["HOW_TO_SUPPLY", "HUB_ID", "TARGET_FOLDER", "drop_unknown_heads", "unexplained"]

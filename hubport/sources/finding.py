@@ -14,6 +14,8 @@ TRANSFORMERS_WEIGHTS = (
     *("pytorch_model.bin", "pytorch_model.bin.index.json"),
 )
 """In the order in which transformers prefers them."""
+FLAX_WEIGHTS = ("flax_model.msgpack", "flax_model.msgpack.index.json")
+"""These count only where nothing that transformers 5 can load lies beside them."""
 STATE_DICTS = ("*.ckpt", "*.bin")
 """Much else has these suffixes, so they count only where SOURCE holds none of the others."""
 
@@ -50,7 +52,7 @@ def find_checkpoints(source: Path) -> Sequence[Path]:
         if originals := _without_layers(originals, weights):
             refuse_shards(originals)
             return originals
-        if weights:
+        if weights := weights or _at(source, depth, FLAX_WEIGHTS):
             return weights[:1] if len({path.parent for path in weights}) == 1 else weights
     for depth in range(_CHECKPOINT_DEPTH):
         found = [p for p in _at(source, depth, STATE_DICTS) if p.suffix != ".bin" or _is_torch(p)]
@@ -60,10 +62,10 @@ def find_checkpoints(source: Path) -> Sequence[Path]:
         return found
     for depth in range(_CHECKPOINT_DEPTH):
         _refuse_t5x(files_at(source, depth, "checkpoint"))
+    known = ORIGINALS + TRANSFORMERS_WEIGHTS + FLAX_WEIGHTS + STATE_DICTS
     raise SourceError(
         f"{source} holds no checkpoint",
-        hint=f"hubport looks for {', '.join(ORIGINALS + TRANSFORMERS_WEIGHTS + STATE_DICTS)}; "
-        "give any other file by its path",
+        hint=f"hubport looks for {', '.join(known)}; give any other file by its path",
     )
 
 

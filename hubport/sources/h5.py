@@ -9,7 +9,7 @@ from hubport.errors import SourceError
 from hubport.formats.hdf5 import read_hdf5
 from hubport.formats.tensor import Tensor
 from hubport.mapping.rules import Rule, drop, duplicate
-from hubport.reference.workers.wire import H5Weights
+from hubport.reference.workers.wire import Shards
 from hubport.sources.keras import KerasCheckpoint
 from hubport.sources.keras_parts import CLASS_SCOPE
 from hubport.sources.pytorch import read_weight_map, shard_path
@@ -60,7 +60,7 @@ def _by_variable(path: Path, datasets: Mapping[str, Tensor]) -> KerasCheckpoint:
     in_a_model = [name for name in datasets if CLASS_SCOPE.fullmatch(name.partition("/")[0])]
     is_whole = any(name.startswith(_WHOLE_MODEL) for name in datasets)
     is_wrapped = is_whole or 2 * len(in_a_model) > len(datasets)
-    files: H5Weights = {"files": [path], "index": None}
+    files: Shards = {"files": [path], "index": None}
     return KerasCheckpoint(path, tensors, drops, files, places=places, is_wrapped=is_wrapped)
 
 

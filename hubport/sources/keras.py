@@ -17,7 +17,7 @@ from hubport.formats.tf_objects import ObjectGraph, Variable, read_object_graph
 from hubport.formats.tf_paths import SAVED_MODEL, saved_model_of
 from hubport.mapping.edits import BY_USER
 from hubport.mapping.rules import Drop, Duplicate, Rule, Rules, drop, duplicate, flatten
-from hubport.reference.workers.wire import H5Weights
+from hubport.reference.workers.wire import Shards
 from hubport.sources.checkpoint import Checkpoint
 from hubport.sources.keras_parts import Part, choose_part, find_parts
 
@@ -33,7 +33,7 @@ class KerasCheckpoint(Checkpoint):
 
     leftovers: Rules
     """These account for the tensors that are no weights, or that repeat others."""
-    files: H5Weights | Path
+    files: Shards | Path
     """H5 files, or the prefix of an object checkpoint."""
     saved_model: Path | None = None
     """The folder with `saved_model.pb`, if these are the variables of one."""

@@ -23,6 +23,10 @@ def read_checkpoint(path: Path, draft: Draft) -> Checkpoint:
         from hubport.sources.h5 import read_h5
 
         return read_h5(path, draft).edited(draft)
+    if path.name.endswith((".msgpack", ".msgpack.index.json")):
+        from hubport.sources.flax import read_flax
+
+        return read_flax(path, draft)
     return _read_torch(path, draft)
 
 

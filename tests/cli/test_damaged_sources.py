@@ -19,6 +19,7 @@ FORGED = {
     "tf1": ("tf1_bert", "bert-bare"),
     "saved model": ("tensorflow_objects", "hub"),
     "keras": ("keras_dozen", "bert"),
+    "flax": ("flax_variants", "bert"),
     "colbert": ("colbert_models", "bert"),
 }
 
@@ -89,6 +90,7 @@ SPOILS = {
         ("saved model", "variables/variables.index"),
         ("saved model", "variables/variables.data-00000-of-00001"),
         ("keras", "tf_model.h5"),
+        ("flax", "flax_model.msgpack"),
         ("colbert", "model.safetensors"),
         ("shards", SHARD),
         ("shards", "model.safetensors.index.json"),

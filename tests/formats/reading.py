@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from hubport.formats import leveldb_table, tf_bundle, zip_archive
+from hubport.formats.flax_file import read_flax_file
 from hubport.formats.hdf5 import read_hdf5
 from hubport.formats.safetensors_file import read_safetensors
 from hubport.formats.tensor import Tensor
@@ -67,6 +68,7 @@ _READERS = {
     ".index": lambda path: exercise(read_bundle(path.with_suffix("")).tensors.values()),
     ".h5": lambda path: exercise(read_hdf5(path).values()),
     ".safetensors": lambda path: exercise(read_safetensors(path).values()),
+    ".msgpack": lambda path: exercise(read_flax_file(path).values()),
     ".meta": read_graph,
 }
 

@@ -1,6 +1,7 @@
 import tracemalloc
 import zipfile
 
+import msgpack
 import torch
 
 from hubport.formats.tensor import Tensor
@@ -81,3 +82,24 @@ def peak_bytes(run):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def flax_array(values):
+    fields = (values.shape, values.dtype.name, values.tobytes())
+    return msgpack.ExtType(1, msgpack.packb(fields))
+
+
+def flax_chunks(values, size):
+    flat = values.reshape(-1)
+    chunks = [flax_array(flat[start : start + size]) for start in range(0, flat.size, size)]
+    return {
+        "__msgpack_chunked_array__": True,
+        "shape": {str(axis): length for axis, length in enumerate(values.shape)},
+        "chunks": {str(number): chunk for number, chunk in enumerate(chunks)},
+    }
+
+
+def save_flax(weights, path):
+    """As Flax would, if its limit for a chunk were five values."""
+    tree = {k: flax_chunks(v, 5) if v.size > 5 else flax_array(v) for k, v in weights.items()}
+    path.write_bytes(msgpack.packb(tree))

@@ -182,6 +182,12 @@ CASES = {
         ),
         "listed twice",
     ),
+    "endless Flax list": (
+        written(
+            "flax_model.msgpack", lambda: b"\x81\xa1a\xdd\xff\xff\xff\xff" + b"\x80" * 2_000_001
+        ),
+        "2,000,000 values",
+    ),
     "vast dataset": (("model.h5", declare_chunks), "far more data than it could hold"),
 }
 

@@ -17,13 +17,14 @@ from safetensors.numpy import load_file, save_file
 
 from hubport.errors import SourceError
 from hubport.formats import tensor
+from hubport.formats.flax_file import read_flax_file
 from hubport.formats.hdf5 import read_hdf5
 from hubport.formats.safetensors_file import read_safetensors, write_safetensors
 from hubport.formats.tensor import Tensor
 from hubport.formats.torch_file import read_torch_file
 from hubport.formats.unpickler import unpickle
 from tests.formats.reading import read_through, without_checksums
-from tests.formats.support import sample, save
+from tests.formats.support import sample, save, save_flax
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
@@ -90,8 +91,13 @@ def save_torch(weights, path):
 
 @pytest.mark.parametrize(
     ("write", "read"),
-    [(save_file, read_safetensors), (save_hdf5, read_hdf5), (save_torch, read_torch_file)],
-    ids=["safetensors", "HDF5", "torch"],
+    [
+        (save_file, read_safetensors),
+        (save_hdf5, read_hdf5),
+        (save_torch, read_torch_file),
+        (save_flax, read_flax_file),
+    ],
+    ids=["safetensors", "HDF5", "torch", "Flax"],
 )
 @seeded
 @given(WEIGHTS)
@@ -108,13 +114,14 @@ def sound(forged, tmp_path_factory):
     save([matrix, matrix.T, {"lr": np.float64(0.1)}], folder / "legacy.pt", "legacy")
     save([matrix, matrix[1:], {"lr": np.float64(0.1)}], folder / "zip.pt")
     save_file({"a": matrix.numpy(), "b": np.arange(2)}, folder / "model.safetensors")
+    save_flax({"a": matrix.numpy(), "b": np.arange(2)}, folder / "flax_model.msgpack")
     return folder
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        *("legacy.pt", "zip.pt", "model.safetensors", "graph.meta"),
+        *("legacy.pt", "zip.pt", "model.safetensors", "flax_model.msgpack", "graph.meta"),
         *("plain/model.ckpt-7.index", "partitioned/model.ckpt-7.index"),
     ],
 )

@@ -212,6 +212,7 @@ CASES = [
     Case("keras_dozen/bert", without(CONFIG), then="--tokenizer {original}"),
     Case("keras_dozen/bert", stating(CONFIG, architectures=["BertForQuestionAnswering"]), then=ALONE),
     Case("keras_dozen/gpt2", stating("generation_config.json", max_new_tokens=-1), then="--set max_new_tokens=9"),
+    Case("flax_variants/llama", stating(CONFIG, rope_theta=5e5), then="--set rope_theta=10000"),
     # transformers' folders and state dicts
     Case(CLASSIFIER, without(CONFIG), then=BASE),
     Case(CLASSIFIER, stating(CONFIG, model_type=None), then="--set model_type=bert"),

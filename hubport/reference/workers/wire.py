@@ -102,14 +102,20 @@ class PytorchRequest(PretrainedRequest):
     weights: File
 
 
-class H5Weights(TypedDict):
+class Shards(TypedDict):
+    """Weights as `save_pretrained` wrote them, in one file or in several."""
+
     files: Sequence[File]
     index: Optional[File]
     """The JSON file that lists the shards, if `files` are shards."""
 
 
+class FlaxRequest(PretrainedRequest):
+    weights: Shards
+
+
 class KerasRequest(PretrainedRequest):
-    weights: Union[H5Weights, File]
+    weights: Union[Shards, File]
     """H5 files, or the prefix of an object checkpoint."""
     part: Sequence[str]
     """The attributes that lead to the model, in an object checkpoint that holds several."""

@@ -39,6 +39,7 @@ def keep_generation(draft: Draft, needed: Mapping[str, Any] = {}) -> Generation:
         config = transformers.AutoConfig.for_model(**copy.deepcopy(dict(draft.settings)))
         decoder = config.get_text_config(decoder=True).to_dict()
 
+    _deepen_cache(draft, config)
     stated = {key: value for key, value in draft.settings.items() if value is not None}
     nested = stated.get("decoder") or stated.get("text_config") or {}
     legacy: Generation = {}
@@ -65,6 +66,13 @@ def keep_generation(draft: Draft, needed: Mapping[str, Any] = {}) -> Generation:
     if settings != as_read:
         draft.files[GENERATION_CONFIG] = json_bytes(settings)
     return settings
+
+
+def _deepen_cache(draft: Draft, config: Any) -> None:
+    """Without `decoder_layers`, version 5 makes T5's cache as deep as its encoder, and fails."""
+    depth = getattr(config, "num_decoder_layers", None) or 0
+    if depth > getattr(config, "num_layers", depth):
+        draft.settings.record("architecture", decoder_layers=depth)
 
 
 def _leave_out_idle(draft: Draft, settings: Generation, defaults: Generation) -> None:

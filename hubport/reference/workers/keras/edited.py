@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..edits import Edits
-from ..wire import H5Weights
+from ..wire import Shards
 
 
 class Stored(Protocol):
@@ -34,7 +34,7 @@ class EditedVariables:
 class ShardedVariables:
     """Of H5 shards, which file most variables without their first scope."""
 
-    def __init__(self, weights: H5Weights) -> None:
+    def __init__(self, weights: Shards) -> None:
         self._paths = {Path(path).name: path for path in weights["files"]}
         self._shards = json.loads(Path(str(weights["index"])).read_bytes())["weight_map"]
         self.keys = [(name, name) for name in self._shards]

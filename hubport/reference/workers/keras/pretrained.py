@@ -17,7 +17,7 @@ from ..transformers.config import Settings
 from ..transformers.inputs import Inputs
 from ..transformers.pretrained import Pretrained
 from ..transformers.searches import NOT_IN_TENSORFLOW
-from ..wire import File, H5Weights, KerasRequest
+from ..wire import File, KerasRequest, Shards
 from .edited import EditedVariables, ShardedVariables, Stored
 from .objects import H5Variables, StoredVariables, load_weights
 
@@ -85,7 +85,7 @@ class KerasPretrained(Pretrained):
                 f"TF{self.name} cannot run with this config and tokenizer: {cause}"
             ) from error
 
-    def _load(self, model_class: Any, weights: H5Weights | File) -> Any:
+    def _load(self, model_class: Any, weights: Shards | File) -> Any:
         stored: Stored
         if not isinstance(weights, dict):
             stored = StoredVariables(weights, self._part)
@@ -99,7 +99,7 @@ class KerasPretrained(Pretrained):
         load_weights(model, EditedVariables(stored))
         return model
 
-    def _load_h5(self, model_class: Any, weights: H5Weights) -> Any:
+    def _load_h5(self, model_class: Any, weights: Shards) -> Any:
         """From a folder of links, so that no other weights or code beside them can be chosen."""
         if weights["index"]:
             links = {Path(path).name: path for path in weights["files"]}

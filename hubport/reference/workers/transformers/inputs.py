@@ -103,6 +103,10 @@ def unpadded_text(config: Any, length: int, rows: int) -> Inputs:
 
 def kept_outputs(results: Mapping[str, Any], inputs: Inputs, config: Any) -> dict[str, Output]:
     redefined = [glob.format(config=config) for glob in _REDEFINED.get(config.model_type, ())]
+    # transformers 5 takes a pre-norm wav2vec 2.0's last hidden state before the final norm.
+    if getattr(encoder := part_of(config, "encoder"), "do_stable_layer_norm", False):
+        side = "" if encoder is config else "encoder_"
+        redefined.append(f"{side}hidden_states.{encoder.num_hidden_layers}")
     return {
         name: _kept(array, inputs.get("attention_mask"), name, "decoder_input_ids" in inputs)
         for name, array in _flattened(results)

@@ -1,4 +1,4 @@
-"""A class of transformers as the original: all that its TensorFlow and PyTorch forms share."""
+"""A class of transformers as the original: all that its forms in three frameworks share."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..recording import Batch, Recording, as_array
 from ..searches import Search
 from ..serve import RefusedError
 from ..vocabulary import Vocabulary, digests_of
-from ..wire import KerasRequest, PytorchRequest
+from ..wire import FlaxRequest, KerasRequest, PytorchRequest
 from .config import Settings, in_effect, part_of, stated_config, stated_generation
 from .inputs import Inputs, Lengths, batch_inputs, kept_outputs, unpadded_text
 from .processor import cause_of, load_processor
@@ -39,7 +39,9 @@ class Pretrained(ABC):
     ignored_settings: ClassVar[Settings] = {}
     """What this framework's `generate` ignores, with the values at which each does nothing."""
 
-    def __init__(self, transformers: Any, request: PytorchRequest | KerasRequest) -> None:
+    def __init__(
+        self, transformers: Any, request: PytorchRequest | KerasRequest | FlaxRequest
+    ) -> None:
         self.transformers, self.absent = transformers, request["absent_modules"]
         self.name = request["model_class"] or disclosures.hint("architectures")[0]
         model_class = getattr(transformers, self.class_prefix + self.name, None)
@@ -55,7 +57,7 @@ class Pretrained(ABC):
             disclosures.hint("model_type")  # the user's word chose the class
         self.config = model_class.config_class.from_dict(json.loads(json.dumps(self._stated)))
         self.model = self._load(model_class, request["weights"])
-        self._lengths = Lengths.of(self.config, self.model.num_parameters())
+        self._lengths = Lengths.of(self.config, self._weight_count())
 
         self._generation: Settings | None = None
         if self.model.can_generate():
@@ -93,6 +95,9 @@ class Pretrained(ABC):
 
     @abstractmethod
     def _call(self, inputs: Inputs, options: Settings) -> Any: ...
+
+    def _weight_count(self) -> int:
+        return int(self.model.num_parameters())
 
     def record(self) -> Recording:
         made = batch_inputs(

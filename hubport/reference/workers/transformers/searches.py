@@ -35,6 +35,7 @@ NOT_IN_TENSORFLOW = {
     "sequence_bias": None,
 }
 """The settings that TensorFlow's `generate` ignores, with the values at which they do nothing."""
+NOT_IN_FLAX = {**NOT_IN_TENSORFLOW, "bad_words_ids": None, "repetition_penalty": 1.0}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Having transformers 5 give a Keras model the inputs that version 4 gave it."""
+"""Having transformers 5 give a Keras or Flax model the inputs that version 4 gave it."""
 
 import json
 import re
