@@ -25,6 +25,9 @@ from hubport.reference.process import Reference
 from hubport.reference.workers.wire import DROPS, RENAMES
 from hubport.tokenization.files import Files
 
+_FLOAT32_ONLY = ("xlnet",)
+"""Model types whose class cannot run once it is loaded in half precision, whatever the source."""
+
 
 @dataclass(frozen=True)
 class Hint:
@@ -185,6 +188,8 @@ class Draft:
         pipeline tag. `target` says how the result is loaded, and `reference` how the original is
         run. With `Architecture.roles`, the targets of `rules` are roles, and must fill each once.
         """
+        if self.settings.get("model_type") in _FLOAT32_ONLY:
+            self._refuse_half_precision()
         if roles is not None:
             rules = resolve_roles(rules, roles, self.refusals)
         plan = self.attempt = make_plan(tensors, rules, self.settings, self.refusals)
@@ -223,6 +228,14 @@ class Draft:
             user_dir=self.user_dir,
             edits=self.edits,
         )
+
+    def _refuse_half_precision(self) -> None:
+        if (dtype := self.recipe.dtype) not in (None, "float32"):
+            self.refusals.add(
+                f"loaded as {dtype}, this model fails on any input, because its class in "
+                "transformers 5 keeps some of its tensors in float32",
+                hint="leave --dtype out, and cast the model with .to() once it is loaded",
+            )
 
     def _with_edits(self, plan: Plan) -> Plan:
         """Account for the dropped tensors, and offer the edits to a reference that needs them."""

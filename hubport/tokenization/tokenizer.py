@@ -25,6 +25,8 @@ class Tokenizer:
     notes: tuple[str, ...] = ()
     special_ids: Mapping[str, int] = field(default_factory=dict)
     """By their key in config.json, such as `pad_token_id`."""
+    warnings: tuple[str, ...] = ()
+    """Where ordinary text may get other ids than from the original."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from hubport.tokenization.vocabulary import Vocabulary
 _SYMBOLS = ("<unk>", "<s>", "</s>", "<cls>", "<sep>", "<pad>", "<mask>", "<eod>")
 """XLNet's code takes these for the first ids, without looking them up."""
 _ROLES = ("unk", "bos", "eos", "cls", "sep", "pad", "mask")
-_COMMA_NOTE = (
+_COMMA_WARNING = (
     f"A comma after more than {MOST_DIGITS} digits may make a number's pieces differ from those of "
     "XLNet, which segments it twice."
 )
@@ -58,5 +58,5 @@ def xlnet_tokenizer(model: Path, *, lower_case: bool, max_length: int) -> Tokeni
         )
 
     files = Files.later(("tokenizer.json", "tokenizer_config.json"), make)
-    notes = (_COMMA_NOTE,) if recut else ()
-    return Tokenizer(files, len(pieces.tokens), notes=notes, special_ids=template.config_ids)
+    warnings = (_COMMA_WARNING,) if recut else ()
+    return Tokenizer(files, len(pieces.tokens), special_ids=template.config_ids, warnings=warnings)

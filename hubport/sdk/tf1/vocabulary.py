@@ -58,6 +58,7 @@ def plan_tokenizer(config: Config, kind: Kind, *, max_length: int) -> Described 
             draft.notes.append(f"The last {spare:,} rows of the embedding have no token.")
         draft.files.update(tokenizer.files)
         draft.notes.extend(tokenizer.notes)
+        draft.warnings.extend(tokenizer.warnings)
         draft.settings.record("checkpoint", **tokenizer.special_ids)
         paths = [path for path in described.values() if isinstance(path, Path)]
         if not (cause := _cause_for_doubt(config, paths, spare)):

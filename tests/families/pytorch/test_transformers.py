@@ -272,3 +272,14 @@ def test_a_task_drops_unknown_heads_and_nothing_else(bert, tmp_path, name, task,
     else:
         with pytest.raises(SourceError, match=f"no place for: {name}"):
             inspect(source, Recipe(task=task))
+
+
+def test_an_xlnet_is_refused_in_half_precision_since_it_could_not_run(tmp_path):
+    config = transformers.XLNetConfig(vocab_size=20, d_model=8, n_layer=1, n_head=2, d_inner=8)
+    transformers.XLNetModel(config).save_pretrained(tmp_path)
+    model = transformers.XLNetModel.from_pretrained(tmp_path, dtype="bfloat16")
+    with pytest.raises(RuntimeError, match=r"dtype|scalar type"):
+        model(torch.tensor([[5, 6]]))
+
+    with pytest.raises(SourceError, match="leave --dtype out"):
+        inspect(tmp_path, Recipe(dtype="bfloat16", tokenizer=["none"]))

@@ -25,6 +25,7 @@ def test_the_language_model_conforms(tf1_checkpoint, tmp_path):
 
     assert checked.manifest.model.architecture == "XLNetLMHeadModel"
     assert checked.printed.startswith("The capital of")
+    assert any("A comma after" in warning for warning in checked.manifest.warnings)
 
 
 def test_a_classifier_matches_its_graph(tf1_checkpoint, tmp_path):

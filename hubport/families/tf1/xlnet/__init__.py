@@ -31,12 +31,6 @@ def _matches(checkpoint: Tf1Checkpoint) -> bool:
 
 def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
     config, tower = _read_config(draft), checkpoint.tower
-    if draft.recipe.dtype not in (None, "float32"):
-        draft.refusals.add(
-            f"an XLNet that transformers 5 loads as {draft.recipe.dtype} fails on any input, "
-            "because the class keeps some of its tensors in float32",
-            hint="leave --dtype out, and cast the model with .to() once it is loaded",
-        )
     _record_sizes(checkpoint, config)
     _record_clamping(checkpoint.graph.graph, draft)
     head = choose_head(checkpoint, draft)
