@@ -10,7 +10,7 @@ import numpy as np
 
 from hubport.conversion.draft import Conversion, json_bytes
 from hubport.errors import SourceError
-from hubport.formats.safetensors_file import write_safetensors
+from hubport.formats.safetensors_file import write_one_file, write_safetensors
 from hubport.formats.tensor import Array, Tensor, dtype_named
 from hubport.location import HUB_ID, local_path
 from hubport.manifest import ConfigValue, Pull, Summary, TensorGroup
@@ -38,7 +38,9 @@ class Output:
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
-        targets = self.conversion.plan.targets
+        return self._as_stored(self.conversion.plan.targets)
+
+    def _as_stored(self, targets: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if self.recipe.dtype is None:
             return dict(targets)
         return {
@@ -100,10 +102,13 @@ class Output:
 
     def write(self, folder: Path, progress: Progress) -> dict[str, str]:
         """Write weights, config and tokenizer, and return each file's SHA-256."""
-        tensors = self.tensors
-        total = shard_bytes = sum(tensor.nbytes for tensor in tensors.values())
-        if not self.library.allows_nonfinite_weights:
-            tensors = {name: _finite(name, tensor) for name, tensor in tensors.items()}
+        tensors = self._checked(self.tensors)
+        further = {
+            name: self._checked(self._as_stored(each))
+            for name, each in self.conversion.weight_files.items()
+        }
+        shard_bytes = sum(tensor.nbytes for tensor in tensors.values())
+        total = shard_bytes + sum(t.nbytes for each in further.values() for t in each.values())
         if self.library.reads_shards:
             shard_bytes = self.recipe.max_shard_size
         config = json_bytes({key: setting.value for key, setting in self.config.items()})
@@ -113,6 +118,8 @@ class Output:
             hashes = write_safetensors(
                 tensors, folder, max_shard_bytes=shard_bytes, advance=advance
             )
+            for name, each in further.items():
+                hashes[name] = write_one_file(each, folder / name, advance)
         for name, content in (
             self.kept or {"config.json": config, **self.conversion.files}
         ).items():
@@ -120,6 +127,11 @@ class Output:
             (folder / name).write_bytes(content)
             hashes[name] = hashlib.sha256(content).hexdigest()
         return dict(sorted(hashes.items()))
+
+    def _checked(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        if self.library.allows_nonfinite_weights:
+            return tensors
+        return {name: _finite(name, tensor) for name, tensor in tensors.items()}
 
 
 def _finite(name: str, tensor: Tensor) -> Tensor:

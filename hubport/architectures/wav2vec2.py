@@ -1,11 +1,14 @@
-"""wav2vec 2.0 and HuBERT: convolutions, then transformer layers."""
+"""wav2vec 2.0 and HuBERT: convolutions, then transformer layers.
+
+Their relatives differ in the positions or the layers, and are built with `body`.
+"""
 
 from hubport.architectures.architecture import CTC, PRETRAINING, Architecture, Config
-from hubport.mapping.rules import Rules, Shape, linear, move, norm, repeat, under
+from hubport.mapping.rules import Rules, batch_norm, linear, move, norm, repeat, under
 
-WIDTH, INNER = "hidden_size", "intermediate_size"
+WIDTH, INNER, TAPS = "hidden_size", "intermediate_size", "num_conv_pos_embeddings"
 
-_LAYER = [
+LAYER = [
     linear("query", "attention.q_proj", WIDTH, WIDTH),
     linear("key", "attention.k_proj", WIDTH, WIDTH),
     linear("value", "attention.v_proj", WIDTH, WIDTH),
@@ -17,24 +20,35 @@ _LAYER = [
 ]
 
 
-def _body(config: Config) -> Rules:
-    channels, taps = config["conv_dim"][-1], "num_conv_pos_embeddings"
+def body(config: Config, positions: Rules, layer: Rules) -> Rules:
+    channels = config["conv_dim"][-1]
     yield _convolutions(config)
     yield norm("feature_norm", "feature_projection.layer_norm", channels)
     yield linear("widening", "feature_projection.projection", channels, WIDTH)
     if config["mask_time_prob"] or config["mask_feature_prob"]:
         yield move("mask", "masked_spec_embed", shape=(WIDTH,))
-    group = config[WIDTH] // config["num_conv_pos_embedding_groups"]
-    # The old names of a weight norm's two tensors, which every release of transformers reads.
-    shapes: dict[str, Shape] = {
-        "weight_g": (1, 1, taps),
-        "weight_v": (WIDTH, group, taps),
-        "bias": (WIDTH,),
-    }
-    for name, shape in shapes.items():
-        yield move(f"positions.{name}", f"encoder.pos_conv_embed.conv.{name}", shape=shape)
+    yield under("positions", "encoder.pos_conv_embed", positions)
     yield norm("encoder_norm", "encoder.layer_norm", WIDTH)
-    yield repeat(config["num_hidden_layers"], "layer.{n}", "encoder.layers.{n}", _LAYER)
+    yield repeat(config["num_hidden_layers"], "layer.{n}", "encoder.layers.{n}", layer)
+
+
+def position_convolution(config: Config, taps: str = TAPS, kernel: str = "weight") -> Rules:
+    group = config[WIDTH] // config["num_conv_pos_embedding_groups"]
+    yield move(kernel, f"conv.{kernel}", shape=(WIDTH, group, taps))
+    yield move("bias", "conv.bias", shape=(WIDTH,))
+
+
+def normed_positions(config: Config) -> Rules:
+    """Under the old names of a weight norm's tensors, which every release of transformers reads."""
+    yield move("weight_g", "conv.weight_g", shape=(1, 1, TAPS))
+    yield position_convolution(config, kernel="weight_v")
+
+
+def _hubert(config: Config) -> Rules:
+    if not config.get("conv_pos_batch_norm"):
+        return body(config, normed_positions(config), LAYER)
+    positions = [batch_norm("norm", "batch_norm", WIDTH), position_convolution(config)]
+    return body(config, positions, LAYER)
 
 
 def _convolutions(config: Config) -> Rules:
@@ -65,7 +79,7 @@ WAV2VEC2 = Architecture(
     "wav2vec2",
     "Wav2Vec2",
     "wav2vec2",
-    _body,
+    lambda config: body(config, normed_positions(config), LAYER),
     lambda config, _: {**_RECOGNITION, PRETRAINING: _pretraining_head(config)},
 )
-HUBERT = Architecture("hubert", "Hubert", "hubert", _body, lambda config, _: _RECOGNITION)
+HUBERT = Architecture("hubert", "Hubert", "hubert", _hubert, lambda config, _: _RECOGNITION)

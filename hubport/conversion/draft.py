@@ -83,6 +83,8 @@ class Conversion:
     plugin: PluginRecord | None = None
     user_dir: UserDirRecord | None = None
     edits: Edits = field(default_factory=Edits)
+    weight_files: Mapping[str, Mapping[str, Tensor]] = field(default_factory=dict)
+    """Further safetensors files by name, such as adapters."""
 
     def doubts(self, taken: Collection[str] | None = None) -> list[str]:
         """What stays unproved if the reference takes these hints, or those that it is sure to."""
@@ -117,6 +119,7 @@ class Draft:
     request: dict[str, object] = field(default_factory=dict)
     """What the checkpoint's reader adds to the request of whichever reference runs."""
     user_dir: UserDirRecord | None = None
+    weight_files: dict[str, Mapping[str, Tensor]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.settings = Settings(self.recipe.set, self.refusals)
@@ -155,6 +158,12 @@ class Draft:
         is False where it probably will not. A value that is written to a file has its `key` there.
         """
         self.hints[key] = Hint(value, doubt, is_needed)
+
+    def add_weights(
+        self, name: str, tensors: Mapping[str, Tensor], rules: Rules, sizes: Mapping[str, Any]
+    ) -> None:
+        """Plan a further safetensors file, with `sizes` for the keys in the shapes of `rules`."""
+        self.weight_files[name] = make_plan(tensors, rules, sizes, self.refusals).targets
 
     def choose_task(self, tasks: Collection[str], refusal: str) -> str | None:
         """`--task`, which must be one of the `tasks` that the model can do, or None without it.
@@ -227,6 +236,7 @@ class Draft:
             tuple(dict.fromkeys(map(_as_text, self.warnings))),
             user_dir=self.user_dir,
             edits=self.edits,
+            weight_files=self.weight_files,
         )
 
     def _refuse_half_precision(self) -> None:

@@ -72,6 +72,12 @@ def write_safetensors(
     return hashes
 
 
+def write_one_file(tensors: Mapping[str, Tensor], path: Path, advance: Advance) -> str:
+    """Write tensors that are never sharded, such as an adapter's. Gives the file's SHA-256."""
+    _check_storable(tensors)
+    return write_hashed(path, _serialized(tensors, advance))
+
+
 def _check_storable(tensors: Mapping[str, Tensor]) -> None:
     refusals = Refusals()
     for name, tensor in tensors.items():

@@ -11,7 +11,7 @@ from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, constant, unchanged
 
 __all__ = ["Drop", "Move", "Rule", "Rules", "drop", "duplicate", "fill", "move"]
-__all__ += ["flatten", "identity", "linear", "module", "norm", "repeat", "under"]
+__all__ += ["batch_norm", "flatten", "identity", "linear", "module", "norm", "repeat", "under"]
 
 Shape = tuple[int | str, ...]
 """The size of each axis: a number, or the config key that holds it."""
@@ -109,6 +109,13 @@ def identity(target: str, width: int, dtype: np.dtype[Any], *, because: str) -> 
 def norm(source: str, target: str, width: int | str) -> list[Rule]:
     """Move a torch `LayerNorm`, whose `width` is a number or a config key."""
     return [move(f"{source}.{p}", f"{target}.{p}", shape=(width,)) for p in ("weight", "bias")]
+
+
+def batch_norm(source: str, target: str, width: int | str) -> list[Rule]:
+    """Move a torch `BatchNorm1d` with its running statistics."""
+    statistics = {"running_mean": (width,), "running_var": (width,), "num_batches_tracked": ()}
+    kept = (move(f"{source}.{n}", f"{target}.{n}", shape=shape) for n, shape in statistics.items())
+    return [*norm(source, target, width), *kept]
 
 
 def under(source: str, target: str, rules: Rules, *, separator: str = ".") -> list[Rule]:

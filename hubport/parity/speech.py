@@ -61,7 +61,7 @@ class SpeechComparison:
             ("transcripts", [*self._greedy_paths()], speech.transcripts),
             ("vocabulary", [each.path for each in speech.spellings], speech.spellings),
         ):
-            ours = map(_as_the_original_prints, self._processor.batch_decode(paths))
+            ours = map(as_the_original_prints, self._processor.batch_decode(paths))
             findings += compare_texts(name, ours, [each.text for each in theirs], "decoded alike")
         return findings
 
@@ -126,7 +126,7 @@ class SpeechComparison:
                 yield logits[:frames].argmax(axis=-1).tolist()
 
 
-def _as_the_original_prints(text: str) -> str:
+def as_the_original_prints(text: str) -> str:
     for ours, theirs in UNTRAINED_SYMBOLS.items():
         text = text.replace(ours, theirs)
     return " ".join(text.split())

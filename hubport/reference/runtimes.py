@@ -127,6 +127,7 @@ FAIRSEQ = Runtime(
     ),
 )
 
+WAVLM = Runtime("wavlm", "WavLM.py from s3prl 0.4.18", megabytes=8, base=FAIRSEQ)
 TENSORFLOW = Runtime(
     "tensorflow",
     "TensorFlow 2.22 and transformers 4.57",
@@ -163,7 +164,7 @@ FLAX = Runtime(
 
 RUNTIMES = {
     runtime.name: runtime
-    for runtime in (FAIRSEQ, TENSORFLOW, TENSORFLOW_TEXT, MESH_TENSORFLOW, COLBERT, FLAX)
+    for runtime in (FAIRSEQ, WAVLM, TENSORFLOW, TENSORFLOW_TEXT, MESH_TENSORFLOW, COLBERT, FLAX)
 }
 
 

@@ -12,7 +12,8 @@ from hubport.architectures.architecture import (
     MASKED_LM,
     SEQ2SEQ,
     Architecture,
+    Config,
 )
 
 __all__ = ["Architecture", "bart", "bert", "deberta", "funnel", "gpt2", "t5", "wav2vec2", "xlnet"]
-__all__ += ["BARE", "CAUSAL_LM", "CLASSIFIER", "MASKED_LM", "SEQ2SEQ"]
+__all__ += ["BARE", "CAUSAL_LM", "CLASSIFIER", "MASKED_LM", "SEQ2SEQ", "Config"]

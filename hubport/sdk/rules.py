@@ -6,5 +6,6 @@ not needed. The operations are lazy: none reads a value before the result is wri
 """
 
 from hubport.mapping.operations import *  # noqa: F403
+from hubport.mapping.plan import resolve_roles as resolve_roles
 from hubport.mapping.plan import summarised as summarised
 from hubport.mapping.rules import *  # noqa: F403

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeGuard
@@ -19,6 +19,8 @@ from hubport.sources.fairseq_trace import operations_of
 MAX_NESTING = 16
 MAX_VALUES = 1_000_000
 Options = Mapping[str, Any]
+TEACHER = "_ema"
+"""Among data2vec's weights, a dict of those of its teacher."""
 
 # Applied in order to each tensor's name.
 _RENAMINGS = (
@@ -57,18 +59,24 @@ class FairseqCheckpoint(Checkpoint):
     """What the task saved for itself, such as a dictionary."""
     has_plugin: bool = False
     """Whether `--user-dir` is given, so that an unknown architecture can be run."""
+    saved: Mapping[str, Any] = field(default_factory=dict)
+    """The whole file, for what a fork keeps beside the weights."""
 
     @classmethod
     def of(cls, path: Path, saved: Mapping[str, Any], draft: Draft | None = None) -> Self:
         weights = saved["model"]
         if not isinstance(weights, dict) or not all(isinstance(name, str) for name in weights):
             raise SourceError(f"the `model` entry of {path.name} is not a state dict")
+        if isinstance(teacher := weights.get(TEACHER), dict):
+            student = {name: each for name, each in weights.items() if name != TEACHER}
+            weights = student | {f"{TEACHER}.{name}": each for name, each in teacher.items()}
         if odd := [name for name, value in weights.items() if not isinstance(value, Tensor)]:
             raise SourceError(f"{path.name} holds something other than a tensor as {odd[0]}")
         if draft and draft.edits:
             weights = draft.edit(weights, {name: _modern_name(name) for name in weights}).tensors
         tensors, has_plugin = _modern_tensors(weights), bool(draft and draft.user_dir)
-        return cls(path, tensors, config_sections(saved), saved.get("task_state"), has_plugin)
+        sections = config_sections(saved)
+        return cls(path, tensors, sections, saved.get("task_state"), has_plugin, saved)
 
     @property
     def model(self) -> Options:
@@ -138,6 +146,8 @@ def _modern_tensors(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def config_sections(saved: Mapping[str, Any]) -> dict[str, Options]:
     """Like fairseq, prefer `args`: one flat Namespace that stands for every section."""
     args, config = (_plain(saved.get(key), count()) for key in ("args", "cfg"))
+    if args is None and isinstance(config, dict) and "encoder_layers" in config:
+        args = config  # WavLM's is flat too
     if isinstance(args, dict):
         config = {name: args | {"_name": None} for name in _SECTIONS}
     if not isinstance(config, dict):

@@ -12,6 +12,9 @@ from hubport.sources.checkpoint import Checkpoint
 from hubport.sources.finding import TRANSFORMERS_WEIGHTS
 from hubport.sources.shards import refuse_flattened
 
+_FAIRSEQ_MODULES = ("encoder.sentence_encoder.*", "feature_extractor.conv_layers.0.0.weight")
+"""Forks such as ESM-2 and WavLM name no architecture, but keep fairseq's names for these."""
+
 
 def read_checkpoint(path: Path, draft: Draft) -> Checkpoint:
     """Every file that is read is recorded in `draft` as part of the source."""
@@ -73,7 +76,10 @@ def _only_resembles_fairseq(path: Path, saved: Mapping[str, Any], draft: Draft) 
 
     if saved.keys() & {"optimizer_history", "extra_state"} or draft.recipe.as_family:
         return False
-    return bool(draft.recipe.base) or "_name" not in FairseqCheckpoint.of(path, saved).model
+    if draft.recipe.base:
+        return True
+    checkpoint = FairseqCheckpoint.of(path, saved)
+    return "_name" not in checkpoint.model and not any(map(checkpoint.has, _FAIRSEQ_MODULES))
 
 
 def _read_fairseq(path: Path, saved: dict[str, Any], draft: Draft) -> Checkpoint:

@@ -10,6 +10,7 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from .adapters import Adapter
 from .digests import Digest
 from .disclosures import Disclosures
 from .images import Images, Sounds
@@ -155,7 +156,7 @@ class Batch:
 _PLAIN_LISTS = {"probes": Probe, "target_probes": Probe, "generations": Generation}
 _PACKED = (
     *("embeddings", "vocabulary", "target_vocabulary", "config", "generation_config"),
-    *("searches", "losses", "images", "sounds", "disclosures"),
+    *("searches", "losses", "images", "sounds", "disclosures", "adapters"),
 )
 
 
@@ -192,6 +193,7 @@ class Recording:
     """The original's defaults for generating, by their keys in generation_config.json."""
     searches: list[Search] = field(default_factory=list)
     losses: list[Loss] = field(default_factory=list)
+    adapters: list[Adapter] = field(default_factory=list)
     disclosures: Disclosures = field(default_factory=Disclosures)
     is_same_class: bool = False
     """Whether the source is in transformers' own layout, so that its author chose the class."""

@@ -46,7 +46,7 @@ def plan_head(checkpoint: FairseqCheckpoint, draft: Draft) -> Rules:
 
 
 def plan_tokenizer(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
-    pickled, own = _pickled_dictionary(checkpoint), _dictionary_name(checkpoint)
+    pickled, own = pickled_dictionary(checkpoint.task_state), _dictionary_name(checkpoint)
     if pickled is None:
         needed = draft.companions.require(own, "dict.txt", what=own)
         dictionary = Dictionary.read(draft.depend_on(needed, Text.TABLE))
@@ -59,12 +59,20 @@ def plan_tokenizer(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
                 f"{path.name} differs from the dictionary that the checkpoint holds",
                 hint="it is another model's; without it, hubport uses the checkpoint's",
             )
-    _check_fit(dictionary, draft.settings["vocab_size"])
+    draft.files["vocab.json"] = json_bytes(vocabulary_of(dictionary, draft.settings["vocab_size"]))
+    draft.files["tokenizer_config.json"] = json_bytes(tokenizer_config(checkpoint))
 
+
+def vocabulary_of(dictionary: Dictionary, outputs: int) -> dict[str, int]:
+    """The content of vocab.json, for a head with so many `outputs`."""
+    _check_fit(dictionary, outputs)
     symbols = (*SPECIAL.values(), *dictionary.symbols[len(SPECIAL) :])
+    return {symbol: n for n, symbol in enumerate(symbols)}
+
+
+def tokenizer_config(checkpoint: FairseqCheckpoint) -> dict[str, Any]:
     config = {"processor_class": PROCESSOR, "clean_up_tokenization_spaces": False, **SPECIAL}
-    draft.files["tokenizer_config.json"] = json_bytes(config | _joining(checkpoint))
-    draft.files["vocab.json"] = json_bytes({symbol: n for n, symbol in enumerate(symbols)})
+    return config | _joining(checkpoint)
 
 
 def _weigh_blank(checkpoint: FairseqCheckpoint, draft: Draft) -> Operation:
@@ -89,9 +97,9 @@ def _weigh_blank(checkpoint: FairseqCheckpoint, draft: Draft) -> Operation:
     return lambda bias: Tensor.computed(bias.shape, FLOAT32, lambda: weighted(bias))
 
 
-def _pickled_dictionary(checkpoint: FairseqCheckpoint) -> Dictionary | None:
+def pickled_dictionary(task_state: object) -> Dictionary | None:
     """Later versions of fairseq save the task's dictionary, and prefer it to the file."""
-    match checkpoint.task_state:
+    match task_state:
         case {"target_dictionary": StandIn(state={"symbols": list(symbols)})}:
             if not all(isinstance(symbol, str) for symbol in symbols):
                 raise SourceError("the dictionary in the checkpoint holds more than symbols")

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 
 from hubport.architectures.architecture import BARE, CTC, PRETRAINING, Architecture
 from hubport.conversion.draft import Conversion, Draft, json_bytes
-from hubport.errors import UsageError
 from hubport.family import Family
-from hubport.mapping.rules import Rules, drop, under
+from hubport.mapping.rules import drop, under
 from hubport.parity.target import Target
 from hubport.reference.process import Reference
-from hubport.reference.runtimes import FAIRSEQ
+from hubport.reference.runtimes import FAIRSEQ, Runtime
 from hubport.reference.workers.wire import SpeechRequest
 from hubport.sdk.fairseq import ctc, heads, layers
-from hubport.sdk.fairseq.speech_checkpoint import SpeechCheckpoint, stock_architecture
-from hubport.sdk.fairseq.speech_encoder import plan_encoder
+from hubport.sdk.fairseq.speech_checkpoint import SpeechCheckpoint
+from hubport.sdk.fairseq.speech_encoder import (
+    Part,
+    normed_positions,
+    plan_encoder,
+    transformer_layers,
+)
 from hubport.sources.fairseq import FairseqCheckpoint
 
 RECOGNITION, FEATURES = "automatic-speech-recognition", "feature-extraction"
@@ -29,8 +33,6 @@ _AUDIO_DEFAULTS = {
 _BODY = ("w2v_encoder.", "feature_extractor.", "layer_norm.", "post_extract_proj.", "mask_emb")
 _UNUSED_CTC = drop(f"{ctc.HEAD}.*", because=f"CTC head, unused in {FEATURES}")
 
-PretrainingHead = Callable[[SpeechCheckpoint, Draft], Rules]
-
 
 @dataclass(frozen=True)
 class SpeechModel:
@@ -38,31 +40,35 @@ class SpeechModel:
 
     name: str
     architecture: Architecture
-    """Its `model_type` is also the pretrained model's name in fairseq."""
     pretraining_modules: tuple[str, ...]
     """How the names of the tensors start that only pretraining uses."""
+    positions: Part = normed_positions
+    layers: Part = transformer_layers
+    tokenizer: Callable[[FairseqCheckpoint, Draft], None] = ctc.plan_tokenizer
+    reference: str = "hubport.reference.workers.fairseq.speech"
+    runtime: Runtime = FAIRSEQ
 
     def family(
-        self, architectures: tuple[str, ...], plan: Callable[[FairseqCheckpoint, Draft], Conversion]
+        self,
+        name: str,
+        matches: Callable[[FairseqCheckpoint], bool],
+        plan: Callable[[FairseqCheckpoint, Draft], Conversion],
+        refines: tuple[str, ...] = (),
     ) -> Family[FairseqCheckpoint]:
-        """The `Family` of the checkpoints whose `arch` is one of `architectures`, or like one."""
         return Family(
-            name=self.architecture.model_type,
+            name=name,
             reads=FairseqCheckpoint,
-            matches=lambda checkpoint: stock_architecture(checkpoint) in architectures,
+            matches=matches,
             plan=plan,
+            refines=refines,
             takes=self.name,
             becomes=self.architecture.class_prefix,
-            reference=FAIRSEQ.description,
+            reference=self.runtime.description,
             page="fairseq-speech.md",
         )
 
-    def plan(
-        self, speech: SpeechCheckpoint, draft: Draft, head: PretrainingHead | None = None
-    ) -> Conversion:
+    def plan(self, speech: SpeechCheckpoint, draft: Draft, head: Part | None = None) -> Conversion:
         """Finish the draft. A pretraining `head` is kept if it is given and `--task` is not."""
-        if draft.recipe.part:
-            raise UsageError(f"--part does not apply to a {self.name} checkpoint")
         kind = "fine-tuned" if speech.is_fine_tuned else "pretrained"
         tasks = (RECOGNITION, FEATURES) if speech.is_fine_tuned else (FEATURES,)
         asked = draft.choose_task(tasks, f"a {kind} {self.name} checkpoint cannot become")
@@ -70,21 +76,22 @@ class SpeechModel:
         suffix = CLASS_SUFFIXES[task]
         draft.settings.record("architecture", **self.architecture.class_settings(suffix))
         unused = [drop(f"{m}*", because="pretraining head") for m in self.pretraining_modules]
-        rules = [plan_encoder(speech, draft), under(speech.scope, "", unused), [_UNUSED_CTC]]
+        encoder = plan_encoder(speech, draft, self.positions, self.layers)
+        rules = [encoder, under(speech.scope, "", unused), [_UNUSED_CTC]]
         known = (*_BODY, *self.pretraining_modules)
         rules.append(heads.other_heads(checkpoint, draft, task or FEATURES, known))
         if task == RECOGNITION:
             rules.append(ctc.plan_head(checkpoint, draft))
             if draft.recipe.wants_tokenizer:
                 with draft.refusals.collecting():
-                    ctc.plan_tokenizer(checkpoint, draft)
+                    self.tokenizer(checkpoint, draft)
         elif task is None and head:
             rules.append(head(speech, draft))
         request: SpeechRequest = {
             "checkpoint": checkpoint.path,
             "task": task,
             "transcribes": task == RECOGNITION and draft.recipe.wants_tokenizer,
-            "masks_padding": _plan_feature_extractor(speech, draft),
+            "masks_padding": plan_feature_extractor(speech, draft),
         }
         return draft.finish(
             origin=f"fairseq {self.name}",
@@ -93,11 +100,11 @@ class SpeechModel:
             rules=rules,
             roles=self.architecture.roles(draft.settings, suffix),
             target=Target(f"AutoModel{suffix}"),
-            reference=Reference(FAIRSEQ, "hubport.reference.workers.fairseq.speech", request),
+            reference=Reference(self.runtime, self.reference, request),
         )
 
 
-def _plan_feature_extractor(speech: SpeechCheckpoint, draft: Draft) -> bool:
+def plan_feature_extractor(speech: SpeechCheckpoint, draft: Draft) -> bool:
     """Add preprocessor_config.json to `draft`, and return whether it makes an attention mask."""
     task = {**speech.checkpoint.model, **speech.checkpoint.task}
     normalises = task.get("normalize", False)

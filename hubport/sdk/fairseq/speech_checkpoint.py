@@ -1,5 +1,6 @@
 """One view of a speech checkpoint, whether pretrained or wrapped for fine-tuning."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +15,12 @@ USUAL_CONVOLUTIONS = "[(512,10,5)] + [(512,3,2)] * 4 + [(512,2,2)] * 2"
 WIDEST_FRAME = 8000
 """In samples. The released models' frames are 400 wide."""
 
-_STOCK = ("wav2vec", "wav2vec2", "wav2vec_ctc", "wav2vec_seq2seq", "hubert", "hubert_ctc")
+_STOCK = (
+    *("wav2vec", "wav2vec2", "wav2vec_ctc", "wav2vec_seq2seq"),
+    *("hubert", "hubert_ctc", "data2vec_audio"),
+)
+_SET_BY_FINE_TUNING = ("layer_type", "adp_num", "adp_dim", "adp_act_fn", "adp_trf_idx")
+"""Where a fine-tuned model has these, they replace what `w2v_args` say."""
 _NOT_IN_SHAPES = {
     "num_attention_heads": "N",
     "conv_stride": "[N,…]",
@@ -37,12 +43,22 @@ class SpeechCheckpoint:
     """The pretrained model's options, which fine-tuning keeps as `w2v_args`."""
 
     @classmethod
-    def of(cls, checkpoint: FairseqCheckpoint, draft: Draft, architecture: str) -> Self:
-        """Refuse at once an encoder that is not `architecture` as transformers has it."""
-        pretrained = _nested(checkpoint) if _is_wrapped(checkpoint) else checkpoint
+    def of(
+        cls,
+        checkpoint: FairseqCheckpoint,
+        draft: Draft,
+        architectures: Collection[str],
+        expressed: Collection[str] = (),
+    ) -> Self:
+        """Refuse at once an encoder that is none of `architectures` as transformers has them.
+
+        `expressed` are the options that only this family's class has a counterpart for.
+        """
+        pretrained = _pretrained(checkpoint)
         literals.refuse_programs(draft.refusals, checkpoint, pretrained or checkpoint)
         if pretrained:
-            _refuse_inexpressible(pretrained, draft, architecture)
+            _refuse_other_model(pretrained, draft, architectures)
+            _refuse_inexpressible(encoder_options(checkpoint), draft, expressed)
         if checkpoint.children("decoder"):
             draft.refusals.add(
                 f"{checkpoint.architecture} has a seq2seq decoder, which hubport cannot convert"
@@ -51,7 +67,7 @@ class SpeechCheckpoint:
             _ask_for_description(draft)
         draft.refusals.raise_if_any()
         if pretrained:
-            return cls(checkpoint, pretrained.model)
+            return cls(checkpoint, encoder_options(checkpoint))
         encoder = _described(checkpoint, draft)
         doubt = f"the encoder's activation, and {', '.join(_NOT_IN_SHAPES)}, which the user gave"
         draft.hint("w2v_args", encoder, doubt)
@@ -100,6 +116,18 @@ def stock_architecture(checkpoint: FairseqCheckpoint) -> str:
     return "wav2vec_ctc" if is_wrapped else "wav2vec2"
 
 
+def encoder_options(checkpoint: FairseqCheckpoint) -> Options:
+    """Those of the pretrained model, with its `arch` as `_name`. Empty where they are lost."""
+    if (pretrained := _pretrained(checkpoint)) is None:
+        return {}
+    own = checkpoint.model
+    return {**pretrained.model, **{key: own[key] for key in _SET_BY_FINE_TUNING if key in own}}
+
+
+def _pretrained(checkpoint: FairseqCheckpoint) -> FairseqCheckpoint | None:
+    return _nested(checkpoint) if _is_wrapped(checkpoint) else checkpoint
+
+
 def _is_wrapped(checkpoint: FairseqCheckpoint) -> bool:
     return stock_architecture(checkpoint).endswith(("_ctc", "_seq2seq"))
 
@@ -118,13 +146,18 @@ def _nested(checkpoint: FairseqCheckpoint) -> FairseqCheckpoint | None:
     return FairseqCheckpoint.of(checkpoint.path, {"model": {}, layout: config})
 
 
-def _refuse_inexpressible(pretrained: FairseqCheckpoint, draft: Draft, architecture: str) -> None:
+def _refuse_other_model(pretrained: FairseqCheckpoint, draft: Draft, own: Collection[str]) -> None:
     is_plugins = draft.user_dir and pretrained.architecture not in _STOCK
-    if pretrained.architecture != architecture and not is_plugins:
-        draft.refusals.add(f"the encoder is a {pretrained.architecture}, not a {architecture}")
+    if pretrained.architecture not in own and not is_plugins:
+        draft.refusals.add(f"the encoder is a {pretrained.architecture}, not a {next(iter(own))}")
+
+
+def _refuse_inexpressible(options: Options, draft: Draft, expressed: Collection[str]) -> None:
     for option, (usual, effect) in _INEXPRESSIBLE.items():
-        if (value := pretrained.model.get(option, usual)) != usual:
-            draft.refusals.add(f"{option}={value} {effect}, which hubport cannot convert")
+        if (value := options.get(option, usual)) != usual and option not in expressed:
+            draft.refusals.add(
+                f"{option}={value} {effect}, which this model's class cannot express"
+            )
 
 
 def _ask_for_description(draft: Draft) -> None:
@@ -145,7 +178,9 @@ def _described(checkpoint: FairseqCheckpoint, draft: Draft) -> Options:
         raise SourceError(f"--set conv_stride needs a list of {count} strides")
     kernels = (checkpoint.shape(f"{WRAPPED}.{CONVOLUTIONS}.{n}.0.weight", 3) for n in range(count))
     inner, width = checkpoint.shape(f"{WRAPPED}.encoder.layers.0.fc1.weight", 2)
-    _, group, taps = checkpoint.shape(f"{WRAPPED}.encoder.pos_conv.0.weight_v", 3)
+    has_batch_norm = checkpoint.has(f"{WRAPPED}.encoder.pos_conv.0.running_mean")
+    kernel = "1.weight" if has_batch_norm else "0.weight_v"
+    _, group, taps = checkpoint.shape(f"{WRAPPED}.encoder.pos_conv.{kernel}", 3)
     first = f"{WRAPPED}.{CONVOLUTIONS}.0"
     return {
         "conv_feature_layers": repr(
@@ -154,6 +189,7 @@ def _described(checkpoint: FairseqCheckpoint, draft: Draft) -> Options:
         "conv_bias": f"{first}.0.bias" in checkpoint.tensors,
         "extractor_mode": "default" if f"{first}.2.bias" in checkpoint.tensors else "layer_norm",
         "conv_pos": taps,
+        "conv_pos_batch_norm": has_batch_norm,
         "conv_pos_groups": width // group,
         "encoder_embed_dim": width,
         "encoder_ffn_embed_dim": inner,

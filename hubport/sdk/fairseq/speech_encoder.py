@@ -1,11 +1,17 @@
-"""The encoder that wav2vec 2.0 and HuBERT share: convolutions, then transformer layers."""
+"""The encoder that wav2vec 2.0 and its relatives share: convolutions, positions, then layers."""
 
-from hubport.architectures.wav2vec2 import WIDTH
+from collections.abc import Callable
+
+from hubport.architectures.wav2vec2 import TAPS, WIDTH
 from hubport.conversion.draft import Draft
 from hubport.mapping.rules import Rules, drop, identity, module, move, repeat, under
 from hubport.sdk.fairseq import layers
 from hubport.sdk.fairseq.speech_checkpoint import CONVOLUTIONS, SpeechCheckpoint
 
+Part = Callable[[SpeechCheckpoint, Draft], Rules]
+"""Records the settings of a part of the model, and returns its rules."""
+
+POSITIONS, LAYERS = "encoder.pos_conv", "encoder.layers"
 NORMS = {"default": "group", "layer_norm": "layer"}
 
 PRETRAINING = {
@@ -29,24 +35,47 @@ FINE_TUNING = PRETRAINING | {
 }
 
 
-def plan_encoder(speech: SpeechCheckpoint, draft: Draft) -> Rules:
+def plan_encoder(speech: SpeechCheckpoint, draft: Draft, positions: Part, stack: Part) -> Rules:
     """Record the encoder's settings, and return its rules."""
     _record_convolutions(speech, draft)
     _record_transformer(speech, draft)
     training = FINE_TUNING if speech.is_fine_tuned else PRETRAINING
     layers.record_options(draft, speech.checkpoint.model, training)
-    count = draft.settings["num_hidden_layers"]
     masks = draft.settings["mask_time_prob"] or draft.settings["mask_feature_prob"]
-    positions = [move(name, name) for name in ("weight_g", "weight_v", "bias")]
     rules: Rules = [
         _convolutions(draft),
         _projection(speech, draft),
         move("mask_emb", "mask") if masks else drop("mask_emb", because="the model masks nothing"),
-        under("encoder.pos_conv.0", "positions", positions),
+        under(POSITIONS, "positions", positions(speech, draft)),
         module("encoder.layer_norm", "encoder_norm"),
-        repeat(count, "encoder.layers.{n}", "layer.{n}", layers.ENCODER_LAYER),
+        stack(speech, draft),
     ]
     return under(speech.scope, "", rules)
+
+
+def normed_positions(speech: SpeechCheckpoint, draft: Draft) -> Rules:
+    """One convolution with a weight norm."""
+    record_position_kernel(speech, draft, "0.weight_v")
+    return [move(f"0.{name}", name) for name in ("weight_g", "weight_v", "bias")]
+
+
+def record_position_kernel(
+    speech: SpeechCheckpoint, draft: Draft, name: str, taps_key: str = TAPS
+) -> None:
+    width, group, taps = speech.shape(f"{POSITIONS}.{name}", rank=3)
+    sizes = {taps_key: taps, "num_conv_pos_embedding_groups": max(1, width // group)}
+    draft.settings.record("shape", **sizes)
+
+
+def transformer_layers(speech: SpeechCheckpoint, draft: Draft) -> Rules:
+    inner, _ = speech.shape(f"{LAYERS}.0.fc1.weight", rank=2)
+    draft.settings.record("shape", intermediate_size=inner)
+    layers.record_activation(draft, speech.encoder, "hidden_act", default="gelu")
+    return in_each_layer(draft, layers.ENCODER_LAYER)
+
+
+def in_each_layer(draft: Draft, rules: Rules) -> Rules:
+    return repeat(draft.settings["num_hidden_layers"], LAYERS + ".{n}", "layer.{n}", rules)
 
 
 def _record_convolutions(speech: SpeechCheckpoint, draft: Draft) -> None:
@@ -68,23 +97,14 @@ def _record_convolutions(speech: SpeechCheckpoint, draft: Draft) -> None:
 
 def _record_transformer(speech: SpeechCheckpoint, draft: Draft) -> None:
     options = speech.encoder
-    inner, width = speech.shape("encoder.layers.0.fc1.weight", rank=2)
-    _, group, taps = speech.shape("encoder.pos_conv.0.weight_v", rank=3)
-    held = len(speech.checkpoint.children(speech.name("encoder.layers")))
-    draft.settings.record(
-        "shape",
-        hidden_size=width,
-        intermediate_size=inner,
-        num_hidden_layers=held,
-        num_conv_pos_embeddings=taps,
-        num_conv_pos_embedding_groups=max(1, width // group),
-    )
+    (width,) = speech.shape("encoder.layer_norm.weight", rank=1)
+    held = len(speech.checkpoint.children(speech.name(LAYERS)))
+    draft.settings.record("shape", hidden_size=width, num_hidden_layers=held)
     if (stated := options.get("encoder_layers", held)) != held:
         draft.refusals.add(f"encoder_layers is {stated}, but the checkpoint holds {held}")
     draft.settings.record("architecture", layer_norm_eps=layers.LAYER_NORM_EPSILON)
     layers.record_options(draft, options, {"do_stable_layer_norm": ("layer_norm_first", False)})
     layers.record_heads(draft, options, "encoder_attention_heads", "num_attention_heads", WIDTH)
-    layers.record_activation(draft, options, "hidden_act", default="gelu")
 
 
 def _convolutions(draft: Draft) -> Rules:
@@ -102,9 +122,9 @@ def _convolutions(draft: Draft) -> Rules:
 def _projection(speech: SpeechCheckpoint, draft: Draft) -> Rules:
     channels = draft.settings["conv_dim"][-1]
     yield module("layer_norm", "feature_norm")
-    if channels != draft.settings[WIDTH]:
+    if channels != draft.settings[WIDTH] or speech.has("post_extract_proj.weight"):
         yield module("post_extract_proj", "widening")
         return
-    dtype = speech.checkpoint.tensors[speech.name("encoder.layers.0.fc1.weight")].dtype
+    dtype = speech.checkpoint.tensors[speech.name("encoder.layer_norm.weight")].dtype
     because = "the identity: fairseq does not project between equal widths"
     yield identity("widening", channels, dtype, because=because)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, partial
 
 from hubport.formats.tensor import Array
-from hubport.parity import dtypes, uncorrected
+from hubport.parity import adapters, dtypes, uncorrected
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.embeddings import compare_checksums, compare_embeddings
 from hubport.parity.findings import Findings
@@ -53,6 +53,8 @@ def _stages(recording: Recording, so_far: Findings) -> Stages[ConvertedModel]:
     ):
         if so_far.passed:
             yield stage
+    if recording.adapters and so_far.passed:
+        yield adapters.NAME, adapters.compare_adapters
 
 
 compare = partial(judge, ConvertedModel, _stages)

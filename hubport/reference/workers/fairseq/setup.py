@@ -6,6 +6,7 @@ import argparse
 import dataclasses
 import sys
 import typing
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Callable, Mapping
 from unittest import mock
@@ -29,8 +30,27 @@ _FAST_PATH = tuple(
 
 
 def import_fairseq(user_dir: File | None = None) -> Any:
-    """Python 3.11 rejects fairseq's dataclass defaults unless their classes are hashable."""
     sys.modules.setdefault("typing.io", typing)  # hydra imports it, and Python 3.13 has none
+    with _hashable_dataclasses():
+        import fairseq.checkpoint_utils
+        import fairseq.data.encoders
+
+        if user_dir:
+            import_user_dir(user_dir)
+    evaluate_only_literals()
+    return fairseq
+
+
+def import_example(project: str, model: str, user_dir: File | None = None) -> None:
+    """Register a model from fairseq's examples, unless the user's plug-in brings its own."""
+    if model not in import_fairseq(user_dir).models.MODEL_REGISTRY:
+        with _hashable_dataclasses():
+            import_module(f"fairseq.examples.{project}.models.{model}")
+        evaluate_only_literals()
+
+
+def _hashable_dataclasses() -> Any:
+    """Python 3.11 rejects fairseq's dataclass defaults unless their classes are hashable."""
     real = dataclasses.dataclass
 
     def hashable(cls: Any = None, **options: Any) -> Any:
@@ -41,16 +61,8 @@ def import_fairseq(user_dir: File | None = None) -> Any:
             made.__hash__ = object.__hash__
         return made
 
-    with mock.patch.object(
-        dataclasses, "dataclass", real if sys.version_info < (3, 11) else hashable
-    ):
-        import fairseq.checkpoint_utils
-        import fairseq.data.encoders
-
-        if user_dir:
-            import_user_dir(user_dir)
-    evaluate_only_literals()
-    return fairseq
+    chosen = real if sys.version_info < (3, 11) else hashable
+    return mock.patch.object(dataclasses, "dataclass", chosen)
 
 
 def load_state(request: FairseqRequest) -> dict[str, Any]:
@@ -162,7 +174,7 @@ def unedited(model: Any, weights: dict[str, Any]) -> dict[str, Any]:
         versions.update({name: v for name, v in stored.items() if name.endswith(".version")})
         state = {**versions, **stored}
         try:
-            model.upgrade_state_dict(state)
+            getattr(model, "upgrade_state_dict", dict)(state)  # a fork's model may have none
         except KeyError:  # as for a head with other layers than fairseq's own
             return {**versions, **stored}
         # RoBERTa gives each head that the state lacks the weights that the model was built with.

@@ -1,4 +1,4 @@
-"""wav2vec 2.0 and HuBERT in the real fairseq, fed as its datasets feed them, and run in float64."""
+"""wav2vec 2.0 and its relatives, fed as fairseq's datasets feed them, and run in float64."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from . import setup, speech_probes
 from .speech_loading import SavedModel
 
 RECOGNITION = "automatic-speech-recognition"
-BATCHES = ([0, 1, 2], [3])
+BATCHED = 3
+"""So many of the waveforms go as one padded batch, and the others alone."""
 LAYER_NORM_EPSILON = 1e-5
 """torch's default, with which fairseq's datasets normalise a waveform."""
 
@@ -47,10 +48,14 @@ _CONTRASTIVE_LOSS = {
 
 
 class SpeechModel:
+    loader = SavedModel
+    masks_frames = False
+    """Whether the model shares a padding mask's samples evenly among its frames, as HuBERT does."""
+
     def __init__(self, request: SpeechRequest) -> None:
         self.fairseq = setup.import_fairseq(request.get("user_dir"))
         self.request = request
-        self.saved = saved = SavedModel(request)
+        self.saved = saved = self.loader(request)
         self.model = saved.build().double()
         self.dictionary = saved.dictionary()
         self.pretrained = self.model.w2v_encoder.w2v_model if saved.is_fine_tuned else self.model
@@ -68,18 +73,21 @@ class SpeechModel:
             self.model.blank_weight = 0
         torch_loading.round_weights(self.model, dtype)
 
+    def waveforms(self) -> list[Any]:
+        return speech_probes.waveforms(self.frame_width, self.hop, self.saved.sample_rate)
+
     def record(self) -> Recording:
-        rate = self.saved.sample_rate
-        waveforms = speech_probes.waveforms(self.frame_width, self.hop, rate)
-        speech = Speech(rate, waveforms, LAYER_NORM_EPSILON if self.saved.normalize else None)
-        batches = [self._run(speech, probes) for probes in BATCHES]
+        waveforms, epsilon = self.waveforms(), LAYER_NORM_EPSILON if self.saved.normalize else None
+        speech = Speech(self.saved.sample_rate, waveforms, epsilon)
+        groups = [list(range(BATCHED)), *([n] for n in range(BATCHED, len(waveforms)))]
+        batches = [self._run(speech, probes) for probes in groups]
         if self.request["transcribes"]:
             # Each symbol held for two frames, then again after a blank, in the middle of a word.
             last = len(self.dictionary) - 1
             symbols = range(self.dictionary.unk(), last + 1)
-            speech.spellings = [self._decode([last, n, n, 0, n, last]) for n in symbols]
+            speech.spellings = [self.decode([last, n, n, 0, n, last]) for n in symbols]
             speech.tokenizer = self._symbols()
-        config, embeddings = self._config(), {}
+        config, embeddings = self.config(), {}
         if config["mask_time_prob"] or config["mask_feature_prob"]:  # only training looks it up
             embeddings["mask embedding"] = Digest.of(as_array(self.pretrained.mask_emb)[None])
         name = f"fairseq {self.fairseq.__version__}"
@@ -101,7 +109,7 @@ class SpeechModel:
             symbols["word_delimiter_token_id"] = self.dictionary.index("|")
         return symbols
 
-    def _config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, Any]:
         keys = {**_TRAINING, **(_FINE_TUNING if self.saved.is_fine_tuned else _PRETRAINING)}
         if self.request["task"] is None:
             keys.update(_CONTRASTIVE_LOSS)
@@ -124,13 +132,13 @@ class SpeechModel:
 
         if self.request["task"] is None and len(probes) == 1 and self.model.mask_prob:
             inputs["mask_time_indices"] = frames[None] % 5 == 2
-        with _states_of(self.pretrained.encoder) as states, _staying_in_float64():
-            heads = self._forward(source.double(), padding, inputs.get("mask_time_indices"))
+        with _states_of(self.pretrained.encoder) as states, staying_in_float64():
+            heads = self.forward(source.double(), padding, inputs.get("mask_time_indices"))
         results = {**{f"hidden_states.{n}": state for n, state in enumerate(states)}, **heads}
         outputs = {name: Output.of(values.float(), is_real) for name, values in results.items()}
         if self.request["transcribes"]:
             paths = heads["logits"].argmax(dim=-1).tolist()
-            speech.transcripts += [self._decode(path[:n]) for path, n in zip(paths, counts)]
+            speech.transcripts += [self.decode(path[:n]) for path, n in zip(paths, counts)]
         return Batch(inputs, outputs, probes)
 
     def _collate(self, waveforms: list[Any]) -> tuple[Any, Any]:
@@ -146,14 +154,14 @@ class SpeechModel:
     def _padding_for_model(self, padding: Any, is_real: Any) -> Any:
         if is_real.all():
             return None
-        # HuBERT shares samples evenly among frames, and so attends to a frame or two of padding.
-        # Given one entry for each frame, it hears a recording as it does without a batch.
-        if self.saved.family != "hubert":
+        if not self.masks_frames:
             return padding
-        disclosures.patch("HuBERT is given a padding mask of exactly the recording's frames")
+        # Such a model attends to a frame or two of padding. Given one entry for each frame, it
+        # hears a recording as it does without a batch.
+        disclosures.patch("the model is given a padding mask of exactly the recording's frames")
         return devices.tensor(~is_real, self.model)
 
-    def _forward(self, source: Any, padding: Any, masked: Any) -> dict[str, Any]:
+    def forward(self, source: Any, padding: Any, masked: Any) -> dict[str, Any]:
         if self.request["task"] == RECOGNITION:
             result = self.model(source=source, padding_mask=padding)
             return {"logits": self.model.get_logits(result).transpose(0, 1)}
@@ -169,7 +177,7 @@ class SpeechModel:
             "projected_states": self.model.final_proj(result["x"]),
         }
 
-    def _decode(self, path: list[int]) -> Transcript:
+    def decode(self, path: list[int]) -> Transcript:
         """As fairseq's CTC criterion decodes to count word errors."""
         units = torch.unique_consecutive(torch.tensor(path))
         line = self.dictionary.string(units[units != self.dictionary.bos()].tolist())
@@ -177,7 +185,7 @@ class SpeechModel:
         return Transcript(path, " ".join(text.split()))
 
 
-def _staying_in_float64() -> Any:
+def staying_in_float64() -> Any:
     """fairseq calls `float()` around norms and GELU, to lift them out of half precision."""
     disclosures.patch("norms and GELU stay in float64, where fairseq would cast to float32")
     return mock.patch.object(torch.Tensor, "float", torch.Tensor.double)

@@ -20,6 +20,7 @@ def load_chosen(request: FairseqRequest) -> Any:
         saved["model"] = _mean(map(choose, _distinct_steps(request)))
     else:
         saved["model"] = choose(saved)
+    saved["model"].pop("_ema", None)  # data2vec's teacher, which only training builds
     return saved
 
 
