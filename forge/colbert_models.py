@@ -104,6 +104,18 @@ def deberta_v2(folder):
     return tokenizer, config, {}
 
 
+def modernbert(folder):
+    special = ["[PAD]", "[CLS]", "[SEP]", "[UNK]", "[MASK]", "[unused0]", "[unused1]"]
+    same = byte_bpe(folder, transformers.DebertaTokenizerFast, special)
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=same.backend_tokenizer,
+        model_input_names=["input_ids", "attention_mask"],
+        **{f"{token[1:-1].lower()}_token": token for token in special[:5]},
+    )
+    ids = {"pad": 0, "bos": 1, "cls": 1, "eos": 2, "sep": 2}
+    return tokenizer, {f"{role}_token_id": index for role, index in ids.items()}, {}
+
+
 def make(out, backbone):
     """Start ColBERT from a base model, as training does, and save it with every weight random."""
     name = backbone.__name__.replace("_", "-")
@@ -115,7 +127,7 @@ def make(out, backbone):
     settings = colbert.infra.ColBERTConfig(dim=12, **options, **PRIVATE)
     checkpoint = load_checkpoint(str(base), settings)
     for key, parameter in checkpoint.named_parameters():
-        torch.nn.init.normal_(parameter, mean=float("LayerNorm.weight" in key), std=0.3)
+        torch.nn.init.normal_(parameter, mean=float("orm.weight" in key), std=0.3)
     checkpoint.save(str(out / name))
     np.savez(out / f"{name}.npz", **embed(out / name, **TEXTS))
     return checkpoint
@@ -125,7 +137,7 @@ def main(out):
     torch.manual_seed(0)
     checkpoint, *_ = [
         make(out, backbone)
-        for backbone in (bert, electra, roberta, xlm_roberta, deberta, deberta_v2)
+        for backbone in (bert, electra, roberta, xlm_roberta, deberta, deberta_v2, modernbert)
     ]
     (out / "texts.json").write_text(json.dumps(TEXTS))
     (out / "v1").mkdir()

@@ -90,6 +90,27 @@ def make_trainer(data, flags, **unflagged):
     )
 
 
+def make_hydra_trainer(task, model, criterion):
+    """A `Trainer` as `fairseq-hydra-train` sets it up."""
+    from fairseq.dataclass.configs import FairseqConfig
+    from fairseq.dataclass.initialize import add_defaults
+    from fairseq.trainer import Trainer
+    from omegaconf import OmegaConf
+
+    config = OmegaConf.create(OmegaConf.to_container(OmegaConf.structured(FairseqConfig)))
+    config.task, config.model, config.criterion = task, model, criterion
+    config.optimizer, config.lr_scheduler = {"_name": "adam"}, {"_name": "fixed"}
+    config.common.cpu = config.checkpoint.no_save_optimizer_state = True
+    config.checkpoint.save_dir = "/home/someone/secret-project"
+    add_defaults(config)
+    config = OmegaConf.create(OmegaConf.to_container(config, resolve=True, enum_to_str=True))
+    OmegaConf.set_struct(config, True)
+    torch.manual_seed(config.common.seed)
+    task = fairseq.tasks.setup_task(config.task)
+    model = task.build_model(config.model)
+    return Trainer(config, task, model, task.build_criterion(config.criterion))
+
+
 def randomise(model):
     """Fresh weights hide faults: biases are zero, and every GELU is alike near zero."""
     for name, parameter in model.named_parameters():

@@ -21,35 +21,27 @@ LARGE = BASE | {"extractor_mode": "layer_norm", "layer_norm_first": True, "conv_
 TASKS = {
     "wav2vec": {"_name": "audio_pretraining"},
     "wav2vec2": {"_name": "audio_pretraining"},
+    "data2vec_audio": {"_name": "audio_pretraining"},
     "wav2vec_ctc": {"_name": "audio_finetuning", "labels": "ltr"},
     "wav2vec_seq2seq": {"_name": "audio_finetuning", "labels": "ltr", "autoregressive": True},
     "hubert": {"_name": "hubert_pretraining", "labels": ["km"], "label_rate": 50},
     "hubert_ctc": {"_name": "hubert_pretraining", "labels": ["ltr"], "fine_tuning": True},
 }
+CRITERIA = {
+    "wav2vec": "wav2vec",
+    "wav2vec2": "wav2vec",
+    "hubert": "hubert",
+    "data2vec_audio": "model",
+}
+QUANTISER = {"quantize_targets": True, "latent_vars": 6, "latent_dim": 20}
 
 
 def make_trainer(data, architecture, options, *, normalize=False, **criterion):
-    """A `Trainer` as `fairseq-hydra-train` sets it up."""
-    from fairseq.dataclass.configs import FairseqConfig
-    from fairseq.dataclass.initialize import add_defaults
-    from fairseq.trainer import Trainer
-    from omegaconf import OmegaConf
-
-    is_pretraining = architecture in ("wav2vec", "wav2vec2", "hubert")
-    config = OmegaConf.create(OmegaConf.to_container(OmegaConf.structured(FairseqConfig)))
-    config.task = TASKS[architecture] | {"data": str(data.absolute()), "normalize": normalize}
-    config.model = {"_name": architecture, **options}
-    config.criterion = {"_name": architecture.rstrip("2") if is_pretraining else "ctc", **criterion}
-    config.optimizer, config.lr_scheduler = {"_name": "adam"}, {"_name": "fixed"}
-    config.common.cpu = config.checkpoint.no_save_optimizer_state = True
-    config.checkpoint.save_dir = "/home/someone/secret-project"
-    add_defaults(config)
-    config = OmegaConf.create(OmegaConf.to_container(config, resolve=True, enum_to_str=True))
-    OmegaConf.set_struct(config, True)
-    torch.manual_seed(config.common.seed)
-    task = kit.fairseq.tasks.setup_task(config.task)
-    model = task.build_model(config.model)
-    return Trainer(config, task, model, task.build_criterion(config.criterion))
+    return kit.make_hydra_trainer(
+        TASKS[architecture] | {"data": str(data.absolute()), "normalize": normalize},
+        {"_name": architecture, **options},
+        {"_name": CRITERIA.get(architecture, "ctc"), **criterion},
+    )
 
 
 def make(folder, architecture, options, *, symbols=LETTERS, rewrite=None, zipped=True, **settings):
@@ -67,6 +59,9 @@ def make(folder, architecture, options, *, symbols=LETTERS, rewrite=None, zipped
             and module.weight is not None
         ):
             module.weight.data.normal_(mean=1, std=0.2)
+        if isinstance(module, torch.nn.BatchNorm1d):
+            module.running_mean.normal_(std=0.3)
+            module.running_var.uniform_(0.5, 2)
     kit.save(trainer, path := folder / "model.pt")
     if rewrite:
         rewrite(state := torch.load(path, weights_only=False), trainer)
@@ -75,3 +70,7 @@ def make(folder, architecture, options, *, symbols=LETTERS, rewrite=None, zipped
 
 def tuned(pretrained, **options):
     return {"w2v_path": str((pretrained / "model.pt").absolute()), **options}
+
+
+def noise(*shape, mean=0.0):
+    return mean + 0.2 * torch.randn(shape)

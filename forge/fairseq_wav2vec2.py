@@ -4,9 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from forge.fairseq_speech import BASE, LARGE, make, tuned
-
-QUANTISER = {"quantize_targets": True, "latent_vars": 6, "latent_dim": 20}
+from forge.fairseq_speech import BASE, LARGE, QUANTISER, make, tuned
 
 
 def flat(config):
@@ -51,8 +49,8 @@ def main(out):
     make(out / "large-ctc", "wav2vec_ctc", tuned(out / "large"), **large)
     make(out / "version-0.10-ctc", "wav2vec_ctc", tuned(out / "large"), **old, **large)
 
-    inexpressible = {"layer_type": "conformer", "pos_conv_depth": 2, "crop_seq_to_multiple": 2}
-    make(out / "conformer", "wav2vec2", BASE | inexpressible)
+    inexpressible = {"quantize_input": True, "pos_conv_depth": 2, "crop_seq_to_multiple": 2}
+    make(out / "inexpressible", "wav2vec2", BASE | QUANTISER | inexpressible)
     decoder = {"decoder_embed_dim": 32, "decoder_ffn_embed_dim": 48, "decoder_layers": 1}
     make(out / "seq2seq", "wav2vec_seq2seq", tuned(out / "base", **decoder))
     first = {"conv_feature_layers": "[(16,10,5)]", "conv_aggregator_layers": "[(16,2,1)]"}

@@ -87,7 +87,7 @@ class Summary(_Record):
     @property
     def is_ported_speech(self) -> bool:
         """Such a model comes with a feature extractor, and is compared from waveforms."""
-        return self.is_ported and "conv_dim" in self.config
+        return self.is_ported and ("conv_dim" in self.config or "Speech" in self.auto_class)
 
     def _values_from(self, origin: Origin) -> dict[str, JsonValue]:
         return {key: entry.value for key, entry in self.config.items() if entry.origin == origin}

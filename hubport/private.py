@@ -86,3 +86,9 @@ def saving_every_tensor(model: Any) -> Iterator[None]:
         yield
     finally:
         model._keys_to_ignore_on_save = unsaved
+
+
+def attention_implementation(config: Any) -> str:
+    """The one that a loaded model uses, such as `sdpa`."""
+    name: str = config._attn_implementation
+    return name

@@ -255,7 +255,7 @@ def test_a_vocabulary_longer_than_the_embedding(source_of, cli, out, origin):
 
     assert (run.status, run.stderr.count("error:"), out.exists()) == (3, 1, False)
     if origin.startswith("colbert"):  # its markers are tokens
-        assert "name the right one with --tokenizer" in run.json["error"]["hint"]
+        assert "name the right vocabulary file with --tokenizer" in run.json["error"]["hint"]
     else:
         assert "--tokenizer none" in run.json["error"]["hint"]
         assert cli("convert", source, out, "--tokenizer", "none", "--no-verify").status == 0

@@ -12,7 +12,7 @@ from hubport.reference.runtimes import RUNTIMES
 from tests.conftest import ROOT
 
 # Published only as source, and in plain Python.
-NEEDS_NO_COMPILER = "antlr4-python3-runtime"
+NEEDS_NO_COMPILER = "antlr4-python3-runtime,s3prl"
 ON_WINDOWS = """
 import sys, {first}
 sys.platform = "win32"

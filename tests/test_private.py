@@ -24,6 +24,7 @@ EXEMPT = [
     "workers/fairseq/*.py",
     "fairseq/*/reference.py",
     "fairseq/*/reference/*.py",
+    "tf1/roformer/reference.py",  # of Google's tokenizer, which its runtime pins too
 ]
 # The underscore of these only avoids a clash: `os._exit`, and the methods of a named tuple.
 DOCUMENTED = {"_exit", "_asdict", "_fields", "_make", "_replace"}

@@ -46,6 +46,10 @@ jobs:
           tests/families/fairseq/test_roberta.py::test_matches_fairseq
           tests/families/pytorch/test_colbert.py::test_parity_passes
           tests/reference/test_tf1_research.py::test_a_conversion_passes_against_its_own_graph
+          tests/families/fairseq/test_wavlm.py::test_matches_its_authors_code
+          tests/families/fairseq/test_s2t.py::test_matches_fairseq_from_the_waveform
+          tests/families/fairseq/test_esm.py::test_esm2_matches_fair_esm
+          tests/families/pytorch/test_pylate.py::test_modernbert_matches_pylate
           tests/families/tf1/test_t5.py::test_matches_mesh_tensorflow
           tests/families/flax/test_transformers.py::test_it_conforms
           tests/parity/test_memory.py

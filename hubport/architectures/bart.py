@@ -45,11 +45,11 @@ class Seq2SeqClass:
             yield _weight("shared", inputs, WIDTH)
         for side, rows in (("encoder", inputs), ("decoder", outputs)):
             table = [] if is_one_table else _weight("embed_tokens", rows, WIDTH)
-            yield under(side, side, [table, self._stack(config, side)])
+            yield under(side, side, [table, self.stack(config, side)])
         if self is FSMT:  # its output layer belongs to the decoder
             yield _output(config, outputs, WIDTH, "decoder.output_projection")
 
-    def _stack(self, config: Config, side: str) -> Rules:
+    def stack(self, config: Config, side: str) -> Rules:
         if self.first_position_row is not None:
             yield _weight("embed_positions", config[LENGTH] + self.first_position_row, WIDTH)
         if self.has_embedding_norm:

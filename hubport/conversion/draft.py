@@ -1,5 +1,6 @@
 """What a family makes of a checkpoint: all that is needed to write it and to verify it."""
 
+import copy
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -158,6 +159,12 @@ class Draft:
         is False where it probably will not. A value that is written to a file has its `key` there.
         """
         self.hints[key] = Hint(value, doubt, is_needed)
+
+    def nested(self, keys: Collection[str] = ()) -> "Draft":
+        """For a model inside this one. All is shared but the settings; see `Settings.nested`."""
+        inner = copy.copy(self)
+        inner.settings = self.settings.nested(keys)
+        return inner
 
     def add_weights(
         self, name: str, tensors: Mapping[str, Tensor], rules: Rules, sizes: Mapping[str, Any]

@@ -1,7 +1,7 @@
 """The rules by which a family says where each tensor goes."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -11,7 +11,17 @@ from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, constant, unchanged
 
 __all__ = ["Drop", "Move", "Rule", "Rules", "drop", "duplicate", "fill", "move"]
-__all__ += ["batch_norm", "flatten", "identity", "linear", "module", "norm", "repeat", "under"]
+__all__ += [
+    "batch_norm",
+    "flatten",
+    "identity",
+    "linear",
+    "module",
+    "norm",
+    "repeat",
+    "sized",
+    "under",
+]
 
 Shape = tuple[int | str, ...]
 """The size of each axis: a number, or the config key that holds it."""
@@ -149,6 +159,15 @@ def repeat(
         rule
         for n in range(count)
         for rule in under(source.format(n=n), target.format(n=n), each, separator=separator)
+    ]
+
+
+def sized(rules: Rules, sizes: Mapping[Any, Any]) -> list[Move]:
+    """The moves among `rules`, with the keys in their shapes looked up in a nested config."""
+    return [
+        replace(rule, shape=tuple(sizes.get(axis, axis) for axis in rule.shape))
+        for rule in flatten(rules)
+        if isinstance(rule, Move) and rule.shape is not None
     ]
 
 

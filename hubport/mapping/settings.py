@@ -57,6 +57,13 @@ class Settings(Mapping[str, Any]):
             _check_kind(key, flag, like=True)
         return flag
 
+    def nested(self, keys: Collection[str]) -> "Settings":
+        """Those of a config inside this one, to which the user's values for these `keys` go."""
+        given = {key: self._overrides[key] for key in keys if key in self._overrides}
+        self.known.update(given)
+        self.recorded = {key: each for key, each in self.recorded.items() if key not in given}
+        return Settings(given, self._refusals)
+
     @property
     def unknown_overrides(self) -> list[str]:
         return [key for key in self._overrides if key not in self.known]

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import transformers
 
+from hubport import private
 from hubport.formats.safetensors_file import read_safetensors
 from hubport.formats.tensor import Array
 from hubport.parity import memory
@@ -25,7 +26,7 @@ from hubport.parity.target import TARGET_FOLDER, Aliases, Target
 from hubport.parity.token_ids import ids_of
 from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device, Result
-from hubport.reference.workers.recording import Batch, Output, Probe, Recording, as_array
+from hubport.reference.workers.recording import CONTACTS, Batch, Output, Probe, Recording, as_array
 from hubport.scratch import scratch_folder
 
 NAMES_SHOWN = 4
@@ -117,7 +118,7 @@ class ConvertedModel:
         That does its own padding and truncation, and an input that it leaves out stays out.
         """
         inputs = with_processed_inputs(batch, recording, self.folder).inputs
-        if not (recording.probes and batch.probes):
+        if recording.speech or not (recording.probes and batch.probes):
             return inputs
         width, rows = inputs["input_ids"].shape[1], []
         for row, probe in enumerate(recording.probes[number] for number in batch.probes):
@@ -181,6 +182,8 @@ class ConvertedModel:
             self._logits_only_at(_positions_to_project(wanted)) as sampled,
         ):
             results = self.module(**tensors, output_hidden_states=True, return_dict=True)
+            if CONTACTS in wanted:
+                results[CONTACTS] = self._contacts(tensors)
         values = {}
         for name, output in wanted.items():
             result = _pick(results, name)
@@ -194,6 +197,15 @@ class ConvertedModel:
             else:
                 raise ValueError(f"{name} has shape {array.shape}; the original has {output.shape}")
         return values
+
+    def _contacts(self, inputs: Mapping[str, torch.Tensor]) -> Any:
+        """They are made of the attention weights, which only the eager implementation returns."""
+        usual = private.attention_implementation(self.module.config)
+        self.module.set_attn_implementation("eager")
+        try:
+            return self.module.predict_contacts(inputs["input_ids"], inputs["attention_mask"])
+        finally:
+            self.module.set_attn_implementation(usual)
 
     @contextmanager
     def _logits_only_at(self, positions: Array | None) -> Iterator[list[bool]]:

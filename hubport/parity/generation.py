@@ -195,6 +195,7 @@ class Replay:
             encoded = self.model.tokenizer(texts, padding=len(rows) > 1, return_tensors="pt")
             return dict(devices.beside(encoded, module))
         arrays = self.model.inputs_of(self.recording.batches[search.batch], self.recording)
+        rows = [search.rows[row] for row in rows] if search.rows else rows
         return {
             name: devices.tensor(array[rows], module)
             for name, array in arrays.items()

@@ -1,7 +1,9 @@
 """From raw waveforms through the folder's processor, and from a CTC head's logits to words."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import cast
+from unittest import mock
 
 import numpy as np
 
@@ -23,16 +25,22 @@ TRANSFORMERS_EPSILON = 1e-7
 """What its feature extractor adds to a waveform's variance. No setting changes it."""
 UNTRAINED_SYMBOLS = {"</s>": "", "<s>": "<pad>"}
 """No CTC target holds ids 1 and 2. This is how transformers prints them, and how fairseq does."""
+_FILTER_BANKS = "transformers.models.speech_to_text.feature_extraction_speech_to_text"
+_NOT_FROM_SOUND = ("mask_time_indices", "decoder_input_ids")
 
 
 class SpeechComparison:
     def __init__(self, model: ConvertedModel, recording: Recording) -> None:
         self._speech = cast(Speech, recording.speech)
-        self._processor = load_processor(model.folder, self._speech)
         self._model = model
         self._batches = recording.batches
         self._last_output = list(recording.batches[0].outputs)[-1]
+        self._input = (
+            "input_features" if "input_features" in self._batches[0].inputs else "input_values"
+        )
         self._is_float32_checked = recording.format_version > 1
+        with self._without_torchaudio():
+            self._processor = load_processor(model.folder, self._speech)
 
     def compare_waveforms(self) -> Findings:
         """The processor must make the inputs that the original had, which the model then gets."""
@@ -42,9 +50,11 @@ class SpeechComparison:
             if not np.array_equal(ours.get("attention_mask", ()), mask):
                 detail = "the processor does not mask the padding as the original does"
                 return Findings.of("waveforms", False, detail)
-            values.append(ours["input_values"] * self._gains(batch))
-        theirs = [batch.inputs["input_values"] for batch in self._batches]
-        return Findings([compare_output("waveforms", values, theirs)])
+            values.append(self._corrected(ours, batch))
+        theirs = [batch.inputs[self._input] for batch in self._batches]
+        name = "waveforms" if self._input == "input_values" else "filter banks"
+        tables = [Output.of(each).values for each in values]
+        return Findings([compare_output(name, tables, theirs)])
 
     def compare_results(self) -> Findings:
         checks = [self._check_float32()] if self._is_float32_checked else []
@@ -67,11 +77,21 @@ class SpeechComparison:
 
     def _processed(self, batch: Batch) -> dict[str, Array]:
         sounds = [self._sound(probe) for probe in batch.probes]
-        made = self._processor(
-            sounds, sampling_rate=self._speech.sampling_rate, padding=True, return_tensors="np"
-        )
-        masking = {k: v for k, v in batch.inputs.items() if k == "mask_time_indices"}
-        return {**made, **masking}
+        rate = self._speech.sampling_rate
+        with self._without_torchaudio():
+            made = self._processor(sounds, sampling_rate=rate, padding=True, return_tensors="np")
+        return {**made, **{k: v for k, v in batch.inputs.items() if k in _NOT_FROM_SOUND}}
+
+    def _without_torchaudio(self) -> AbstractContextManager[object]:
+        """Where it is installed it makes the filter banks, and rounds beyond the tolerance."""
+        if self._input == "input_values":
+            return nullcontext()
+        return mock.patch(f"{_FILTER_BANKS}.is_speech_available", return_value=False)
+
+    def _corrected(self, processed: dict[str, Array], batch: Batch) -> Array:
+        """The processor's values as they would be with the original's epsilon."""
+        values = processed[self._input]
+        return values if self._speech.epsilon is None else values * self._gains(batch)
 
     def _sound(self, probe: int) -> Array:
         sound: Array = self._speech.waveforms[probe].astype(np.float32) / FULL_SCALE
@@ -79,8 +99,7 @@ class SpeechComparison:
 
     def _gains(self, batch: Batch) -> Array:
         """For each row, the one factor by which the two epsilons set the waveforms apart."""
-        if (epsilon := self._speech.epsilon) is None:
-            return np.ones((len(batch.probes), 1))
+        epsilon = self._speech.epsilon or TRANSFORMERS_EPSILON
         variances = np.array([[self._sound(probe).var(dtype=float)] for probe in batch.probes])
         gains: Array = np.sqrt((variances + TRANSFORMERS_EPSILON) / (variances + epsilon))
         return gains
@@ -110,7 +129,7 @@ class SpeechComparison:
         for batch in self._batches:
             inputs, theirs = self._processed(batch), batch.outputs[name]
             if corrects_epsilon:
-                inputs["input_values"] = inputs["input_values"] * self._gains(batch)
+                inputs[self._input] = self._corrected(inputs, batch)
             ours = self._model.run(inputs, {name: theirs}, "float32")[name]
             errors.append(np.abs(ours - theirs.values).max())
             scales.append(float(np.abs(theirs.values).max()))

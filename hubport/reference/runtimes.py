@@ -128,6 +128,8 @@ FAIRSEQ = Runtime(
 )
 
 WAVLM = Runtime("wavlm", "WavLM.py from s3prl 0.4.18", megabytes=8, base=FAIRSEQ)
+TORCHAUDIO = Runtime("torchaudio", "torchaudio 2.11's filter banks", megabytes=9, base=FAIRSEQ)
+ESM = Runtime("esm", "fair-esm 2.0.0", megabytes=1)
 TENSORFLOW = Runtime(
     "tensorflow",
     "TensorFlow 2.22 and transformers 4.57",
@@ -154,6 +156,7 @@ MESH_TENSORFLOW = Runtime(
 
 COLBERT = Runtime("colbert", "colbert-ai 0.2.22", megabytes=130)
 
+PYLATE = Runtime("pylate", "PyLate 1.6.0", megabytes=6, base=COLBERT)
 FLAX = Runtime(
     "flax",
     "Flax 0.10, JAX 0.6 and transformers 4.57",
@@ -164,7 +167,10 @@ FLAX = Runtime(
 
 RUNTIMES = {
     runtime.name: runtime
-    for runtime in (FAIRSEQ, WAVLM, TENSORFLOW, TENSORFLOW_TEXT, MESH_TENSORFLOW, COLBERT, FLAX)
+    for runtime in (
+        *(FAIRSEQ, WAVLM, TORCHAUDIO, ESM),
+        *(TENSORFLOW, TENSORFLOW_TEXT, MESH_TENSORFLOW, COLBERT, PYLATE, FLAX),
+    )
 }
 
 

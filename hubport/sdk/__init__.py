@@ -25,7 +25,17 @@ from hubport.mapping.settings import Origin
 from hubport.parity import probes
 from hubport.parity.target import TARGET_FOLDER, Correction, Target
 from hubport.reference.process import Reference
-from hubport.reference.runtimes import COLBERT, FAIRSEQ, FLAX, TENSORFLOW, WAVLM, Runtime
+from hubport.reference.runtimes import (
+    COLBERT,
+    ESM,
+    FAIRSEQ,
+    FLAX,
+    PYLATE,
+    TENSORFLOW,
+    TORCHAUDIO,
+    WAVLM,
+    Runtime,
+)
 from hubport.sources.checkpoint import Checkpoint
 from hubport.tokenization.text import are_alike, decoded, read_json, read_text
 
@@ -39,7 +49,7 @@ __all__ += [
     "fine_tuning",
     "record_labels",
 ]
-__all__ += ["COLBERT", "FAIRSEQ", "FLAX", "TENSORFLOW", "WAVLM"]
-__all__ += ["Reference", "Runtime", "Target", "probes"]
+__all__ += ["COLBERT", "ESM", "FAIRSEQ", "FLAX", "TENSORFLOW", "TORCHAUDIO", "WAVLM"]
+__all__ += ["PYLATE", "Reference", "Runtime", "Target", "probes"]
 __all__ += ["Text", "are_alike", "cleaned", "decoded", "json_bytes", "read_json", "read_text"]
 __all__ += ["HOW_TO_SUPPLY", "HUB_ID", "TARGET_FOLDER", "drop_unknown_heads", "unexplained"]

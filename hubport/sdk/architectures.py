@@ -4,7 +4,7 @@ Each module holds the architectures that share its layers, such as `bert.ROBERTA
 single family becomes can be written in that family's folder, from the same parts.
 """
 
-from hubport.architectures import bart, bert, deberta, funnel, gpt2, t5, wav2vec2, xlnet
+from hubport.architectures import bart, bert, deberta, funnel, gpt2, modernbert, t5, wav2vec2, xlnet
 from hubport.architectures.architecture import (
     BARE,
     CAUSAL_LM,
@@ -16,4 +16,4 @@ from hubport.architectures.architecture import (
 )
 
 __all__ = ["Architecture", "bart", "bert", "deberta", "funnel", "gpt2", "t5", "wav2vec2", "xlnet"]
-__all__ += ["BARE", "CAUSAL_LM", "CLASSIFIER", "MASKED_LM", "SEQ2SEQ", "Config"]
+__all__ += ["BARE", "CAUSAL_LM", "CLASSIFIER", "MASKED_LM", "SEQ2SEQ", "Config", "modernbert"]

@@ -3,7 +3,7 @@
 from hubport.tokenization import albert, wordpiece
 from hubport.tokenization.casing import is_lower_cased
 from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
-from hubport.tokenization.gpt2 import BYTE_LETTERS
+from hubport.tokenization.gpt2 import BYTE_LETTERS, gpt2_tokenizer, read_encoder
 from hubport.tokenization.pieces import Pieces
 from hubport.tokenization.sentencepiece import normalizers_for, pipeline_for
 from hubport.tokenization.steps import Step, longest_of, replace
@@ -23,4 +23,4 @@ __all__ = ["AS_IN_ROBERTA", "BOS", "EOS", "MASK", "Dictionary", "Framing", "Voca
 __all__ += ["Pieces", "albert", "is_lower_cased", "normalizers_for", "pipeline_for", "wordpiece"]
 __all__ += ["AS_WRITTEN", "Step", "Template", "Tokenizer", "tokenizer_files"]
 __all__ += ["as_tensorflow_text", "decoding_as", "replace", "surrounded"]
-__all__ += ["BYTE_LETTERS", "Pipeline", "longest_of"]
+__all__ += ["BYTE_LETTERS", "Pipeline", "gpt2_tokenizer", "longest_of", "read_encoder"]

@@ -19,8 +19,7 @@ from hubport.sources.fairseq_trace import operations_of
 MAX_NESTING = 16
 MAX_VALUES = 1_000_000
 Options = Mapping[str, Any]
-TEACHER = "_ema"
-"""Among data2vec's weights, a dict of those of its teacher."""
+
 
 # Applied in order to each tensor's name.
 _RENAMINGS = (
@@ -67,9 +66,7 @@ class FairseqCheckpoint(Checkpoint):
         weights = saved["model"]
         if not isinstance(weights, dict) or not all(isinstance(name, str) for name in weights):
             raise SourceError(f"the `model` entry of {path.name} is not a state dict")
-        if isinstance(teacher := weights.get(TEACHER), dict):
-            student = {name: each for name, each in weights.items() if name != TEACHER}
-            weights = student | {f"{TEACHER}.{name}": each for name, each in teacher.items()}
+        weights = dict(_flattened(weights))
         if odd := [name for name, value in weights.items() if not isinstance(value, Tensor)]:
             raise SourceError(f"{path.name} holds something other than a tensor as {odd[0]}")
         if draft and draft.edits:
@@ -121,6 +118,15 @@ class FairseqCheckpoint(Checkpoint):
 
 def is_from_fairseq(saved: object) -> TypeGuard[dict[str, Any]]:
     return isinstance(saved, dict) and "model" in saved and ("args" in saved or "cfg" in saved)
+
+
+def _flattened(weights: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """data2vec keeps its teacher among the weights, as a dict called `_ema`."""
+    for name, value in weights.items():
+        if name.endswith("_ema") and isinstance(value, dict):
+            yield from ((f"{name}.{inner}", each) for inner, each in value.items())
+        else:
+            yield name, value
 
 
 def _modern_name(name: str) -> str:

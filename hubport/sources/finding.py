@@ -6,7 +6,7 @@ from pathlib import Path
 from hubport.conversion.companions import files_at
 from hubport.errors import SourceError
 from hubport.formats.tf_paths import SAVED_MODEL, bundle_prefix
-from hubport.sources.shards import refuse_shards
+from hubport.sources.shards import refuse_shards, without_joined_shards
 
 ORIGINALS = ("*.pt", "*.pth", "*.dnn", "*.index", SAVED_MODEL, "*.h5", "*.h5.index.json")
 TRANSFORMERS_WEIGHTS = (
@@ -24,6 +24,7 @@ _PICK_ONE = "give one as the source, or pick it from an archive with ARCHIVE#pat
 _NOT_MODELS = (
     *("optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state*.pth", "*-of-*.h5"),
     *("optimizer.bin", "scheduler.bin", "training_args.bin", "*-of-*.bin"),
+    "*-contact-regression.pt",  # a head of the ESM that it is named after
 )
 
 
@@ -49,7 +50,7 @@ def find_checkpoints(source: Path) -> Sequence[Path]:
             _at(source, depth, each) for each in (ORIGINALS, TRANSFORMERS_WEIGHTS)
         )
         # Weights in transformers' own format count only where no original lies beside them.
-        if originals := _without_layers(originals, weights):
+        if originals := _without_layers(without_joined_shards(originals), weights):
             refuse_shards(originals)
             return originals
         if weights := weights or _at(source, depth, FLAX_WEIGHTS):

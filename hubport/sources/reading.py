@@ -1,6 +1,6 @@
 """Chooses the reader for a file. A reader is imported only once it is needed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,7 @@ def _read_tensorflow(prefix: Path, draft: Draft) -> Checkpoint:
 
 def _read_torch(path: Path, draft: Draft) -> Checkpoint:
     from hubport.formats.torch_file import read_torch_file
-    from hubport.sources.fairseq import is_from_fairseq
+    from hubport.sources.fairseq import FairseqCheckpoint, is_from_fairseq
     from hubport.sources.pytorch import TorchCheckpoint, edit_weights, is_plain, read_weights
 
     if path.suffix == ".safetensors" or path.name.endswith(".index.json"):
@@ -67,7 +67,16 @@ def _read_torch(path: Path, draft: Draft) -> Checkpoint:
     refuse_flattened(path, saved)
     if is_from_fairseq(saved) and not _only_resembles_fairseq(path, saved, draft):
         return _read_fairseq(path, saved, draft)
-    return TorchCheckpoint.of(path, saved, draft)
+    checkpoint = TorchCheckpoint.of(path, saved, draft)
+    if _is_metaseqs(checkpoint.tensors) and not draft.recipe.base:
+        return FairseqCheckpoint(path, checkpoint.tensors, sections={})
+    return checkpoint
+
+
+def _is_metaseqs(names: Collection[str]) -> bool:
+    """Its restored.pt is often a bare state dict, with names that no transformers class has."""
+    marks = ("decoder.version", "decoder.layers.0.self_attn.qkv_proj.weight")
+    return any(mark in names for mark in marks) and all(n.startswith("decoder.") for n in names)
 
 
 def _only_resembles_fairseq(path: Path, saved: Mapping[str, Any], draft: Draft) -> bool:

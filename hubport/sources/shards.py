@@ -13,6 +13,21 @@ _HOW_TO_JOIN = (
     "one's `model` and `fsdp_metadata`, in order; save its result as the `model` of a copy of the "
     "first, and convert that file"
 )
+_HOW_METASEQ_JOINS = (
+    "join the shards with `python -m metaseq.scripts.convert_to_singleton FOLDER`, which needs a "
+    "GPU for each, and convert the restored.pt that it writes"
+)
+
+
+def _how_to_join(path: Path) -> str:
+    """metaseq also splits each matrix among its shards, which fairscale knows nothing of."""
+    return _HOW_METASEQ_JOINS if path.name.startswith("reshard") else _HOW_TO_JOIN
+
+
+def without_joined_shards(paths: list[Path]) -> list[Path]:
+    """metaseq leaves them beside the restored.pt that it makes of them."""
+    is_joined = any(path.name == "restored.pt" for path in paths)
+    return [path for path in paths if not (is_joined and path.name.startswith("reshard"))]
 
 
 def refuse_shards(paths: Sequence[Path]) -> None:
@@ -20,7 +35,7 @@ def refuse_shards(paths: Sequence[Path]) -> None:
     if len(paths) > 1 and all(_SHARD.fullmatch(path.name) for path in paths):
         raise SourceError(
             f"{paths[0].name} and {len(paths) - 1} more are FSDP shards, which cannot be converted",
-            hint=_HOW_TO_JOIN,
+            hint=_how_to_join(paths[0]),
         )
 
 
@@ -33,5 +48,5 @@ def refuse_flattened(path: Path, saved: object) -> None:
     if any("flat_param" in str(name) for name in weights) or (is_marked and not has_matrix):
         raise SourceError(
             f"{path.name} is an FSDP shard with flattened parameters, which cannot be converted",
-            hint=_HOW_TO_JOIN,
+            hint=_how_to_join(path),
         )

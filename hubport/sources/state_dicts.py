@@ -39,6 +39,11 @@ def find_state_dict(saved: object) -> StateDict:
     return StateDict(tensors, sorted(_others(saved, (), taken, scopes)))
 
 
+def read_state_dict(path: Path) -> Mapping[str, Tensor]:
+    """The tensors of a torch file that accompanies the checkpoint."""
+    return find_state_dict(read_torch_file(path)).tensors
+
+
 def lone_layer(path: Path) -> Tensor | None:
     """The matrix of a torch file that holds one linear layer and nothing else."""
     try:

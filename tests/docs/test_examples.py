@@ -19,21 +19,31 @@ from tests.tampering import run_snippet
 CHECKPOINTS = {
     "also-tf.md": [("path/to/checkpoint", "tf1_bert", "bert", {})],
     "fairseq-speech.md": [(".", "fairseq_hubert", "hubert-phones", {"model": "checkpoint_best"})],
+    "esm.md": [(".", "fairseq_esm", "esm2", {"renamed": "esm2_t6_8M_UR50D"})],
+    "flax.md": [("path/to/folder", "flax_variants", "bert", {})],
     "keras.md": [("path/to/folder", "keras_dozen", "bert", {})],
     "pegasus-funnel.md": [
         ("pegasus_ckpt", "tf1_pegasus", "pegasus", {}),
         ("B4-4-4H768-ELEC-TF", "tf1_funnel", "full", {}),
     ],
+    "speech-to-text.md": [
+        ("librispeech", "fairseq_s2t", "recogniser", {}),
+        ("mustc", "fairseq_s2t", "multilingual", {}),
+    ],
     "t5.md": [("t5-small", "tf1_t5", "t5", {})],
     "tensorflow-objects.md": [
         ("bert_en_uncased_L-12_H-768_A-12_4", "tensorflow_objects", "hub", {}),
-        ("run", "tensorflow_objects", "garden-classifier", {"ckpt-1": "ckpt-12"}),
+        ("run", "tensorflow_objects", "garden-classifier", {"ckpt-1": "ckpt-9"}),
         (".", "tensorflow_objects", "garden-names", {}),
     ],
     "tensorflow-research.md": [
         ("uncased_L-12_H-768_A-12", "tf1_bert", "bert", {}),
         ("mnli", "tf1_bert", "bert-classifier", {"model.ckpt": "model.ckpt-343"}),
         ("electra_small", "tf1_electra", "electra", {}),
+    ],
+    "xlnet.md": [
+        ("xlnet_cased_L-12_H-768_A-12", "tf1_xlnet", "xlnet", {}),
+        ("mnli-run", "tf1_xlnet", "xlnet-classifier", {}),
     ],
 }
 TESTED_APART = {"README.md", "action.md", "bundles.md", "reviewing.md", "sources.md"}

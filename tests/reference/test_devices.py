@@ -185,7 +185,7 @@ def test_a_transformers_source_leaves_no_tensor_behind(stand_in, example, out):
     convert(example, out, Recipe(verify=False))
     request = {"model_class": "XLMRobertaForMaskedLM", "absent_modules": [], "tokenizer": None}
     request |= {"config": out / "config.json", "weights": out / "model.safetensors"}
-    request |= {"generation_config": None, "processor": None}
+    request |= {"generation_config": None, "processor": None, "texts": []}
 
     recording = devices.on_device(PytorchPretrained)(request | {"device": "cuda"}).record()
 

@@ -21,6 +21,8 @@ from .vocabulary import Vocabulary
 
 FORMAT_VERSION = 2
 
+CONTACTS = "contacts"
+"""The output that no forward pass has: what a protein model's `predict_contacts` returns."""
 FULL_SCALE = 32768
 """The 16-bit sample that stands for 1.0."""
 

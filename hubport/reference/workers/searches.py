@@ -40,3 +40,5 @@ class Search:
     """For a beam search in which a forced token adds its log-probability, as none does in
     transformers. The judge corrects that in memory, and the softmax over added ids with it.
     """
+    rows: list[int] | None = None
+    """Those of the `batch` that it started from, unless they are the first."""

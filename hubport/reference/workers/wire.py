@@ -163,6 +163,19 @@ class ClassifierRequest(FairseqRequest):
     texts: Texts
 
 
+class SentenceEncoderRequest(ClassifierRequest):
+    text: FairseqVocabulary
+    task: Optional[str]
+
+
+class SpeechToTextRequest(FairseqRequest):
+    data_config: Optional[File]
+    """The task's config.yaml. Without one, what it would say is a hint."""
+    text: FairseqVocabulary
+    texts: Texts
+    masks_padding: bool
+
+
 class SpeechRequest(FairseqRequest):
     task: Optional[str]
     """None for the pretraining model."""

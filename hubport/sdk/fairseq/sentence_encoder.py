@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass
 
-from hubport.architectures.architecture import BARE, CLASSIFIER, MASKED_LM
+from hubport.architectures.architecture import BARE, CLASSIFIER, MASKED_LM, Architecture
 from hubport.architectures.bert import LENGTH, WIDTH
-from hubport.conversion.draft import Draft
+from hubport.conversion.draft import Conversion, Draft
 from hubport.mapping.operations import constant
 from hubport.mapping.rules import Rules, drop, duplicate, fill, module, move, repeat, under
+from hubport.parity import probes
+from hubport.parity.target import Target
+from hubport.reference.process import Reference
+from hubport.reference.runtimes import FAIRSEQ
+from hubport.reference.workers.wire import SentenceEncoderRequest
 from hubport.sdk.fairseq import heads, layers
 from hubport.sdk.fairseq.vocabulary import Vocabulary, plan_vocabulary
 from hubport.sources.fairseq import FairseqCheckpoint
-from hubport.tokenization.dictionary import MASK, Dictionary
+from hubport.tokenization.dictionary import BOS, EOS, MASK, Dictionary
 
 ENCODER, LM_HEAD = "encoder.sentence_encoder", "encoder.lm_head"
 EMBEDDING = f"{ENCODER}.embed_tokens.weight"
@@ -121,7 +126,49 @@ class SentenceEncoder:
         ]
         return under(ENCODER, "", rules)
 
-    def head_rules(self, task: str, classifier: str | None, vocabulary: Vocabulary) -> Rules:
+    def finish(
+        self,
+        name: str,
+        architecture: Architecture,
+        task: str,
+        vocabulary: Vocabulary,
+        body: Rules,
+        reference: str,
+    ) -> Conversion:
+        """Add the head for `task` to the rules for the `body`. `reference` is a module's name."""
+        checkpoint, draft, suffix = self.checkpoint, self.draft, HEADS[task]
+        draft.settings.record("shape", vocab_size=vocabulary.size)
+        draft.settings.record(
+            "architecture",
+            **architecture.class_settings(suffix),
+            # A dictionary that overwrites <s> and </s> moves them.
+            bos_token_id=vocabulary.symbols.index(BOS),
+            pad_token_id=Dictionary.pad,
+            eos_token_id=vocabulary.symbols.index(EOS),
+        )
+        head = heads.choose_head(checkpoint, draft.recipe.part) if task == heads.TASK else None
+        rules = [body, self._head_rules(task, head, vocabulary), layers.BOOKKEEPING]
+        rules.append(heads.other_heads(checkpoint, draft, task))
+        labels = len(draft.settings.get("id2label", ()))
+        request: SentenceEncoderRequest = {
+            "checkpoint": checkpoint.path,
+            "text": vocabulary.request,
+            "texts": [*([text] for text in probes.TEXTS + probes.masked(MASK)), *probes.PAIRS],
+            "task": task,
+            "head": head,
+            "labels": heads.labels_for_reference(checkpoint, draft, head),
+        }
+        return draft.finish(
+            origin=f"fairseq {name}",
+            task=task,
+            tensors=checkpoint.tensors,
+            rules=rules,
+            roles=architecture.roles(draft.settings, suffix, labels=labels, lacks_pooler=True),
+            target=Target(f"AutoModel{suffix}", vocabulary.aliases, () if suffix else ("pooler",)),
+            reference=Reference(FAIRSEQ, reference, request),
+        )
+
+    def _head_rules(self, task: str, classifier: str | None, vocabulary: Vocabulary) -> Rules:
         """Record the head for `task`, and drop the others. `classifier` is from `choose_head`."""
         checkpoint, draft = self.checkpoint, self.draft
         if task == "fill-mask":

@@ -91,7 +91,7 @@ class SpeechModel:
             "checkpoint": checkpoint.path,
             "task": task,
             "transcribes": task == RECOGNITION and draft.recipe.wants_tokenizer,
-            "masks_padding": plan_feature_extractor(speech, draft),
+            "masks_padding": _plan_feature_extractor(speech, draft),
         }
         return draft.finish(
             origin=f"fairseq {self.name}",
@@ -104,8 +104,7 @@ class SpeechModel:
         )
 
 
-def plan_feature_extractor(speech: SpeechCheckpoint, draft: Draft) -> bool:
-    """Add preprocessor_config.json to `draft`, and return whether it makes an attention mask."""
+def _plan_feature_extractor(speech: SpeechCheckpoint, draft: Draft) -> bool:
     task = {**speech.checkpoint.model, **speech.checkpoint.task}
     normalises = task.get("normalize", False)
     if not isinstance(normalises, bool):
@@ -113,6 +112,12 @@ def plan_feature_extractor(speech: SpeechCheckpoint, draft: Draft) -> bool:
     for option, (key, default, meaning) in _AUDIO_DEFAULTS.items():
         doubt = f"that the audio {meaning}: the checkpoint does not say"
         draft.hint(key, default, doubt, is_needed=option not in task)
+    rate = layers.count_option(task, "sample_rate", 16000)
+    return write_feature_extractor(draft, rate, normalises)
+
+
+def write_feature_extractor(draft: Draft, rate: int, normalises: bool) -> bool:
+    """Add preprocessor_config.json to `draft`, and return whether it makes an attention mask."""
     has_group_norm = draft.settings["feat_extract_norm"] == "group"
     if has_group_norm:
         draft.notes.append(
@@ -124,7 +129,7 @@ def plan_feature_extractor(speech: SpeechCheckpoint, draft: Draft) -> bool:
     config = {
         "feature_extractor_type": "Wav2Vec2FeatureExtractor",
         "feature_size": 1,
-        "sampling_rate": layers.count_option(task, "sample_rate", 16000),
+        "sampling_rate": rate,
         "do_normalize": normalises,
         "return_attention_mask": masks_padding,
         "padding_side": "right",

@@ -21,7 +21,7 @@ _STOCK = (
 )
 _SET_BY_FINE_TUNING = ("layer_type", "adp_num", "adp_dim", "adp_act_fn", "adp_trf_idx")
 """Where a fine-tuned model has these, they replace what `w2v_args` say."""
-_NOT_IN_SHAPES = {
+NOT_IN_SHAPES = {
     "num_attention_heads": "N",
     "conv_stride": "[N,…]",
     "do_stable_layer_norm": "true|false",
@@ -69,7 +69,7 @@ class SpeechCheckpoint:
         if pretrained:
             return cls(checkpoint, encoder_options(checkpoint))
         encoder = _described(checkpoint, draft)
-        doubt = f"the encoder's activation, and {', '.join(_NOT_IN_SHAPES)}, which the user gave"
+        doubt = f"the encoder's activation, and {', '.join(NOT_IN_SHAPES)}, which the user gave"
         draft.hint("w2v_args", encoder, doubt)
         return cls(checkpoint, encoder)
 
@@ -161,7 +161,7 @@ def _refuse_inexpressible(options: Options, draft: Draft, expressed: Collection[
 
 
 def _ask_for_description(draft: Draft) -> None:
-    lacking = [f"--set {k}={v}" for k, v in _NOT_IN_SHAPES.items() if k not in draft.recipe.set]
+    lacking = [f"--set {k}={v}" for k, v in NOT_IN_SHAPES.items() if k not in draft.recipe.set]
     if lacking:
         draft.refusals.add(
             "the checkpoint has no w2v_args to describe its encoder, and its w2v_path is "

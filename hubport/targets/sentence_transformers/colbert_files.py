@@ -31,13 +31,13 @@ def compare_colbert(model: Any, folder: Path, recording: Recording) -> Findings:
     with safe_open(folder / "model.safetensors", "pt") as weights:
         projection = weights.get_tensor("linear.weight").float()
     token_id = model.tokenizer.convert_tokens_to_ids
+    queries = transformer.query_expansion or {"length": transformer.query_length, "attend": False}
     agrees = {
         "linear.weight": torch.equal(projection, dense.linear.weight.cpu()),
         "dim": stored["dim"] == len(projection),
-        "query_maxlen": stored["query_maxlen"] == transformer.query_expansion["length"],
+        "query_maxlen": stored["query_maxlen"] == queries["length"],
         "doc_maxlen": stored["doc_maxlen"] == transformer.document_length,
-        "attend_to_mask_tokens": stored["attend_to_mask_tokens"]
-        == transformer.query_expansion["attend"],
+        "attend_to_mask_tokens": stored["attend_to_mask_tokens"] == queries["attend"],
         "mask_punctuation": stored["mask_punctuation"] == bool(masking.skiplist_words),
     }
     for side, key in _MARKERS.items():
@@ -61,7 +61,7 @@ def compare_pylate(model: Any, folder: Path, recording: Recording) -> Findings:
     expected = {
         "model_type": "ColBERT",
         "similarity_fn_name": "MaxSim",
-        "do_query_expansion": True,
+        "do_query_expansion": own.get("do_query_expansion", True),
         "query_length": own["query_maxlen"],
         "document_length": own["doc_maxlen"],
         "attend_to_expansion_tokens": own["attend_to_mask_tokens"],

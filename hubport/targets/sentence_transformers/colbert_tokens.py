@@ -24,7 +24,7 @@ from hubport.reference.workers.vocabulary import AddedToken
 
 SIDES = ("query", "document")
 TEXT_SHOWN = 40
-_MARKER_FLAGS = {"single_word": False, "rstrip": False, "normalized": False}
+_MARKER_FLAGS = {"single_word": False, "normalized": False}
 _ASPECTS = {"ids": "the ids", "attended": "the attention mask", "scored": "the skipped tokens"}
 
 
@@ -80,7 +80,8 @@ def compare_tokenizer(folder: Path, recording: Recording) -> Findings:
 def _has_marker_flags(tokenizer: Any, original: AddedToken) -> bool:
     """Whether its flags are the original's, but for those that a marker must not have."""
     loaded = tokenizer.added_tokens_decoder.get(original.id)
-    flags = (original.flags or {}) | _MARKER_FLAGS
+    # Whether it must take the whitespace after it shows in the ids of the probes.
+    flags = (original.flags or {}) | _MARKER_FLAGS | {"rstrip": getattr(loaded, "rstrip", None)}
     is_as_expected = all(getattr(loaded, flag, None) == value for flag, value in flags.items())
     return is_as_expected and flags != original.flags
 

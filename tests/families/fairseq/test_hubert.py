@@ -46,6 +46,7 @@ def checked(speech, tmp_path_factory):
     ("name", "architecture", "normalises", "masks", "printed"),
     [
         ("hubert-base", "HubertModel", False, False, r"\[1, 49, 32\]"),
+        ("hubert-batch-norm", "HubertModel", False, False, r"\[1, 49, 32\]"),
         ("hubert-ctc", "HubertForCTC", True, True, r"'text': .*[A-Z]"),
         ("hubert-phones", "HubertForCTC", False, False, r"'text': '\S+ \S"),
     ],
@@ -61,6 +62,7 @@ def test_matches_fairseq(checked, name, architecture, normalises, masks, printed
         ("hubert-base", changing(EXTRACTOR, padding_value=0.1), "waveforms"),
         ("hubert-base", changing("config.json", hidden_act="gelu_new"), "layer 1"),
         ("hubert-base", nudging("conv.weight_g"), "embeddings"),
+        ("hubert-batch-norm", nudging("running_var"), "embeddings"),
         ("hubert-ctc", changing("config.json", num_attention_heads=2), "layer 1"),
         ("hubert-ctc", changing("tokenizer_config.json", do_lower_case=True), "transcripts"),
         (
@@ -92,3 +94,12 @@ def test_refuses_with_every_cause(speech, name, options, causes):
         inspect(speech / name, Recipe(**options))
 
     assert [cause for cause in causes if cause not in str(refusal.value)] == []
+
+
+def test_final_proj_is_not_lost_without_a_word(speech):
+    warned = [
+        any("final_proj" in w for w in inspect(speech / n).warnings)
+        for n in ("hubert-base", "hubert-ctc")
+    ]
+
+    assert warned == [True, False]

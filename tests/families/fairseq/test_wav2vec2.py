@@ -128,7 +128,7 @@ def test_the_task_chooses_the_class(speech, name, task, architecture):
 @pytest.mark.parametrize(
     ("name", "options", "causes"),
     [
-        ("conformer", {}, ["conformer", "pos_conv_depth", "crop_seq_to_multiple"]),
+        ("inexpressible", {}, ["quantize_input", "pos_conv_depth", "crop_seq_to_multiple"]),
         ("seq2seq", {}, ["seq2seq decoder"]),
         ("wav2vec-1", {}, ["wav2vec 1"]),
         ("base", {"task": "automatic-speech-recognition"}, ["pretrained", "feature-extraction"]),

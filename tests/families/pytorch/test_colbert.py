@@ -34,7 +34,6 @@ from tests.families.pytorch.colbert_libraries import (
     PYLATE,
     assert_embeds_alike,
     assert_library_embeds_alike,
-    needs_pylate,
 )
 from tests.tampering import editing_json, editing_weights, run_snippet
 
@@ -100,14 +99,14 @@ def test_sentence_transformers_and_auto_model_load_it(originals, converted, name
     assert set(loading["unexpected_keys"]) == {"linear.weight"}
 
 
-@pytest.mark.parametrize(
-    "library", [COLBERT_AI, pytest.param(PYLATE, marks=needs_pylate)], ids=["colbert-ai", "PyLate"]
-)
+@pytest.mark.parametrize("library", [COLBERT_AI, PYLATE], ids=["colbert-ai", "PyLate"])
 def test_other_libraries_load_it(originals, converted, tmp_path, library):
     assert_library_embeds_alike(library, originals, [converted / n for n in BACKBONES], tmp_path)
 
 
-@pytest.mark.parametrize("name", ["bert", "electra", "roberta", "xlm-roberta", "deberta-v2"])
+@pytest.mark.parametrize(
+    "name", ["bert", "electra", "roberta", "xlm-roberta", "deberta-v2", "modernbert"]
+)
 def test_parity_passes(converted, recording_of, name):
     report = compare(converted / name, TARGET, lambda: recording_of(name))
     assert report.verdict == "passed", report.first_failure

@@ -22,7 +22,6 @@ from tests.families.pytorch.colbert_libraries import (
     PYLATE,
     assert_embeds_alike,
     assert_library_embeds_alike,
-    needs_pylate,
 )
 
 FORKS = {"plaid-x": "PLAID-X", "colbert-x": "ColBERT-X"}
@@ -80,7 +79,6 @@ def test_colbert_ai_is_warned_of_with_a_way_that_works(originals, converted, tmp
     assert_library_embeds_alike(COLBERT_AI, originals, [home / n for n in FORKS], tmp_path, file)
 
 
-@needs_pylate
 def test_pylate_loads_it(originals, converted, tmp_path):
     assert_library_embeds_alike(PYLATE, originals, [converted[0] / n for n in FORKS], tmp_path)
 

@@ -1,6 +1,5 @@
 """State dicts of transformers models, as training loops and Lightning save them."""
 
-import json
 import shutil
 from argparse import Namespace
 
@@ -262,17 +261,3 @@ def test_a_projection_beside_an_encoder_is_named(name, save):
     (folder / "artifact.metadata").write_text("{}")
     with pytest.raises(SourceError, match=rf"^this is a ColBERT whose .* second file, {name}"):
         inspect(folder)
-
-
-def test_a_folder_of_pylate_is_called_a_colbert(tmp_path):
-    describe(tmp_path, config())
-    save_file(state_of(transformers.BertModel), tmp_path / "model.safetensors")
-    (tmp_path / "1_Dense").mkdir()
-    save_file({"linear.weight": torch.ones(8, 16)}, tmp_path / "1_Dense/model.safetensors")
-    (tmp_path / "modules.json").write_text("[]")
-    (tmp_path / "config_sentence_transformers.json").write_text(
-        json.dumps({"model_type": "ColBERT"})
-    )
-
-    with pytest.raises(SourceError, match=r"^this is a ColBERT .* 1_Dense/model\.safetensors"):
-        inspect(tmp_path)

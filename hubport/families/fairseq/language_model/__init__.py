@@ -47,12 +47,15 @@ def _matches(checkpoint: FairseqCheckpoint) -> bool:
 
 def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     checkpoint = layers.with_stock_architecture(checkpoint, draft, BIOGPT_ARCHITECTURES)
-    _check_options(checkpoint, draft)
+    check_options(checkpoint, draft)
+    if checkpoint.task.get("_name") not in ("language_modeling", MULTILINGUAL_TASK):
+        doubt = "that the checkpoint's own task prepares text as language_modeling does"
+        draft.hint("task", "language_modeling", doubt)
     if draft.recipe.as_family and "stock_architecture" not in draft.hints:
         layers.note_unknown_architecture(
             checkpoint, draft, [BASE], read_as="a language model", base=BASE
         )
-    decoder, settings = Stack(checkpoint, "decoder"), draft.settings
+    decoder = Stack(checkpoint, "decoder")
     framing = _framing(checkpoint, draft)
     added = framing.tags
     if checkpoint.task.get("_name") == PROMPT_TASK:
@@ -65,6 +68,14 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         max_length=decoder.max_length,
         framing=framing,
     )
+    return plan_decoder(decoder, draft, vocabulary, framing, "language model", __name__)
+
+
+def plan_decoder(
+    decoder: Stack, draft: Draft, vocabulary: Vocabulary, framing: Framing, name: str, family: str
+) -> Conversion:
+    """All but the tokenizer. `family` is the package whose reference runs."""
+    checkpoint, settings = decoder.checkpoint, draft.settings
     settings.record(
         "shape",
         vocab_size=vocabulary.size,
@@ -98,13 +109,13 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         "config_keys": {option: key for key, option in dropouts.items()},
     }
     return draft.finish(
-        origin="fairseq language model",
+        origin=f"fairseq {name}",
         task=TASK,
         tensors=checkpoint.tensors,
         rules=[rules, FUSED_LOSS, heads.other_heads(checkpoint, draft, TASK), stack.LEFTOVERS],
         roles=architecture.roles(settings, CAUSAL_LM),
         target=Target("AutoModelForCausalLM", vocabulary.aliases),
-        reference=Reference(FAIRSEQ, f"{__name__}.reference", request),
+        reference=Reference(FAIRSEQ, f"{family}.reference", request),
     )
 
 
@@ -238,16 +249,13 @@ def _scales(decoder: Stack) -> bool:
     return not decoder.checkpoint.model.get("no_scale_embedding")
 
 
-def _check_options(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
+def check_options(checkpoint: FairseqCheckpoint, draft: Draft) -> None:
     draft.choose_task([TASK], "a language model cannot become")
     layers.refuse_options(draft, checkpoint.model, {"layernorm_embedding": "norms the embeddings"})
     targets = dict.fromkeys(("self_target", "past_target"), "predicts another token than the next")
     layers.refuse_options(draft, checkpoint.task, targets)
     if checkpoint.task.get("output_dictionary_size", -1) != -1:
         draft.refusals.add("output_dictionary_size predicts only a part of the dictionary")
-    if checkpoint.task.get("_name") not in ("language_modeling", MULTILINGUAL_TASK):
-        doubt = "that the checkpoint's own task prepares text as language_modeling does"
-        draft.hint("task", "language_modeling", doubt)
     stack.check_options(checkpoint, draft)
 
 

@@ -34,7 +34,7 @@ class LanguageModelRequest(FairseqRequest):
 class LanguageModel:
     def __init__(self, request: LanguageModelRequest) -> None:
         self.request = request
-        state = setup.load_state(request)
+        state = self.load_state()
         options, text = setup.task_options(state), request["text"]
         if options["task"] not in ("language_modeling", MULTILINGUAL_TASK):
             options["task"] = disclosures.hint("task")
@@ -65,6 +65,9 @@ class LanguageModel:
         told = {"language": self.language} if self.language else {}
         self.generator = Generator(task, self.model, None, **told)
         self.start, _ = self.generator.opening([task.dictionary.unk()])
+
+    def load_state(self) -> dict[str, Any]:
+        return setup.load_state(self.request)
 
     def _add_prompt(self, options: dict[str, Any], dictionary: Any) -> None:
         """BioGPT's task adds a separator if its prompt is a prefix, and then the prompt's words."""

@@ -1,17 +1,11 @@
 """RoBERTa and XLM-R: masked language model, classifier or bare encoder, post-norm or pre-norm."""
 
-from typing import TYPE_CHECKING
-
-from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, Reference, SourceError, Target, probes
+from hubport.sdk import FAIRSEQ, Conversion, Draft, Family, SourceError
 from hubport.sdk.architectures import Architecture, bert
-from hubport.sdk.fairseq import FairseqCheckpoint, heads, layers, layouts
+from hubport.sdk.fairseq import FairseqCheckpoint, layers, layouts
 from hubport.sdk.fairseq.pretokenizer import MOSES_SWITCHES
-from hubport.sdk.fairseq.sentence_encoder import EMBEDDING, ENCODER, HEADS, LM_HEAD, SentenceEncoder
+from hubport.sdk.fairseq.sentence_encoder import EMBEDDING, ENCODER, LM_HEAD, SentenceEncoder
 from hubport.sdk.fairseq.vocabulary import Vocabulary
-from hubport.sdk.tokenizers import BOS, EOS, MASK, Dictionary
-
-if TYPE_CHECKING:
-    from .reference import RobertaRequest
 
 ARCHITECTURES = ("roberta", "roberta_base", "roberta_large", "roberta_prenorm", "xlm")
 LAYOUT = {
@@ -37,43 +31,14 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     task = encoder.choose_task(what="a RoBERTa checkpoint")
     encoder.record_settings()
     vocabulary = encoder.plan_vocabulary()
-    architecture, suffix = _architecture(checkpoint, draft, vocabulary), HEADS[task]
-    draft.settings.record("shape", vocab_size=vocabulary.size)
-    draft.settings.record(
-        "architecture",
-        **architecture.class_settings(suffix),
-        # A dictionary that overwrites <s> and </s> moves them.
-        bos_token_id=vocabulary.symbols.index(BOS),
-        pad_token_id=Dictionary.pad,
-        eos_token_id=vocabulary.symbols.index(EOS),
-    )
+    architecture = _architecture(checkpoint, draft, vocabulary)
     body = encoder.rules(
         vocabulary,
         embedding_norm=architecture is not bert.XLM_R_XL,
         final_norm=architecture in (bert.XLM_R_XL, bert.ROBERTA_PRE_NORM),
     )
-    head = heads.choose_head(checkpoint, draft.recipe.part) if task == heads.TASK else None
-    rules = [body, encoder.head_rules(task, head, vocabulary), layers.BOOKKEEPING]
-    rules.append(heads.other_heads(checkpoint, draft, task))
-    labels = len(draft.settings.get("id2label", ()))
-
-    request: RobertaRequest = {
-        "checkpoint": checkpoint.path,
-        "text": vocabulary.request,
-        "texts": [*([text] for text in probes.TEXTS + probes.masked(MASK)), *probes.PAIRS],
-        "task": task,
-        "head": head,
-        "labels": heads.labels_for_reference(checkpoint, draft, head),
-    }
-    return draft.finish(
-        origin="fairseq XLM-R" if _uses_sentencepiece(vocabulary) else "fairseq RoBERTa",
-        task=task,
-        tensors=checkpoint.tensors,
-        rules=rules,
-        roles=architecture.roles(draft.settings, suffix, labels=labels, lacks_pooler=True),
-        target=Target(f"AutoModel{suffix}", vocabulary.aliases, () if suffix else ("pooler",)),
-        reference=Reference(FAIRSEQ, f"{__name__}.reference", request),
-    )
+    origin = "XLM-R" if _uses_sentencepiece(vocabulary) else "RoBERTa"
+    return encoder.finish(origin, architecture, task, vocabulary, body, f"{__name__}.reference")
 
 
 def _refuse_legacy(checkpoint: FairseqCheckpoint, draft: Draft) -> None:

@@ -11,20 +11,15 @@ from hubport.reference.workers import devices, disclosures, text_batches
 from hubport.reference.workers.fairseq import setup, stacks
 from hubport.reference.workers.fairseq.symbols import MASK, Symbols, load_dictionary
 from hubport.reference.workers.kit import Batch, Digest, Output, Probe, Recording, as_array, serve
-from hubport.reference.workers.wire import ClassifierRequest, FairseqVocabulary
+from hubport.reference.workers.wire import SentenceEncoderRequest
 
 _SENTENCE_TASKS = ("sentence_prediction", "sentence_ranking")
 _MASKING_TASKS = ("masked_lm", "multilingual_masked_lm")
 _DROPOUTS = {"hidden_dropout_prob": "dropout", "attention_probs_dropout_prob": "attention_dropout"}
 
 
-class RobertaRequest(ClassifierRequest):
-    text: FairseqVocabulary
-    task: str | None
-
-
 class Roberta:
-    def __init__(self, request: RobertaRequest) -> None:
+    def __init__(self, request: SentenceEncoderRequest) -> None:
         self.request = request
         state = setup.load_state(request)
         from fairseq.models.roberta import RobertaHubInterface
@@ -34,13 +29,12 @@ class Roberta:
         # to which it adds the mask.
         text = request["text"]
         dictionary = load_dictionary(text["dictionary"], text["rows"] - 1)
-        task = MaskedLMTask(argparse.Namespace(seed=1), dictionary)
+        task = MaskedLMTask(argparse.Namespace(seed=1, data=""), dictionary)
         self.symbols = Symbols(dictionary, text, state)
         _take_framing(setup.task_options(state))
-        config = setup.model_config(state, {"encoder_attention_heads": "num_attention_heads"})
-        optional = "" if request["task"] == "fill-mask" else ".lm_head."
-        weights = setup.with_head(state["model"], request["head"])
-        self.model = setup.loaded_model(task, config, weights, optional)
+        self.model, config = self.load(
+            state, task, setup.with_head(state["model"], request["head"])
+        )
         setup.settle_sinusoids(self.model)
         dropouts = {key: getattr(config, option, None) for key, option in _DROPOUTS.items()}
         self.config = {
@@ -56,6 +50,12 @@ class Roberta:
         self.hub = RobertaHubInterface(argparse.Namespace(bpe=None), task, self.model)
         self.hub.bpe = self.symbols.subwords
 
+    def load(self, state: dict[str, Any], task: Any, weights: dict[str, Any]) -> tuple[Any, Any]:
+        """The model, and the options that hold its dropout rates."""
+        config = setup.model_config(state, {"encoder_attention_heads": "num_attention_heads"})
+        optional = "" if self.request["task"] == "fill-mask" else ".lm_head."
+        return setup.loaded_model(task, config, weights, optional), config
+
     def round_weights(self, dtype: str) -> None:
         setup.round_weights(self.model, dtype, stores_positions=True)
 
@@ -65,7 +65,7 @@ class Roberta:
         return Recording(
             symbols.name,
             probes,
-            [self._run(batch) for batch in batches],
+            [self.run(batch) for batch in batches],
             embeddings=self._embeddings(),
             checksums=stacks.layer_checksums(self.model),
             vocabulary=symbols.vocabulary(length) if symbols.has_file else None,
@@ -91,9 +91,9 @@ class Roberta:
         ids = self.symbols.ids(f"<s> {line} </s>", append_eos=False)
         return Probe(list(texts), ids.tolist(), line.split())
 
-    def _run(self, batch: text_batches.TokenBatch) -> Batch:
+    def run(self, batch: text_batches.TokenBatch, **options: Any) -> Batch:
         ids, encoder = devices.tensor(batch.ids, self.model), getattr(self.model, "encoder", None)
-        features, extra = self.model(ids, features_only=True, return_all_hiddens=True)
+        features, extra = self.model(ids, features_only=True, return_all_hiddens=True, **options)
         outputs = stacks.hidden_states(extra["inner_states"], features, batch.mask)
         if self.request["task"] == "fill-mask" and hasattr(encoder, "output_layer"):
             outputs["logits"] = stacks.sampled_logits(encoder, features, batch.mask)

@@ -8,6 +8,7 @@ from hubport.sdk import (
     Draft,
     Family,
     Reference,
+    Runtime,
     SourceError,
     Target,
     UsageError,
@@ -17,12 +18,12 @@ from hubport.sdk.pytorch import TorchCheckpoint
 from hubport.sdk.rules import move
 
 from . import layout
-from .backbones import adopt_backbone, backbone_rules, lacks_pooler
-from .base_model import find_base_files
-from .checkpoint import PROJECTION, is_colbert, read_dnn, read_folder
+from .backbones import Backbone, adopt_backbone, backbone_rules, lacks_pooler
+from .base_model import BaseFiles, find_base_files
+from .checkpoint import PROJECTION, ColbertCheckpoint, is_colbert, read_dnn, read_folder
 from .options import adopt_options
 from .tokenizer import adopt_tokenizer, as_trained, read_tokenizer
-from .trainers import trainer_of
+from .trainers import Trainer, trainer_of
 
 if TYPE_CHECKING:
     from .reference import ColbertRequest
@@ -38,7 +39,7 @@ def _plan(saved: TorchCheckpoint, draft: Draft) -> Conversion:
             hint=f"add its matrix to the weights in {saved.path.name} as {PROJECTION}, "
             "where colbert-ai reads it",
         )
-    _check_flags(draft)
+    check_flags(draft)
     base = find_base_files(checkpoint, draft)
     backbone = adopt_backbone(base, draft)
     tokenizer = None
@@ -51,6 +52,19 @@ def _plan(saved: TorchCheckpoint, draft: Draft) -> Conversion:
             tokenizer = as_trained(tokenizer, checkpoint, trainer, draft)
             layout.add_settings(adopt_tokenizer(tokenizer, backbone, draft), draft)
 
+    return finish(
+        checkpoint, base, backbone, trainer, draft, (COLBERT, f"{__name__}.reference.encoder")
+    )
+
+
+def finish(
+    checkpoint: ColbertCheckpoint,
+    base: BaseFiles,
+    backbone: Backbone,
+    trainer: Trainer,
+    draft: Draft,
+    reference: tuple[Runtime, str],
+) -> Conversion:
     rules = list(backbone_rules(backbone, draft.settings, checkpoint.tensors))
     if PROJECTION in checkpoint.tensors:
         rules.append(move(PROJECTION, PROJECTION, shape=("dim", "hidden_size")))
@@ -77,11 +91,11 @@ def _plan(saved: TorchCheckpoint, draft: Draft) -> Conversion:
         tensors=checkpoint.tensors,
         rules=rules,
         target=Target("MultiVectorEncoder", absent_modules=absent, library="sentence-transformers"),
-        reference=Reference(COLBERT, f"{__name__}.reference.encoder", request),
+        reference=Reference(*reference, request),
     )
 
 
-def _check_flags(draft: Draft) -> None:
+def check_flags(draft: Draft) -> None:
     recipe = draft.recipe
     draft.refuse_part()
     if recipe.task not in (None, TASK):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hubport.sdk import Draft, SourceError, read_json
-from hubport.sdk.architectures import BARE, Architecture, bert, deberta
+from hubport.sdk.architectures import BARE, Architecture, bert, deberta, modernbert
 from hubport.sdk.rules import Rules, drop, move, under
 
 from .base_model import BaseFiles
@@ -20,6 +20,10 @@ class Backbone:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Where its config class differs from BERT's."""
     reserved_positions: int = 0
+    is_like_bert: bool = True
+    """Whether its config has BERT's keys. If not, `defaults` has all that the rules read."""
+    own_keys: Collection[str] = ()
+    """Further keys of its config that may be published."""
 
 
 _BRACKETS = {
@@ -44,6 +48,21 @@ _DEBERTA_DEFAULTS = {
     "position_biased_input": True,
     "relative_attention": False,
 }
+_MODERNBERT = Backbone(
+    modernbert.MODERNBERT,
+    _BRACKETS,
+    {
+        **dict.fromkeys(("attention_bias", "mlp_bias", "norm_bias"), False),
+        "local_attention": 128,
+        "max_position_embeddings": 8192,
+    },
+    is_like_bert=False,
+    own_keys=(
+        *("hidden_activation", "norm_eps", "cls_token_id", "sep_token_id"),
+        *("global_attn_every_n_layers", "global_rope_theta", "local_rope_theta"),
+        *("attention_dropout", "embedding_dropout", "mlp_dropout"),
+    ),
+)
 BACKBONES = {
     "bert": Backbone(bert.BERT, _BRACKETS),
     "electra": Backbone(bert.ELECTRA, _BRACKETS, {"embedding_size": 128}),
@@ -51,6 +70,7 @@ BACKBONES = {
     "xlm-roberta": Backbone(bert.XLM_R, _ANGLES, {"pad_token_id": 1}, reserved_positions=2),
     "deberta": Backbone(deberta.DEBERTA, _BRACKETS, _DEBERTA_DEFAULTS),
     "deberta-v2": Backbone(deberta.DEBERTA_V2, _BRACKETS, _DEBERTA_DEFAULTS),
+    "modernbert": _MODERNBERT,
 }
 
 _BERT_DEFAULTS = {
@@ -88,16 +108,18 @@ def adopt_backbone(base: BaseFiles, draft: Draft) -> Backbone:
             hint=f"hubport knows {', '.join(BACKBONES)}",
         )
     backbone = BACKBONES[model_type]
-    public = {key: config[key] for key in _PUBLIC if config.get(key) is not None}
-    leave_out(draft, config, but=_PUBLIC | _WRITTEN_ANEW)
-
-    settings.record("assumed", **{**_BERT_DEFAULTS, **backbone.defaults})
+    config = _in_keys_of_version_4(config)
+    known = {*_PUBLIC, *backbone.defaults, *backbone.own_keys}
+    public = {key: config[key] for key in known if config.get(key) is not None}
+    leave_out(draft, config, but=known | _WRITTEN_ANEW)
+    inherited = _BERT_DEFAULTS if backbone.is_like_bert else {}
+    settings.record("assumed", **{**inherited, **backbone.defaults})
     settings.record("checkpoint" if base.has_own_config else "assumed", **public)
     if not base.has_own_config:
         sizes = _SIZES.intersection(public).difference(draft.recipe.set)
         settings.record("shape", **{key: public[key] for key in sizes})
     settings.record("architecture", architectures=[ARCHITECTURE])
-    for key in sorted(_PUBLIC.intersection(draft.recipe.set)):
+    for key in sorted(known.intersection(draft.recipe.set)):
         # The reference keeps what the checkpoint's own config says, unless the tensors refute it.
         is_needed = key in _SIZES or key not in public or not base.has_own_config
         value = draft.recipe.set[key]
@@ -111,6 +133,14 @@ def adopt_backbone(base: BaseFiles, draft: Draft) -> Backbone:
     if (positions := settings.get("position_embedding_type", "absolute")) != "absolute":
         draft.refusals.add(f"transformers 5 has no position_embedding_type {positions}")
     return backbone
+
+
+def _in_keys_of_version_4(config: dict[str, Any]) -> dict[str, Any]:
+    """transformers 5 saves ModernBERT's rotary bases under a key that 4 passes over."""
+    match config.get("rope_parameters"):
+        case {"full_attention": {"rope_theta": wide}, "sliding_attention": {"rope_theta": local}}:
+            return config | {"global_rope_theta": wide, "local_rope_theta": local}
+    return config
 
 
 def lacks_pooler(backbone: Backbone, names: Collection[str]) -> bool:

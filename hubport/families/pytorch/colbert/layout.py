@@ -14,7 +14,7 @@ from hubport.sdk.rules import cast
 
 from .checkpoint import METADATA, PROJECTION
 from .tokenizer import Tokens
-from .trainers import PUBLISHED
+from .trainers import EXPANDS, PUBLISHED
 
 _DENSE = "1_Dense"
 _MODULES = [
@@ -44,7 +44,7 @@ def add_settings(tokens: Tokens, draft: Draft) -> None:
             "document_prefix": tokens.document_marker,
             "query_length": settings["query_maxlen"],
             "document_length": settings["doc_maxlen"],
-            "do_query_expansion": True,
+            EXPANDS: settings.get(EXPANDS, True),
             "attend_to_expansion_tokens": settings["attend_to_mask_tokens"],
             "skiplist_words": tokens.skipped,
             **(prompts if tokens.prompt else {}),

@@ -6,7 +6,7 @@ from hubport.sdk import Draft, Origin
 
 from .backbones import Backbone
 from .checkpoint import PROJECTION, ColbertCheckpoint, leave_out
-from .trainers import OPTIONS, PLACEHOLDER, PUBLISHED, Trainer
+from .trainers import EXPANDS, OPTIONS, PLACEHOLDER, PUBLISHED, Trainer
 
 _SHORTEST = 4
 """The opening token, the marker, one token of text and the closing token."""
@@ -30,6 +30,8 @@ def adopt_options(
     leave_out(draft, checkpoint.stored, but=published)
     _check_choices(draft)
     _check_lengths(backbone, draft)
+    if "local_attention" in settings and settings.get(EXPANDS, True):
+        _check_window(draft)
 
 
 def _adopt(key: str, origin: Origin, default: Any, stored: Any, draft: Draft) -> None:
@@ -102,3 +104,15 @@ def _check_lengths(backbone: Backbone, draft: Draft) -> None:
         else:
             continue
         draft.refusals.add(f"{key} of {settings[key]} {fault}", hint=f"give --set {key}=N")
+
+
+def _check_window(draft: Draft) -> None:
+    """A [MASK] with no token in its window attends to nothing, and no two libraries agree."""
+    settings = draft.settings
+    longest = settings["local_attention"] // 2 + _SHORTEST - 1
+    if settings["query_maxlen"] > longest and not settings["attend_to_mask_tokens"]:
+        draft.refusals.add(
+            f"a query is expanded to {settings['query_maxlen']} tokens, and local_attention keeps "
+            f"those after the first {longest} from seeing a short one: libraries disagree on them",
+            hint=f"--set query_maxlen={longest} expands it less",
+        )

@@ -41,6 +41,8 @@ class Tokens:
     skipped: list[str]
     prompt: str
     """What stands between the marker and the text."""
+    strips: bool = False
+    """Whether a marker takes the whitespace after it."""
 
 
 @dataclass(frozen=True)
@@ -86,21 +88,35 @@ def as_trained(
 
 
 def adopt_tokenizer(read: BaseTokenizer, backbone: Backbone, draft: Draft) -> Tokens:
-    tokenizer, config, roles = read.backend, read.config, read.roles
-    size, rows = max(tokenizer.get_vocab().values()) + 1, draft.settings["vocab_size"]
+    tokenizer, unknown = read.backend, read.roles["unk_token"]
+    require_rows(read, draft)
+    tokens = Tokens(
+        _marker("query_token_id", tokenizer, unknown, draft),
+        _marker("doc_token_id", tokenizer, unknown, draft),
+        punctuation(tokenizer) if draft.settings["mask_punctuation"] else [],
+        adopt_prompt(tokenizer, draft),
+    )
+    if has_whitespace_tokens(tokenizer):
+        draft.warnings.append(
+            "PyLate strips each text, and this tokenizer has tokens for whitespace, so it gives "
+            "other embeddings for a text that starts or ends with some. Strip texts yourself "
+            "wherever embeddings from PyLate meet those from another library."
+        )
+    write_tokenizer(read, backbone, tokens, draft)
+    return tokens
+
+
+def require_rows(read: BaseTokenizer, draft: Draft) -> None:
+    size, rows = max(read.backend.get_vocab().values()) + 1, draft.settings["vocab_size"]
     if size > rows or (read.base.is_tokenizer_fetched and size < _FILLED_SHARE * rows):
         raise SourceError(
             f"the tokenizer has {size} tokens, and the model has embeddings for {rows}",
             hint=_REPLACE,
         )
 
-    tokens = Tokens(
-        _marker("query_token_id", tokenizer, roles["unk_token"], draft),
-        _marker("doc_token_id", tokenizer, roles["unk_token"], draft),
-        _punctuation(tokenizer) if draft.settings["mask_punctuation"] else [],
-        adopt_prompt(tokenizer, draft),
-    )
-    _check_whitespace(tokenizer, draft)
+
+def write_tokenizer(read: BaseTokenizer, backbone: Backbone, tokens: Tokens, draft: Draft) -> None:
+    tokenizer, config, roles = read.backend, read.config, read.roles
     positions = draft.settings["max_position_embeddings"] - backbone.reserved_positions
     draft.files["tokenizer.json"] = _serialised(tokenizer, tokens)
     draft.files[TOKENIZER_CONFIG] = json_bytes(
@@ -112,7 +128,6 @@ def adopt_tokenizer(read: BaseTokenizer, backbone: Backbone, draft: Draft) -> To
             "tokenizer_class": AS_WRITTEN,
         }
     )
-    return tokens
 
 
 def _read_config(base: BaseFiles, draft: Draft) -> dict[str, Any]:
@@ -159,13 +174,8 @@ def _check_casing(tokenizer: Any, config: dict[str, Any], draft: Draft) -> None:
         draft.hint("do_lower_case", True, doubt)
 
 
-def _check_whitespace(tokenizer: Any, draft: Draft) -> None:
-    if tokenizer.encode(" a ").ids != tokenizer.encode("a").ids:
-        draft.warnings.append(
-            "PyLate strips each text, and this tokenizer has tokens for whitespace, so it gives "
-            "other embeddings for a text that starts or ends with some. Strip texts yourself "
-            "wherever embeddings from PyLate meet those from another library."
-        )
+def has_whitespace_tokens(tokenizer: Any) -> bool:
+    return bool(tokenizer.encode(" a ").ids != tokenizer.encode("a").ids)
 
 
 def _marker(key: str, tokenizer: Any, unknown: str, draft: Draft) -> str:
@@ -184,7 +194,7 @@ def _marker(key: str, tokenizer: Any, unknown: str, draft: Draft) -> str:
     return unknown
 
 
-def _punctuation(tokenizer: Any) -> list[str]:
+def punctuation(tokenizer: Any) -> list[str]:
     """colbert-ai skips the first token of each mark, be it `▁!`, a bare `▁` or the unknown one."""
     encoded = (tokenizer.encode(mark, add_special_tokens=False).ids for mark in string.punctuation)
     return list(dict.fromkeys(tokenizer.id_to_token(ids[0]) for ids in encoded if ids))
@@ -195,7 +205,7 @@ def _serialised(tokenizer: Any, tokens: Tokens) -> bytes:
     content = json.loads(tokenizer.to_str())
     for token in content["added_tokens"]:
         if token["content"] in (tokens.query_marker, tokens.document_marker):
-            token.update(single_word=False, rstrip=False, normalized=False)
+            token.update(single_word=False, rstrip=tokens.strips, normalized=False)
     return json.dumps(content, ensure_ascii=False, separators=(",", ":")).encode()
 
 

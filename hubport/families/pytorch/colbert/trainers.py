@@ -23,6 +23,8 @@ OPTIONS: Mapping[str, Any] = {
 MARKERS = ("query_token_id", "doc_token_id")
 PLACEHOLDER = "marker_placeholder"
 """hubport's own option, for a difference that no trainer records. See `placeholder.py`."""
+EXPANDS = "do_query_expansion"
+"""PyLate's option. All other trainers fill a query up with [MASK]."""
 PUBLISHED = {*OPTIONS, PLACEHOLDER, "dim", "model_name"}
 """All that may be published of a training run's options."""
 

@@ -2,7 +2,7 @@
 
 import re
 
-from hubport.sdk import Draft, SourceError, read_json
+from hubport.sdk import Draft, SourceError
 from hubport.sdk.pytorch import TorchCheckpoint
 
 _ENCODER_ALONE = "--task feature-extraction converts the encoder alone"
@@ -19,12 +19,6 @@ def refuse_later_layers(checkpoint: TorchCheckpoint, draft: Draft, *, is_bare: b
     if draft.recipe.task:
         draft.notes.append(f"The weights in {files} are left out.")
         return
-    settings = folder / "config_sentence_transformers.json"
-    if settings.is_file() and read_json(settings).get("model_type") == "ColBERT":
-        raise SourceError(
-            f"this is a ColBERT whose projection is in a second file, {files}",
-            hint=f"PyLate and sentence-transformers load the folder as it is; {_ENCODER_ALONE}",
-        )
     if (folder / "modules.json").is_file():
         raise SourceError(
             f"the weights in {files} belong to this model, and have no place in "

@@ -62,9 +62,8 @@ class Generator:
 
     def translations(self, sources: TokenBatch) -> list[Search]:
         """Greedy and beam search. Sources that are no probes must be the first batch."""
-        tokens, cut = torch.tensor(sources.ids), self._affordable(GREEDY_TOKENS)
-        ids = [each[:cut] for each in self._best(self._build(beam=1, max_len_b=cut), tokens)]
-        greedy = self._search("generation", {"num_beams": 1}, ids, sources.probes, cut=cut)
+        tokens = torch.tensor(sources.ids)
+        greedy = self._greedy_search(tokens, sources.probes)
         if not sources.probes:
             return [replace(greedy, batch=0)]
         return [greedy, *self._beam_search(tokens, sources.probes)]
@@ -79,6 +78,11 @@ class Generator:
             [best] = self._best(generator, torch.tensor([prompt]))
             ids.append(best[repeated : repeated + cut])
         return self._search("generation", {}, ids, probes, cut=cut)
+
+    def _greedy_search(self, tokens: Any, probes: list[int]) -> Search:
+        cut = self._affordable(GREEDY_TOKENS)
+        ids = [each[:cut] for each in self._best(self._build(beam=1, max_len_b=cut), tokens)]
+        return self._search("generation", {"num_beams": 1}, ids, probes, cut=cut)
 
     def _beam_search(self, tokens: Any, probes: list[int]) -> list[Search]:
         """Leaves out the texts at which rounding could decide which beams go on."""

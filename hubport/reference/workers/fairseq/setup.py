@@ -152,8 +152,11 @@ def undefined(architecture: str, other_way: str = "") -> ValueError:
 
 
 def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str = "") -> Any:
+    return load_into(build_model(task, config), weights, optional)
+
+
+def load_into(model: Any, weights: dict[str, Any], optional: str = "") -> Any:
     """Only tensors with `optional` in their name may be missing or unused, if that is given."""
-    model = build_model(task, config)
     weights = {n: tensor for n, tensor in unedited(model, weights).items() if not _is_copy(n)}
     for name, parameter in model.named_parameters():
         # Sharing the file's pages costs no memory. Loading then finds nothing left to copy.

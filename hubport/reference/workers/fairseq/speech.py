@@ -23,7 +23,7 @@ BATCHED = 3
 LAYER_NORM_EPSILON = 1e-5
 """torch's default, with which fairseq's datasets normalise a waveform."""
 
-_TRAINING = {
+TRAINING = {
     "hidden_dropout": "dropout",
     "attention_dropout": "attention_dropout",
     "activation_dropout": "activation_dropout",
@@ -35,7 +35,7 @@ _TRAINING = {
 }
 """This and the next three tables map keys of config.json to fairseq's options."""
 _PRETRAINING = {"layerdrop": "encoder_layerdrop"}
-_FINE_TUNING = {
+FINE_TUNING = {
     "layerdrop": "layerdrop",
     "final_dropout": "final_dropout",
     "apply_spec_augment": "apply_mask",
@@ -110,7 +110,7 @@ class SpeechModel:
         return symbols
 
     def config(self) -> dict[str, Any]:
-        keys = {**_TRAINING, **(_FINE_TUNING if self.saved.is_fine_tuned else _PRETRAINING)}
+        keys = {**TRAINING, **(FINE_TUNING if self.saved.is_fine_tuned else _PRETRAINING)}
         if self.request["task"] is None:
             keys.update(_CONTRASTIVE_LOSS)
         options = self.saved.training_options()

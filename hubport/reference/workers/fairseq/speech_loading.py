@@ -86,7 +86,8 @@ class SavedModel:
         """The model without its weights."""
         from omegaconf import OmegaConf
 
-        config = encoder = self._encoder_config()
+        options = {**self.encoder, "encoder_attention_heads": self.stated_heads()}
+        config = encoder = encoder_config(options, self._family)
         if self.is_fine_tuned:
             config = _harmless(_model_name(self.options), self.options)
             config.update(normalize=self.normalize, data="", w2v_path="")
@@ -106,20 +107,6 @@ class SavedModel:
         own = {key: self.options[key] for key in _SET_BY_FINE_TUNING if key in self.options}
         return {"arch": self._family, **nested, **own}
 
-    def _encoder_config(self) -> Options:
-        options = {**self.encoder, "encoder_attention_heads": self.stated_heads()}
-        config = _harmless(_model_name(options), options)
-        if "conv_feature_layers" in options:
-            config["conv_feature_layers"] = repr(literal(str(options["conv_feature_layers"])))
-        config["mask_channel_prob"] = 0.0  # channels would be masked at random
-        if self._family == "hubert":
-            config["label_rate"] = -1.0  # unused without labels
-        else:
-            config["max_positions"] = 1  # a conformer's table grows as needed, and would take GBs
-        if config["_name"] == "data2vec_audio":
-            config.update(max_update=0, ema_anneal_end_step=0)  # these link to the optimiser's
-        return config
-
     def _task_config(self) -> Options:
         return {"_name": TASKS[self._family], "data": "", "normalize": self.normalize}
 
@@ -133,6 +120,21 @@ class SavedModel:
         # With these in its state, the task looks for no dictionary files.
         task.load_state_dict({"target_dictionary": self.dictionary(), "dictionaries": [None]})
         return task
+
+
+def encoder_config(options: Options, family: str) -> Options:
+    """What fairseq is given to build the pretrained model."""
+    config = _harmless(_model_name(options), options)
+    if "conv_feature_layers" in options:
+        config["conv_feature_layers"] = repr(literal(str(options["conv_feature_layers"])))
+    config["mask_channel_prob"] = 0.0  # channels would be masked at random
+    if family == "hubert":
+        config["label_rate"] = -1.0  # unused without labels
+    else:
+        config["max_positions"] = 1  # a conformer's table grows as needed, and would take GBs
+    if config["_name"] == "data2vec_audio":
+        config.update(max_update=0, ema_anneal_end_step=0)  # these link to the optimiser's
+    return config
 
 
 def unpickled_dictionary(pickled: Any) -> Any:

@@ -20,7 +20,8 @@ def load_chosen(request: FairseqRequest) -> Any:
         saved["model"] = _mean(map(choose, _distinct_steps(request)))
     else:
         saved["model"] = choose(saved)
-    saved["model"].pop("_ema", None)  # data2vec's teacher, which only training builds
+    for teacher in ("_ema", "encoder._ema"):  # data2vec's, which only training builds
+        saved["model"].pop(teacher, None)
     return saved
 
 

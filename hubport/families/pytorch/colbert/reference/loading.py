@@ -26,6 +26,7 @@ from .trainers import OPTIONS, PLACEHOLDER, Trainer, prepare_text_as, trainer_of
 
 NAMES_SHOWN = 4
 _PROJECTION = "linear.weight"
+_WORDS = re.compile(r"\.(word|tok)_embeddings\.")
 _PUBLIC_BASES = ("xlm-roberta-base", "xlm-roberta-large")
 # A config that is wrong in one of these does not load, so that it has no behaviour to keep.
 _SIZES = (
@@ -54,12 +55,12 @@ def load_original(request: ColbertRequest) -> Loaded:
     state, stored = _read_checkpoint(request)
     folder = Path("checkpoint").absolute()
     folder.mkdir()
-    _stage_tokenizer(folder, request)
-    _stage_config(folder, request, state)
-    _stage_weights(folder, state)
+    stage_tokenizer(folder, request)
+    stage_config(folder, request, state)
+    stage_weights(folder, state)
 
     trainer = trainer_of(request["version"], stored, state, folder)
-    options = {"dim": len(state[_PROJECTION]), **_options(stored, trainer, request["overridden"])}
+    options = {"dim": len(state[_PROJECTION]), **options_of(stored, trainer, request["overridden"])}
     config = colbert.infra.ColBERTConfig(**{key: options[key] for key in ("dim", *OPTIONS)})
     checkpoint = load_checkpoint(str(folder), config)
     prepare_text_as(trainer, checkpoint, has_placeholder=options.get(PLACEHOLDER, False))
@@ -78,14 +79,14 @@ def _read_checkpoint(request: ColbertRequest) -> tuple[dict[str, Any], dict[str,
         state, arguments = saved["model_state_dict"], plain(saved.get("arguments")) or {}
         stored = vars(arguments) if isinstance(arguments, argparse.Namespace) else arguments
     else:
-        state = _read_weights(Path(request["weights"]))
-        stored = _read_json(Path(request["metadata"])) if request["metadata"] else {}
+        state = read_weights(Path(request["weights"]))
+        stored = read_json(Path(request["metadata"])) if request["metadata"] else {}
         if isinstance(stored.get("config"), dict):  # as an index stores it
             stored = stored["config"]
     return {_current_name(name): tensor for name, tensor in by_new_names(state).items()}, stored
 
 
-def _options(stored: dict[str, Any], trainer: Trainer, overridden: list[str]) -> dict[str, Any]:
+def options_of(stored: dict[str, Any], trainer: Trainer, overridden: list[str]) -> dict[str, Any]:
     """The checkpoint's own, except for those that the user changes on purpose."""
     read = (key for key in (*OPTIONS, PLACEHOLDER) if key not in trainer.ignores)
     options = {**trainer.fixes, **{key: stored[key] for key in read if stored.get(key) is not None}}
@@ -100,12 +101,12 @@ def _options(stored: dict[str, Any], trainer: Trainer, overridden: list[str]) ->
     return options
 
 
-def _stage_tokenizer(folder: Path, request: ColbertRequest) -> None:
+def stage_tokenizer(folder: Path, request: ColbertRequest) -> None:
     source = Path(request["tokenizer"] or disclosures.hint("base_model")["tokenizer"])
     for name in _TOKENIZER_FILES:
         if (source / name).is_file():
             shutil.copyfile(source / name, folder / name)
-    config = _read_json(source / "tokenizer_config.json")
+    config = read_json(source / "tokenizer_config.json")
     if not request["tokenizer"] or "do_lower_case" not in config:
         lower_case = disclosures.hint("do_lower_case")
         if lower_case is not None:
@@ -113,9 +114,12 @@ def _stage_tokenizer(folder: Path, request: ColbertRequest) -> None:
     _write_settings(folder / "tokenizer_config.json", config)
 
 
-def _stage_config(folder: Path, request: ColbertRequest, state: dict[str, Any]) -> None:
+def stage_config(folder: Path, request: ColbertRequest, state: dict[str, Any]) -> None:
     is_own = bool(request["config"])
-    config = _read_json(Path(request["config"] or disclosures.hint("base_model")["config"]))
+    config = read_json(Path(request["config"] or disclosures.hint("base_model")["config"]))
+    if "rope_parameters" in config:  # ModernBERT's, as transformers 5 saves them
+        for key, kind in (("global", "full_attention"), ("local", "sliding_attention")):
+            config[f"{key}_rope_theta"] = config["rope_parameters"][kind]["rope_theta"]
     for key in request["overridden"]:
         is_open = not is_own or config.get(key) is None or key in _SIZES
         if is_open and key not in (*OPTIONS, PLACEHOLDER, "do_lower_case"):
@@ -123,18 +127,18 @@ def _stage_config(folder: Path, request: ColbertRequest, state: dict[str, Any]) 
             if value is not None:
                 config[key] = value
     if not is_own:  # training may have grown the base model's embedding
-        table = next(each for name, each in state.items() if ".word_embeddings." in name)
+        table = next(each for name, each in state.items() if _WORDS.search(name))
         config["vocab_size"] = len(table)
     _write_settings(folder / "config.json", config)
 
 
-def _stage_weights(folder: Path, state: dict[str, Any]) -> None:
+def stage_weights(folder: Path, state: dict[str, Any]) -> None:
     """As copies, since safetensors takes no two tensors that share their storage."""
     weights = {name: tensor.contiguous().clone() for name, tensor in state.items()}
     save_file(weights, str(folder / "model.safetensors"), {"format": "pt"})
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes())) if path.is_file() else {}
 
 
@@ -143,12 +147,12 @@ def _write_settings(target: Path, settings: dict[str, Any]) -> None:
     target.write_text(json.dumps(safe), encoding="utf-8")
 
 
-def _read_weights(path: Path) -> dict[str, Any]:
+def read_weights(path: Path) -> dict[str, Any]:
     if path.suffix != ".json":
         return dict(load_file(path) if path.suffix == ".safetensors" else load_restricted(path))
     state = {}
     for shard in set(json.loads(path.read_bytes())["weight_map"].values()):
-        state.update(_read_weights(path.with_name(shard)))
+        state.update(read_weights(path.with_name(shard)))
     return state
 
 

@@ -8,11 +8,15 @@ from unittest import mock
 import torch
 
 
+def hide(*packages: str) -> None:
+    """transformers would import those of the host, which are slow or need a newer Hub client."""
+    for unused in packages:
+        sys.modules[unused] = None  # type: ignore[assignment]
+
+
 def import_colbert() -> Any:
     os.environ["GIT_PYTHON_REFRESH"] = "quiet"  # it imports GitPython, which wants a git
-    # transformers would import these of the host's: two are slow, one needs a newer Hub client.
-    for unused in ("accelerate", "sklearn", "kernels"):
-        sys.modules[unused] = None  # type: ignore[assignment]
+    hide("accelerate", "sklearn", "kernels")
     # If it sees a GPU now, it takes the first and halves its vectors. Unaware, it loads on the
     # CPU, and computes wherever its model is then moved.
     with mock.patch.multiple(torch.cuda, is_available=lambda: False, device_count=lambda: 0):
