@@ -86,7 +86,7 @@ def own(tmp_path):
 
 
 def append(path, text):
-    path.write_text(f"{path.read_text()}\n{text}\n")
+    path.write_text(f"{path.read_text()}\nfrom dataclasses import replace\n{text}\n")
 
 
 def said(text):

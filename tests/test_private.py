@@ -175,3 +175,11 @@ def test_an_instruction_of_the_unpickler_can_be_replaced():
         }
 
     assert Replacing(io.BytesIO(pickle.dumps([None]))).load() == ["replaced"]
+
+
+@pytest.mark.parametrize("asked", ["eager", "sdpa"])
+def test_a_loaded_model_tells_its_attention(asked):
+    config = transformers.BertConfig(hidden_size=8, num_attention_heads=2, num_hidden_layers=1)
+    model = transformers.AutoModel.from_config(config, attn_implementation=asked)
+
+    assert private.attention_implementation(model.config) == asked

@@ -138,7 +138,12 @@ def _unpickle(file: SourceFile, stream: BinaryIO, builder: TensorBuilder | None 
     try:
         if builder is None:
             return unpickle(stream)
-        return unpickle(stream, rules=builder.rules, load_persistent=builder.load_persistent)
+        return unpickle(
+            stream,
+            rules=builder.rules,
+            load_persistent=builder.load_persistent,
+            allowance=builder.allowance,
+        )
     except PickleLimitError as error:
         raise file.refusal(f"has too large a pickle: {error}") from error
     except PickleError as error:

@@ -11,6 +11,8 @@ from hubport.formats.source_file import ByteSource, SourceFile
 from hubport.formats.tensor import Tensor, dtype_named
 from hubport.formats.view import MAX_TENSORS, View, is_count, is_shape, lazy_tensor
 
+BYTES_PER_ALLOWANCE = 2 << 30
+MAX_ALLOWANCE = 8
 MAX_EXPANDED_BYTES = 256 << 20
 """Of all the views that, by repeating elements, are larger than their storage."""
 
@@ -73,6 +75,8 @@ class TensorBuilder:
     def __init__(self, file: SourceFile, byteorder: str) -> None:
         self.storages: dict[str, Storage] = {}
         self._file = file
+        self.allowance = min(1 + file.size // BYTES_PER_ALLOWANCE, MAX_ALLOWANCE)
+        """The factor on the limits for tensors and steps. MMS has 350,000 tensors in 14 GB."""
         self._byteorder = byteorder
         self._tensor_count = 0
         self._expanded_bytes = 0
@@ -144,8 +148,8 @@ class TensorBuilder:
         return self._lazy(key, view)
 
     def _check_count(self, count: int) -> None:
-        if count > MAX_TENSORS:
-            raise self._file.refusal(f"holds more than {MAX_TENSORS:,} tensors")
+        if count > (most := self.allowance * MAX_TENSORS):
+            raise self._file.refusal(f"holds more than {most:,} tensors")
 
     def _tensor_v2(self, *args: Any) -> Tensor:
         flat, offset, shape, strides, requires_grad, hooks, *flags = args

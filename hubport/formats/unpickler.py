@@ -48,9 +48,14 @@ def unpickle(
     *,
     rules: Rules | None = None,
     load_persistent: Callable[[Any], object] | None = None,
+    allowance: int = 1,
 ) -> object:
-    """Read one pickle, and leave `stream` just after it. `rules` add to `PLAIN_VALUES`."""
-    machine = _Machine({**PLAIN_VALUES, **(rules or {})}, load_persistent)
+    """Read one pickle, and leave `stream` just after it. `rules` add to `PLAIN_VALUES`.
+
+    It may take `allowance` times the usual number of steps.
+    """
+    steps = allowance * MAX_PICKLE_STEPS
+    machine = _Machine({**PLAIN_VALUES, **(rules or {})}, load_persistent, steps)
     try:
         for opcode, argument, _ in pickletools.genops(cast(BinaryIO, _Metered(stream))):
             machine.step(opcode.name, argument)
@@ -85,13 +90,15 @@ class _Metered:
 
 
 class _Machine:
-    def __init__(self, rules: Rules, load_persistent: Callable[[Any], object] | None) -> None:
+    def __init__(
+        self, rules: Rules, load_persistent: Callable[[Any], object] | None, steps: int
+    ) -> None:
         self.stack: list[Any] = []
         self._below_marks: list[list[Any]] = []
         self._memo: dict[object, object] = {}
         self._rules = rules
         self._load_persistent = load_persistent
-        self._steps_left = MAX_PICKLE_STEPS
+        self._steps = self._steps_left = steps
 
     def step(self, opcode: str, argument: Any) -> None:
         self._spend(1)
@@ -225,7 +232,7 @@ class _Machine:
     def _spend(self, steps: int) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
-            raise PickleLimitError(f"more than {MAX_PICKLE_STEPS:,} steps")
+            raise PickleLimitError(f"more than {self._steps:,} steps")
 
 
 def _checked_integer(value: int) -> int:

@@ -119,6 +119,15 @@ def test_limits(path, monkeypatch, module, limit, layout, cause):
     assert_refused(save(list(torch.ones(301)), path, layout), cause)
 
 
+def test_a_large_file_may_hold_more_tensors_up_to_a_point(path, monkeypatch):
+    monkeypatch.setattr(torch_tensors, "MAX_TENSORS", 10)
+    monkeypatch.setattr(unpickler, "MAX_PICKLE_STEPS", 500)
+    monkeypatch.setattr(torch_tensors, "BYTES_PER_ALLOWANCE", 100)
+
+    assert len(torch_file.read_torch_file(save(list(torch.ones(80)), path))) == 80
+    assert_refused(save(list(torch.ones(81)), path), "more than 80 tensors")
+
+
 def test_flipped_bit_is_found_when_a_storage_is_streamed(path, monkeypatch):
     monkeypatch.setattr(tensor, "BLOCK_BYTES", 20)
     values = sample(torch.float32)

@@ -51,6 +51,7 @@ XGLM, CTC = "fairseq_language_model/xglm", "fairseq_wav2vec2/version-0.10-ctc"
 BERT, TF1_CLASSIFIER = "tf1_bert/bert", "tf1_bert/bert-classifier"
 ELECTRA, ELECTRA_TASKS = "tf1_electra/electra", "tf1_electra/electra-tasks"
 COLBERT, DNN = "colbert_models/bert", "colbert_models/v1"
+MMS, OPT, MODERNBERT = "fairseq_mms/languages", "fairseq_opt/megatron", "pylate_models/modernbert"
 
 PIECES, CONFIG, METADATA = "sentencepiece.bpe.model", "config.json", "artifact.metadata"
 NONE, ALONE, BASE = "--tokenizer none", "--task feature-extraction", "--base {original}"
@@ -65,7 +66,7 @@ BARE, MODULES, NO_CLASS = (
     stating(CONFIG, architectures=None),
 )
 DENSE = layer_in("1_Dense/model.safetensors", 4, 16)
-PYLATE = stating("config_sentence_transformers.json", model_type="ColBERT")
+PYLATE = stating(SETTINGS := "config_sentence_transformers.json", model_type="ColBERT")
 SETTLED = "extends: bert\nrename:\n" + "".join(
     f"  bert/encoder/layer_{n}/attention/self/{old}: bert/encoder/layer_{n}/attention/self/{new}\n"
     for n in range(2)
@@ -80,6 +81,10 @@ def given(name):
 
 def longer(name):
     return edit(name, lambda text: text + (MORE if "dict" in name else MORE.replace(" 1", "")))
+
+
+def in_russian(alter):
+    return saved(lambda content: alter(content["adapter"]["rus"]))
 
 
 def twice(tensors, mark="/"):
@@ -241,6 +246,21 @@ CASES = [
     Case(COLBERT, NO_FAST, write("vocab.txt", "a\n"), without("tokenizer_config.json"), then="--tokenizer @vocab.txt"),
     Case(DNN, saved(lambda s: s.update(arguments={"model": "/their/base"})), then=V1_BASE),
     Case(DNN, saved(lambda s: s.update(arguments={"model": REPO})), on_hub({CONFIG: "{}"}), then=V1_BASE),
+    Case(MODERNBERT, stating(SETTINGS, query_length=48), then="--set query_maxlen=35"),
+    Case(MODERNBERT, stating(SETTINGS, prompts={"query": "search: "}), then=ALONE),
+    Case(MODERNBERT, stating(SETTINGS, query_prefix=""), then=ALONE),
+    Case(MODERNBERT, stating("1_Dense/config.json", bias=True), then=ALONE),
+    # Forks of fairseq, and its later models
+    Case("fairseq_mms/stacked", then="--part 2"),
+    Case(MMS, first=ALONE, then=f"{ALONE} --part eng"),
+    Case(MMS, options("model", blank_weight=1.0), then="--part eng"),
+    Case(MMS, in_russian(lambda own: own["model"].pop("w2v_encoder.proj.weight")), then="--part rus"),
+    Case(MMS, in_russian(lambda own: own.pop("task_state")), then=NONE),
+    Case(MMS, in_russian(lambda own: own["task_state"]["target_dictionary"].add_symbol("я")), then=NONE),
+    Case(OPT, edit("gpt2-vocab.json", lambda text: text.replace("<s>", "<S>")), then=given("gpt2-vocab.json")),
+    Case(OPT, stating("gpt2-vocab.json", more=999), then=given("gpt2-vocab.json")),
+    Case("fairseq_xmod/base", first="--set default_language=sw_KE", then="--set default_language=de_DE"),
+    Case("fairseq_s2t/multilingual", then="--set target_lang=fr"),
     # Publishing
     Case(XLMR, on_hub(), command=f"publish {REPO}", then="--from {source} --no-verify --allow-unverified"),
     Case(XLMR, on_hub({"model.pt": b"", "model.safetensors": b""}), command=f"publish {REPO}", then="--replace"),

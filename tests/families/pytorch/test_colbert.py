@@ -37,7 +37,7 @@ from tests.families.pytorch.colbert_libraries import (
 )
 from tests.tampering import editing_json, editing_weights, run_snippet
 
-BACKBONES = ("bert", "electra", "roberta", "xlm-roberta", "deberta", "deberta-v2")
+BACKBONES = ("bert", "electra", "roberta", "xlm-roberta", "deberta", "deberta-v2", "modernbert")
 TARGET = Target("MultiVectorEncoder", library="sentence-transformers")
 UNVERIFIED = Recipe(verify=False)
 ST_CONFIG = "config_sentence_transformers.json"

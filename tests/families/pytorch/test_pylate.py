@@ -17,6 +17,11 @@ pytestmark = pytest.mark.xdist_group("pylate")
 
 SETTINGS = "config_sentence_transformers.json"
 TEXTS = ["  Who wrote   'Hamlet'? \n", "tides", " ", "a  b"]
+HARMLESS = {
+    "The normalizer leaves the names of the special tokens as they are.": [
+        r"tokenizer.json:/added_tokens/[2-6]/normalized"
+    ]
+}
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +32,7 @@ def sources(forged):
 @pytest.fixture(scope="module")
 def checked(sources, tmp_path_factory):
     work = tmp_path_factory.mktemp("pylate")
-    return check_family(sources / "modernbert", work, harmless=IN_COLBERT)
+    return check_family(sources / "modernbert", work, harmless=IN_COLBERT | HARMLESS)
 
 
 def test_modernbert_matches_pylate(checked):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +34,12 @@ class Opt(LanguageModel):
         if options.get("share_decoder_input_output_embed"):
             weights.setdefault(_OUTPUT, weights[_WORDS])
         text = self.request["text"]
-        if text["subwords"]:  # each id is its own symbol
-            Path("dict.txt").write_text("".join(f"{n} 1\n" for n in range(4, text["rows"])))
+        if subwords := text["subwords"]:  # each id is its own symbol, and the last rows are padding
+            ids = set(
+                json.loads(Path(subwords["files"]["gpt2_encoder_json"]).read_bytes()).values()
+            )
+            symbols = (n if n in ids else f"madeupword{n}" for n in range(4, text["rows"]))
+            Path("dict.txt").write_text("".join(f"{symbol} 1\n" for symbol in symbols))
             text["dictionary"] = "dict.txt"
         args = argparse.Namespace(**{**_sizes(weights), **options})
         return {"args": args, "model": weights, "text_flags": {"bpe": "gpt2", "tokenizer": None}}

@@ -31,7 +31,10 @@ def plan_tokenizer(decoder: Stack, draft: Draft) -> Vocabulary:
         draft.unproved.append(
             f"that {encoder.name} is the model's vocabulary: {spare} rows have no token"
         )
-    dictionary = Dictionary().with_symbols(*map(str, range(len(special), decoder.rows)))
+    taken, rest = set(ids.values()), range(len(special), decoder.rows)
+    dictionary = Dictionary().with_symbols(
+        *(f"{n}" if n in taken else f"madeupword{n}" for n in rest)
+    )
     tokenizer = gpt2_tokenizer(
         encoder, merges, dictionary, max_length=decoder.max_length, framing=FRAMING
     )

@@ -31,10 +31,10 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     meaning = "each recording's filter banks are normalised by their own mean and variance"
     model = SpeechToText.of(checkpoint, draft, USUAL, meaning)
     decoder, settings = model.decoder, draft.settings
-    _refuse_other_layouts(checkpoint, decoder, draft)
     _record_convolutions(checkpoint, draft)
-    _record_stacks(checkpoint, decoder, draft)
     _plan_filter_banks(model, draft)
+    _refuse_other_layouts(checkpoint, decoder, draft)
+    _record_stacks(checkpoint, decoder, draft)
     vocabulary, is_tied = model.plan_text(), stack.ties_output(checkpoint)
     settings.record("shape", vocab_size=vocabulary.size)
     settings.record("checkpoint", tie_word_embeddings=is_tied)

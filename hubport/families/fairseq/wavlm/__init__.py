@@ -25,6 +25,8 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     # The releases name no architecture, and fine-tuning runs name the one that they derive from.
     speech = SpeechCheckpoint.of(checkpoint, draft, ["wavlm", "unnamed", "hubert", "wav2vec2"])
     draft.refuse_part()
+    if speech.is_fine_tuned:  # this class alone would average the loss, which fairseq adds up
+        draft.settings.record("architecture", ctc_loss_reduction="sum")
     return MODEL.plan(speech, draft)
 
 

@@ -57,6 +57,9 @@ class XmTransformer(SpeechToText):
     def prepare(self, sound: Any) -> Any:
         return torch.nn.functional.layer_norm(sound, sound.shape) if self.epsilon else sound
 
+    def frames(self, length: int) -> int:
+        return int(self._pretrained._get_feat_extract_output_lengths(torch.tensor(length)))
+
     def record(self) -> Recording:
         recording, rates = super().record(), vars(self._options)
         if rates["mask_prob"] or rates["mask_channel_prob"]:  # only training looks it up

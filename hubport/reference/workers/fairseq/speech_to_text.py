@@ -72,6 +72,10 @@ class SpeechToText(ABC):
     def layers(self) -> Any:
         """Those of the encoder."""
 
+    def frames(self, length: int) -> int | None:
+        """How many frames inputs of this `length` make, if the encoder adds padding to them."""
+        return None
+
     def round_weights(self, dtype: str) -> None:
         setup.round_weights(self.model, dtype, self.stores_positions)
 
@@ -161,12 +165,16 @@ class SpeechToText(ABC):
         encoded = self.model.encoder(**heard)
         for hook in hooks:
             hook.remove()
+        frames = self.frames(heard["src_tokens"].shape[1])
         decoder = self.model.decoder
         features, extra = decoder.extract_features_scriptable(
             devices.tensor(previous, self.model), encoded
         )
         read, paddings = encoded["encoder_out"][0].transpose(0, 1), encoded["encoder_padding_mask"]
-        outputs = {f"encoder_hidden_states.{n}": Output.of(each) for n, each in enumerate(states)}
+        outputs = {
+            f"encoder_hidden_states.{n}": Output.of(each[:, :frames])
+            for n, each in enumerate(states)
+        }
         outputs["encoder_last_hidden_state"] = Output.of(
             read, as_array(~paddings[0]) if paddings else None
         )
