@@ -33,7 +33,8 @@ CHECKPOINTS = {
     "t5.md": [("t5-small", "tf1_t5", "t5", {})],
     "tensorflow-objects.md": [
         ("bert_en_uncased_L-12_H-768_A-12_4", "tensorflow_objects", "hub", {}),
-        ("run", "tensorflow_objects", "garden-classifier", {"ckpt-1": "ckpt-9"}),
+        ("run", "tensorflow_objects", "garden-classifier", {"ckpt-1": "ckpt-12"}),
+        ("electra", "keras_variants", "towers", {"ckpt-1": "ckpt-9"}),
         (".", "tensorflow_objects", "garden-names", {}),
     ],
     "tensorflow-research.md": [
@@ -85,7 +86,9 @@ def test_a_familys_commands_convert(run_all, forged, here, page):
             for path in list((here / place).glob(f"{old}.*")):
                 path.rename(path.with_name(new + path.name.removeprefix(old)))
 
-    converted = run_all(page, "--no-verify", replacing={"heads=12": "heads=4"})
+    converted = run_all(
+        page, "--no-verify", replacing={"heads=4": "heads=2", "heads=12": "heads=4"}
+    )
 
     assert all("model.safetensors" in each["files"] for each in converted)
 

@@ -12,6 +12,7 @@ import torch
 from hubport.mapping.operations import row_range
 from tests.hints.changes import (
     REPO,
+    as_read,
     as_state_dict,
     converted,
     copy,
@@ -84,7 +85,7 @@ def longer(name):
 
 
 def in_russian(alter):
-    return saved(lambda content: alter(content["adapter"]["rus"]))
+    return as_read(lambda content: alter(content["adapter"]["rus"]))
 
 
 def twice(tensors, mark="/"):
@@ -253,10 +254,10 @@ CASES = [
     # Forks of fairseq, and its later models
     Case("fairseq_mms/stacked", then="--part 2"),
     Case(MMS, first=ALONE, then=f"{ALONE} --part eng"),
-    Case(MMS, options("model", blank_weight=1.0), then="--part eng"),
+    Case(MMS, as_read(lambda content: content["cfg"]["model"].update(blank_weight=1.0)), then="--part eng"),
     Case(MMS, in_russian(lambda own: own["model"].pop("w2v_encoder.proj.weight")), then="--part rus"),
     Case(MMS, in_russian(lambda own: own.pop("task_state")), then=NONE),
-    Case(MMS, in_russian(lambda own: own["task_state"]["target_dictionary"].add_symbol("я")), then=NONE),
+    Case(MMS, in_russian(lambda own: own["task_state"]["target_dictionary"].state["symbols"].append("я")), then=NONE),
     Case(OPT, edit("gpt2-vocab.json", lambda text: text.replace("<s>", "<S>")), then=given("gpt2-vocab.json")),
     Case(OPT, stating("gpt2-vocab.json", more=999), then=given("gpt2-vocab.json")),
     Case("fairseq_xmod/base", first="--set default_language=sw_KE", then="--set default_language=de_DE"),

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from hubport import Recipe, convert
 from hubport.formats.tensor import Tensor
 from hubport.formats.tf_bundle import read_bundle
+from hubport.formats.torch_file import read_torch_file
 from tests.standin_hub.fixture import standing_in
 from tests.tampering import editing_json
 
@@ -103,6 +104,16 @@ def variables(alter):
         return dataclasses.replace(bundle, tensors=alter(bundle.tensors))
 
     return lambda _: patch("hubport.formats.tf_bundle.read_bundle", read)
+
+
+def as_read(alter):
+    """Change a torch file as it is read, where only fairseq could unpickle it."""
+
+    def read(path):
+        alter(content := read_torch_file(path))
+        return content
+
+    return lambda _: patch("hubport.formats.torch_file.read_torch_file", read)
 
 
 def more_variables(shapes):

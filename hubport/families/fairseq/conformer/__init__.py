@@ -55,7 +55,9 @@ def _layers(speech: SpeechCheckpoint, draft: Draft) -> Rules:
     settings.record("architecture", hidden_act="swish")
     settings.record("checkpoint", **dict.fromkeys(_DROPOUTS, settings["hidden_dropout"]))
     draft.refusals.raise_if_any()  # the shapes below depend on the number of heads
-    yield in_each_layer(draft, [move(*each.sources, *each.sources) for each in layer(settings)])
+    yield in_each_layer(
+        draft, [move(name, name) for role in layer(settings) for name in role.sources]
+    )
     if settings[POSITIONS] == "rotary":
         count = settings["num_hidden_layers"]
         kept, *copies = (f"{LAYERS}.{n}.self_attn.rotary_emb.inv_freq" for n in range(count))

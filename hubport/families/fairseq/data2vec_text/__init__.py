@@ -43,12 +43,13 @@ def _with_flat_options(checkpoint: FairseqCheckpoint) -> FairseqCheckpoint:
     """Its options are those of fairseq's transformer, whose defaults are not RoBERTa's."""
     match checkpoint.model.get("transformer"):
         case {"encoder": dict(encoder), **general}:
-            stated = {**general, **{f"encoder_{key}": value for key, value in encoder.items()}}
+            stated = {str(key): value for key, value in general.items()}
+            stated |= {f"encoder_{key}": value for key, value in encoder.items()}
             stated["max_positions"] = general.get("max_source_positions")
         case _:
             raise SourceError("the checkpoint's options lack `transformer`, which describes it")
     defaults = {"_name": NAME, "activation_fn": "relu", "no_scale_embedding": False}
-    model = defaults | {str(key): value for key, value in stated.items() if value is not None}
+    model = defaults | {key: value for key, value in stated.items() if value is not None}
     return replace(checkpoint, sections={**checkpoint.sections, "model": model})
 
 

@@ -103,7 +103,7 @@ def _record_settings(checkpoint: FairseqCheckpoint, draft: Draft, is_rotary: boo
 
 
 def _encoder(checkpoint: FairseqCheckpoint, draft: Draft, is_rotary: bool) -> Rules:
-    depth, layer = draft.settings["num_hidden_layers"], [layers.ENCODER_LAYER]
+    layer: list[Rules] = [layers.ENCODER_LAYER]
     rules: list[Rules] = [module("emb_layer_norm_after", "final_norm")]
     if is_rotary:
         # They are kept as stored: training in half precision has rounded them.
@@ -113,6 +113,7 @@ def _encoder(checkpoint: FairseqCheckpoint, draft: Draft, is_rotary: bool) -> Ru
         rules.append(_absolute_embeddings(checkpoint, draft))
     if draft.settings["emb_layer_norm_before"]:
         rules.append(module("emb_layer_norm_before", "embedding_norm"))
+    depth = draft.settings["num_hidden_layers"]
     return under(ENCODER, "", [rules, repeat(depth, "layers.{n}", "layer.{n}", layer)])
 
 
@@ -140,7 +141,11 @@ def _without_mask(words: Tensor) -> Tensor:
 
 
 def _lm_head() -> Rules:
-    head = [module("dense", "lm.dense"), module("layer_norm", "lm.norm"), [move("bias", "lm.bias")]]
+    head: Rules = [
+        module("dense", "lm.dense"),
+        module("layer_norm", "lm.norm"),
+        [move("bias", "lm.bias")],
+    ]
     return under(LM_HEAD, "", head)
 
 

@@ -48,7 +48,7 @@ class Adapters:
         scope = f"{LAYERS}.{[*layers, True].index(True) % max(depth, 1)}.adapter_layer"
         count, narrow, _ = speech.shape(f"{scope}.W_a", rank=3)
         draft.settings.record("shape", **{NARROW: narrow})
-        if (part or count > 1) and part not in map(str, range(count)):
+        if (part or count > 1) and part not in [str(n) for n in range(count)]:
             raise SourceError(
                 f"each layer holds {count} unnamed adapter(s), and transformers takes one",
                 hint=f"choose it by its number, from --part 0 to --part {count - 1}",

@@ -74,7 +74,8 @@ def _body(config: Config) -> Rules:
         linear("fc1", "dense1", bert.WIDTH, narrow),
         linear("fc2", "dense2", narrow, bert.WIDTH),
     )
-    own = [under(*[f"adapter_modules.{name}"] * 2, adapter) for name in config["languages"]]
+    scopes = [f"adapter_modules.{name}" for name in config["languages"]]
+    own = [under(scope, scope, adapter) for scope in scopes]
     if config["adapter_layer_norm"]:
         own.append(norm("adapter_layer_norm", "adapter_layer_norm", bert.WIDTH))
     yield bert.ROBERTA.body(config)

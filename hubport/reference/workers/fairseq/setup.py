@@ -77,8 +77,10 @@ def load_state(request: FairseqRequest) -> dict[str, Any]:
     state["optimizer_history"] = [{"optimizer_name": "", "lr_scheduler_state": {}}]
     state["extra_state"] = {}
     state["model"] = saved["model"]
-    model = (state.get("cfg") or {}).get("model")
-    if isinstance(getattr(model, "w2v_args", None), dict):  # the upgrade reads it by attribute
+    model: Any = (state.get("cfg") or {}).get("model")
+    if model and isinstance(
+        getattr(model, "w2v_args", None), dict
+    ):  # the upgrade reads it by attribute
         model.w2v_args = argparse.Namespace(**model.w2v_args)
     # `args` stay a Namespace: hydra would reject old values of options that no model reads.
     keeping_args = mock.patch.object(

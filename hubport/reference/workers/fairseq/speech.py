@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack, contextmanager
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 from unittest import mock
 
 import numpy as np
@@ -48,7 +48,7 @@ _CONTRASTIVE_LOSS = {
 
 
 class SpeechModel:
-    loader = SavedModel
+    loader: Callable[[Any], SavedModel] = SavedModel
     masks_frames = False
     """Whether the model shares a padding mask's samples evenly among its frames, as HuBERT does."""
 

@@ -52,7 +52,9 @@ class SpeechToText(ABC):
         self.model.double()
         self._tags = [each for each in self.task.tgt_dict.symbols if each.startswith("<lang:")]
         self._language = self._choose_language()
-        self._forced = self._language and self.task.tgt_dict.index(f"<lang:{self._language}>")
+        self._forced = (
+            self.task.tgt_dict.index(f"<lang:{self._language}>") if self._language else None
+        )
         self.generator = _Transcriber(self.task, self.model, self._forced)
 
     @abstractmethod
