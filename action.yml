@@ -6,10 +6,10 @@ branding:
 
 inputs:
   command:
-    description: publish, convert, verify, list, preflight, tag, or push (publish only a folder that convert wrote).
+    description: publish, convert, verify, list, scan, preflight, tag, or push (publish only a folder that convert wrote).
     default: publish
   model:
-    description: The Hub repo, as org/model. Without one, publish, list, preflight and tag take every model of hubport.yaml.
+    description: The Hub repo, as org/model. publish takes several, or patterns, and scan an organisation. Without one, publish, list, preflight and tag take every model of hubport.yaml.
   from:
     description: The source, such as a path, a URL or release:ASSET.
   out:
@@ -58,7 +58,7 @@ outputs:
     description: The Hub commit that holds the model. Of several models, one a line.
     value: ${{ steps.hubport.outputs.commit }}
   matrix:
-    description: From list and preflight, the models as a job matrix. Empty if there is none.
+    description: From list, scan and preflight, the models as a job matrix. Empty if there is none.
     value: ${{ steps.hubport.outputs.matrix }}
 
 runs:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hubport.pipeline.converting import convert, convert_in_place, inspect
     from hubport.pipeline.proving import ParityError
     from hubport.pipeline.publishing import Publication, publish
+    from hubport.pipeline.scanning import Stranded, scan
     from hubport.pipeline.verifying import Verification, verify
     from hubport.project import Job, Project
     from hubport.recipe import CardOptions, Delivery, Recipe
@@ -43,6 +44,7 @@ __all__ = [
     "Report",
     "RuntimeSetupError",
     "SourceError",
+    "Stranded",
     "Summary",
     "UnprovedError",
     "UsageError",
@@ -55,12 +57,13 @@ __all__ = [
     "load_model",
     "publish",
     "save_model",
+    "scan",
     "verify",
 ]
 
 # Searched in this order, so the cheapest to import come first.
 _LAZY_MODULES = ("recipe", "parity.report", "manifest", "project")
-_LAZY_STEPS = ("converting", "bundles", "publishing", "verifying")
+_LAZY_STEPS = ("converting", "bundles", "publishing", "verifying", "scanning")
 
 if not TYPE_CHECKING:  # so that `hubport --help` does not wait for numpy and pydantic
 

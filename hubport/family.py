@@ -11,6 +11,14 @@ from hubport.sources.checkpoint import Checkpoint
 Kind = TypeVar("Kind", bound=Checkpoint)
 
 
+@dataclass(frozen=True)
+class Screen:
+    files: tuple[str, ...]
+    """The names of which a repo with such a checkpoint has one."""
+    refusal: Callable[[str], str | None]
+    """Why a model of this `model_type` does not convert, if it does not."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Family(Generic[Kind]):
     """A family's module has one of these as `FAMILY`. A variant is a `replace` of another."""
@@ -32,6 +40,8 @@ class Family(Generic[Kind]):
     layout: Layout = field(default_factory=dict)
     """Its usual names by their place in a transformer, by which `--as` finds its tensors."""
 
+    screen: Screen | None = None
+    """How `hubport scan` tells from a repo's listing and config.json whether it converts."""
     takes: str
     """This and the next two are its row in `hubport families`."""
     becomes: str

@@ -23,6 +23,11 @@ def scheme_of(location: str) -> str | None:
     return (found[1] or found[2]).lower() if found else None
 
 
+def is_pattern(repo: str) -> bool:
+    """Whether it is a glob, as in `org/bert-*`."""
+    return any(mark in repo for mark in "*?[")
+
+
 def split_options(
     source: Location, sha256: str | None = None
 ) -> tuple[str, str | None, str | None]:

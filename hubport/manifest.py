@@ -1,6 +1,7 @@
 """`hubport.json`: what was converted into what, and how that was proved."""
 
 import json
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Literal, Self
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, m
 
 from hubport.conversion.draft import PluginRecord
 from hubport.conversion.user_dir import UserDirRecord
-from hubport.errors import SourceError
+from hubport.errors import SourceError, UnprovedError
 from hubport.hashing import sha256_of as sha256_of  # released under this name too
 from hubport.mapping.settings import Origin
 from hubport.parity.report import Report, Verdict
@@ -100,6 +101,15 @@ class Pull(_Record):
     """Of the file as it was fetched, where one file was."""
 
 
+def is_failed(folder: Path) -> bool:
+    """Whether `--keep-failed` wrote it. Such a record lists no files."""
+    with suppress(OSError, ValueError, RecursionError):
+        match json.loads((folder / MANIFEST_NAME).read_bytes()):
+            case {"verdict": "failed", **rest}:
+                return "files" not in rest
+    return False
+
+
 class Manifest(_Record):
     format_version: Literal[1] = 1
     verdict: Verdict
@@ -118,10 +128,14 @@ class Manifest(_Record):
     """Those of `files` that were the repo's own, and were verified as they stood."""
     attachments: dict[str, str] = {}
     """The SHA-256 of the evidence and the plot. Their last digits differ from run to run."""
+    extras: dict[str, str] = Field({}, exclude_if=lambda extras: not extras)
+    """The SHA-256 of the author's further files, such as a licence. No proof depends on them."""
     model: Summary
     card: dict[str, JsonValue] = {}
     """The card metadata that the user gave."""
     card_template: str | None = None
+    card_section: str | None = Field(None, exclude_if=lambda digest: not digest)
+    """The SHA-256 of hubport's section of the card, which shows whether the user wrote into it."""
     parity: Report | None
 
     @model_validator(mode="after")
@@ -130,7 +144,7 @@ class Manifest(_Record):
             raise ValueError("the verdict does not follow from the parity report")
         if self.verdict == "failed":
             raise ValueError("a failed conversion is never written")
-        for name in map(PurePosixPath, self.hashes):
+        for name in map(PurePosixPath, self.hashes | self.extras):
             if name.is_absolute() or ".." in name.parts:
                 raise ValueError(f"{name} is outside the folder")
         return self
@@ -145,6 +159,11 @@ class Manifest(_Record):
         path = folder / MANIFEST_NAME
         if not path.is_file():
             return None
+        if is_failed(folder):
+            raise UnprovedError(
+                f"{folder} failed parity, and was kept only to be looked at",
+                hint="mend the cause, and convert the original again into another folder",
+            )
         try:
             content = json.loads(path.read_bytes())
             if isinstance(content, dict) and content.get("format_version", 0) > FORMAT_VERSION:

@@ -1,7 +1,7 @@
 """A conversion as it is stored: in its final dtype, described, and written to a folder."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +31,15 @@ class Output:
     kept: Mapping[str, bytes] = field(default_factory=dict)
     """A repo's own config and tokenizer files, to be used in place of the conversion's."""
     pulled: Pull | None = None
+    replan: "Callable[[Recipe], Output] | None" = None
+    """Plans the same source with other options."""
+
+    def unaided(self) -> "Output":
+        """The plan without the user's edits, and without settings that overrule the checkpoint."""
+        recipe, overruled = self.recipe, self.conversion.settings.overruled
+        kept = {key: value for key, value in recipe.set.items() if key not in overruled}
+        bare = recipe.model_copy(update={"set": kept, "rename": {}, "drop": (), "mapping": None})
+        return self.replan(bare) if self.replan and bare != recipe else self
 
     @property
     def library(self) -> Library:

@@ -14,6 +14,9 @@ class Progress:
         """Span one step. The function that it yields counts bytes towards `total_bytes`."""
         yield lambda _: None
 
+    def detail(self, part: str) -> None:
+        """Say which part of the current step has begun."""
+
     def notice(self, message: str) -> None:
         """Pass on something that happened during the run and that the user should know."""
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,11 +19,23 @@ from pydantic import (
 
 from hubport.bounded_yaml import AliasError, BoundedLoader
 from hubport.errors import UsageError
+from hubport.location import public_form, scheme_of
 
 StorageDtype = Literal["float32", "float16", "bfloat16"]
 
 NO_TOKENIZER = "none"
-MODEL_FLAGS = {"task", "part", "labels", "set", "as_family", "drop", "rename", "weights", "average"}
+MODEL_FLAGS = {
+    "task",
+    "part",
+    "labels",
+    "set",
+    "as_family",
+    "drop",
+    "rename",
+    "weights",
+    "average",
+    "generation",
+}
 """The options that say which model is meant, and that hold no path."""
 _SET_BY_FLAG = {
     "architectures": "--task",
@@ -97,6 +110,12 @@ def flag_name(field: str) -> str:
     return field.removeprefix("model_").removesuffix("_family").replace("_", "-")
 
 
+def _inner_key(fault: Mapping[str, Any]) -> str:
+    """The key inside an option that a fault is about, where its message does not name it."""
+    is_inner = fault["type"] in ("missing", "extra_forbidden") and len(fault["loc"]) > 1
+    return f"{fault['loc'][-1]}: " if is_inner else ""
+
+
 class Options(BaseModel):
     """Validated options. A bad one is a `UsageError` that names its flag."""
 
@@ -107,25 +126,47 @@ class Options(BaseModel):
             super().__init__(**options)
         except ValidationError as invalid:
             faults = (
-                f"--{flag_name(str(fault['loc'][0]))}: {fault['msg'].removeprefix('Value error, ')}"
+                f"--{flag_name(str(fault['loc'][0]))}: {_inner_key(fault)}"
+                + fault["msg"].removeprefix("Value error, ")
                 for fault in invalid.errors()
             )
             raise UsageError("; ".join(faults)) from None
 
 
+class Result(BaseModel):
+    """One figure of an evaluation, as the author measured it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    dataset: str
+    metric: str
+    value: int | float
+    config: str | None = None
+    split: str | None = None
+
+
 class CardOptions(Options):
-    """Card metadata that only the author knows."""
+    """What only the author knows of the card."""
 
     license: str | None = None
+    license_name: str | None = None
+    license_link: str | None = None
     language: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     base_model: tuple[str, ...] = ()
     datasets: tuple[str, ...] = ()
     pipeline_tag: str | None = None
+    widget: tuple[str | dict[str, JsonValue], ...] = ()
+    results: tuple[Result, ...] = ()
+    collection: str | None = None
     template: Path | None = None
+    readme: Path | None = None
+    files: tuple[Path, ...] = ()
 
     def given(self) -> dict[str, JsonValue]:
-        return self.model_dump(mode="json", exclude_defaults=True, exclude={"template"})
+        """All but the paths."""
+        paths = {"template", "readme", "files"}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=paths)
 
 
 class Recipe(Options):
@@ -136,6 +177,7 @@ class Recipe(Options):
     part: str | None = None
     labels: Annotated[tuple[str, ...], AfterValidator(_distinct)] = ()
     set: Annotated[dict[str, JsonValue], AfterValidator(_settable)] = {}
+    generation: dict[str, JsonValue] = {}
     tokenizer: tuple[str, ...] = ()
     plugin: tuple[Path, ...] = ()
     as_family: str | None = None
@@ -158,11 +200,33 @@ class Recipe(Options):
     verify: bool = True
     device: _Device = "auto"
     reference_python: Path | None = None
+    texts: Path | None = None
+    publish_texts: bool = False
+    keep_failed: Path | None = None
     card: CardOptions = CardOptions()
 
     @property
     def wants_tokenizer(self) -> bool:
         return NO_TOKENIZER not in self.tokenizer
+
+    def as_flags(self, fields: Collection[str]) -> Iterator[str]:
+        """Those of these `fields` that are set, as a user would type them."""
+        for name, value in self.model_dump(
+            mode="json", include={*fields}, exclude_defaults=True
+        ).items():
+            flag = f"--{flag_name(name)}"
+            match value:
+                case True:
+                    yield flag
+                case dict():
+                    written = str if name == "rename" else json.dumps
+                    yield from (f"{flag}={key}={written(item)}" for key, item in value.items())
+                case list() if name != "labels":
+                    yield from (
+                        f"{flag}={public_form(item) if scheme_of(item) else item}" for item in value
+                    )
+                case _:
+                    yield f"{flag}={','.join(value) if name == 'labels' else value}"
 
 
 class Delivery(Options):
@@ -175,3 +239,7 @@ class Delivery(Options):
     replace: bool = False
     allow_unverified: bool = False
     fingerprint: bool = False
+    again: bool = False
+    message: (
+        Annotated[str, _written_as(r"\S.{2,199}", "one line of 3 to 200 characters")] | None
+    ) = None

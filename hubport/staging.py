@@ -31,7 +31,7 @@ def check_output(out: Path, sources: Iterable[Path], intact: Stamps = frozenset(
     if not out.is_dir():
         raise UsageError(f"{out} is a file", hint=_CHOOSE_ANOTHER)
     manifest = Manifest.find(out)
-    ours = {*manifest.hashes, MANIFEST_NAME, CARD_NAME} if manifest else set()
+    ours = {*manifest.hashes, *manifest.extras, MANIFEST_NAME, CARD_NAME} if manifest else set()
     names = (
         path.relative_to(out).as_posix()
         for path in out.rglob("*")
@@ -41,7 +41,7 @@ def check_output(out: Path, sources: Iterable[Path], intact: Stamps = frozenset(
         raise UsageError(
             f"{out} holds files that hubport did not write, such as {foreign}", hint=_CHOOSE_ANOTHER
         )
-    hashes = manifest.hashes if manifest else {}
+    hashes = manifest.hashes | manifest.extras if manifest else {}
     return frozenset(
         _check_unedited(out / name, recorded, intact)
         for name, recorded in hashes.items()

@@ -1,6 +1,7 @@
 """The Action's inputs, which arrive as `WITH_…` variables and never pass through a shell."""
 
 import os
+import re
 import shlex
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -11,6 +12,8 @@ from hubport.location import HUB_ID
 from hubport.manifest import MANIFEST_NAME
 
 _PREFIX = "WITH_"
+_SEVERAL = re.compile(r"(\w[\w.-]*(/[\w.*?\[\]-]+)?(\s+|$))+", re.ASCII)
+"""Repos, patterns or an organisation. None can pass for a flag."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ class Inputs:
 
     def arguments(self) -> list[str]:
         """The arguments of the `hubport` command."""
-        if self.model and not HUB_ID.fullmatch(self.model):
+        takes_several = self.command in ("publish", "scan")
+        form = _SEVERAL if takes_several else HUB_ID
+        if self.model and not form.fullmatch(self.model):
             raise UsageError(f"the input model is {self.model!r}, not a Hub repo such as org/model")
         try:
             more = shlex.split(self.args)
@@ -47,7 +52,11 @@ class Inputs:
     def environment(self) -> dict[str, str]:
         """An input that is not given leaves the job's own variable as it is."""
         has_oidc = self._is_on("oidc")
-        if has_oidc and not self.model and self.command not in ("preflight", "tag"):
+        if (
+            has_oidc
+            and not HUB_ID.fullmatch(self.model)
+            and self.command not in ("preflight", "tag")
+        ):
             raise UsageError("oidc needs the input model", hint="its token is for one repo")
         given = {
             "HF_TOKEN": self.hf_token,
@@ -59,11 +68,11 @@ class Inputs:
         return inherited | {key: value for key, value in given.items() if value}
 
     def _command(self) -> list[str]:
-        source, model = _flag("from", self.from_), list(filter(None, [self.model]))
+        source, model = _flag("from", self.from_), self.model.split()
         pushing = [*source, *self._switch("dry-run")]
         match self.command:
-            case "list":
-                return ["list", *model]
+            case "list" | "scan":
+                return [self.command, *model]
             case "preflight":
                 return ["preflight", *self._switch("dry-run"), *self._switch("oidc"), *model]
             case "tag":
@@ -91,7 +100,7 @@ class Inputs:
                 return ["publish", *pushing, self.model]
         raise UsageError(
             f"the input command is {self.command!r}",
-            hint="choose from publish, convert, verify, list, preflight, push and tag",
+            hint="choose from publish, convert, verify, list, scan, preflight, push and tag",
         )
 
     def _tag(self) -> str:

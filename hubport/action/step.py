@@ -39,8 +39,8 @@ def report(inputs: Inputs, document: dict[str, Any]) -> None:
     # GitHub fails a job whose matrix is empty. Without the output, a workflow skips that job.
     if matrix := document.get("include"):
         runner.set_outputs({"matrix": json.dumps({"include": matrix})})
-        if "models" not in document:
-            return
+    if "include" in document and document.keys().isdisjoint(("models", "error")):
+        return
     results = document.get("models") or [{"repo": inputs.model or "hubport", **document}]
     for result in results:
         _annotate(result)
@@ -65,7 +65,7 @@ def _run(inputs: Inputs) -> tuple[int, dict[str, Any]]:
         message = f"hubport ended with status {run.returncode} and no result"
         hint = "it may have run out of memory" if run.returncode < 0 else "the log says why"
         return max(run.returncode, 1), _failure(message, hint)
-    if document == {"include": []}:
+    if document == {"include": []} and inputs.command == "list":
         raise UsageError(f"{inputs.config or 'hubport.yaml'} lists no models")
     return run.returncode, document
 
@@ -113,5 +113,5 @@ def _artifact(inputs: Inputs, summary: str, document: dict[str, Any]) -> dict[st
     folder = Path(mkdtemp(prefix="hubport-report.", dir=os.environ["RUNNER_TEMP"]))
     (folder / "report.md").write_text(summary, encoding="utf-8", errors="replace")
     (folder / "report.json").write_text(json.dumps(document, indent=2))
-    name = "-".join(filter(None, ["hubport-report", inputs.command, inputs.model]))
+    name = "-".join(["hubport-report", inputs.command, *inputs.model.split()[:1]])
     return {"report": str(folder), "report-name": re.sub(r"[^\w.-]", "--", name)}

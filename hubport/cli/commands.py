@@ -1,24 +1,31 @@
 """The commands. Each calls the Python API and shows what it returns."""
 
+import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from rich.rule import Rule
 from rich.text import Text
 from typer import Argument, Exit, Option
 
 import hubport
-from hubport.cli import flags, runtimes, views
+from hubport.cli import cache, flags, runtimes, views
 from hubport.cli.flags import Config, Fingerprint, Plugins, with_flags
 from hubport.cli.help import Commands
 from hubport.cli.init import init
+from hubport.cli.organisation import scan, sweep
 from hubport.cli.project import for_each_model, list_models, open_project, preflight, resolve, tag
 from hubport.cli.terminal import Terminal
 from hubport.cli.views import show_outcome, showing_failed_parity
+from hubport.location import is_pattern
 
-app = Commands(hubport.__doc__)
+if TYPE_CHECKING:
+    from hubport.hub.push import Pushed
+
+app = Commands(hubport.__doc__, is_top=True)
 app.add_typer(runtimes.app, name="runtimes")
+app.add_typer(cache.app, name="cache")
 
 _SOURCE = "A checkpoint, or a folder or archive with one: a path, a URL or named:NAME."
 _FAMILY_COLUMNS = ("framework", "name", "takes", "becomes", "reference")
@@ -87,6 +94,7 @@ def convert(
             manifest = _convert_entry(repo, job, out, terminal, fingerprint=fingerprint)
     show_outcome(terminal, manifest.model, manifest.parity)
     terminal.show(Text(f"Wrote {out}"), {"out": out, "files": manifest.files})
+    terminal.finish(shlex.join(["hubport", "publish", repo or "ORG/MODEL", "--from", out]))
 
 
 def _convert_entry(
@@ -111,7 +119,9 @@ def _convert_entry(
 
 @with_flags(flags.model, flags.variant, flags.parity)
 def verify(
-    target: Annotated[str, Argument(metavar="TARGET", help="A converted folder, or org/model.")],
+    target: Annotated[
+        str, Argument(metavar="TARGET", help="A folder, org/model, or the URL of a pull request.")
+    ],
     source: Annotated[
         str | None,
         Option("--from", metavar="SOURCE", help="The original. Default: its recorded outputs."),
@@ -132,14 +142,20 @@ def verify(
     )
     show_outcome(terminal, result.model, result.report)
     if result.report.verdict == "failed":
-        raise hubport.ParityError(result.model, result.report)
+        terminal.show(Text(end=""), {"repair": result.repair})
+        remedy = result.repair and f"this opens a pull request with the repair: {result.repair}"
+        raise hubport.ParityError(result.model, result.report, remedy)
+    terminal.finish()
 
 
 @with_flags(flags.model, flags.variant, flags.parity, flags.writing)
 def publish(
-    repo: Annotated[
-        str | None,
-        Argument(metavar="[ORG/MODEL]", help="The Hub repo. Default: all in hubport.yaml."),
+    repos: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[ORG/MODEL]...",
+            help="Hub repos, or patterns such as 'org/bert-*'. Default: all in hubport.yaml.",
+        ),
     ] = None,
     source: Annotated[
         str | None,
@@ -167,6 +183,12 @@ def publish(
     allow_unverified: Annotated[
         bool, Option("--allow-unverified", help="Publish without proof; the card says so.")
     ] = False,
+    message: Annotated[
+        str | None, Option("--message", "-m", help="The commit's title.", metavar="TEXT")
+    ] = None,
+    again: Annotated[
+        bool, Option("--again", help="Convert a repo's own checkpoint even if that was done.")
+    ] = False,
     fingerprint: Fingerprint = False,
     config: Config = None,
     *,
@@ -182,32 +204,49 @@ def publish(
         "replace": replace,
         "allow_unverified": allow_unverified,
         "fingerprint": fingerprint,
+        "message": message,
+        "again": again,
     }
     # Only what was given, so that the rest may come from the file.
     given = {name: value for name, value in options.items() if value not in (None, False)}
     delivery = hubport.Delivery(**given)
-    if repo is None and (source or recipe.sha256):
+    names = repos or []
+    is_one = len(names) == 1 and not is_pattern(names[0])
+    if not is_one and (source or recipe.sha256):
         raise hubport.UsageError("--from and --sha256 are for one model", hint="name its repo")
-    project = open_project(config, required=repo is None)
-    if repo is not None:
-        _publish(repo, project.job(repo, source, recipe, delivery), terminal)
+    project = open_project(config, required=not names)
+    if is_one:
+        pushed = _publish(names[0], project.job(names[0], source, recipe, delivery), terminal)
+        terminal.finish(f"hubport verify {pushed.pr_url}" if pushed.pr_url else None)
         return
+
+    def job_of(repo: str) -> "hubport.Job":
+        place = recipe.keep_failed and recipe.keep_failed / repo.replace("/", "--")
+        own = recipe.model_copy(update={"keep_failed": place}) if place else recipe
+        return project.job(repo, None, own, delivery)
 
     def step(name: str, job: "hubport.Job") -> None:
         terminal.show(Rule(Text(name), align="left"), {})
         _publish(name, job, terminal)
 
-    jobs = {name: project.job(name, None, recipe, delivery) for name in project.models}
-    for_each_model(jobs, step, terminal, failed="were not published", overview=views.publications)
+    if names:
+        sweep(names, job_of, _publish, terminal)
+    else:
+        jobs = {name: job_of(name) for name in project.models}
+        for_each_model(
+            jobs, step, terminal, failed="were not published", overview=views.publications
+        )
+    terminal.finish()
 
 
-def _publish(repo: str, job: "hubport.Job", terminal: Terminal) -> None:
+def _publish(repo: str, job: "hubport.Job", terminal: Terminal) -> "Pushed":
     with showing_failed_parity(terminal):
         result = hubport.publish(repo, job.source, job.recipe, job.delivery, progress=terminal)
     show_outcome(terminal, result.manifest.model, result.manifest.parity)
     dry_run = job.delivery.dry_run
     document = {"repo": repo, "dry_run": dry_run, **asdict(result.pushed)}
     terminal.show(views.push(repo, result.pushed, dry_run=dry_run), document)
+    return result.pushed
 
 
 @with_flags(flags.model, flags.variant)
@@ -244,7 +283,7 @@ def families(plugin: Plugins = None, *, terminal: Terminal) -> None:
     terminal.show(views.table(rows, styles=("bold", "bold", "", "", "dim")), {"families": entries})
 
 
-for _command in (inspect, convert, verify, publish, init, preflight, tag, families):
+for _command in (inspect, convert, verify, publish, scan, init, preflight, tag, families):
     app.add(_command)
 app.add(list_models, "list")
 app.add(draft_mapping, "map")

@@ -17,8 +17,13 @@ Flags = Callable[..., dict[str, Any]]
 
 _MODEL, _STORAGE, _PARITY, _CARD, _BUNDLE = "Model", "Storage", "Parity", "Card", "Bundles"
 _VARIANT = "A checkpoint that is nearly a known one"
-_CARD_LISTS = ("tags", "base-model", "datasets", "language")
-_CARD_KEYS = (*_CARD_LISTS, "license", "pipeline-tag", "template")
+_CARD_LISTS = ("tags", "base-model", "datasets", "language", "files")
+_CARD_ITEMS = ("widget", "results")
+"""Lists too, whose items may hold commas: each takes a flag of its own."""
+_CARD_KEYS = (
+    *("readme", "license", "license-name", "license-link", "pipeline-tag"),
+    *(*_CARD_LISTS, *_CARD_ITEMS, "collection", "template"),
+)
 
 
 Config = Annotated[
@@ -62,6 +67,10 @@ def model(
         list[str] | None,
         _flag(_MODEL, "Override a config value (YAML). Repeatable.", "--set", metavar="KEY=VALUE"),
     ] = None,
+    generation: Annotated[
+        list[str] | None,
+        _flag(_MODEL, "A default for generate (YAML). Repeatable.", metavar="KEY=VALUE"),
+    ] = None,
     tokenizer: Annotated[
         list[str] | None,
         _flag(
@@ -82,7 +91,8 @@ def model(
         "task": task,
         "part": part,
         "labels": None if labels is None else [label.strip() for label in labels.split(",")],
-        "set": overrides and dict(map(_assignment, overrides)),
+        "set": overrides and dict(_assignment("--set", each) for each in overrides),
+        "generation": generation and dict(_assignment("--generation", each) for each in generation),
         "tokenizer": tokenizer,
         "plugin": plugin,
         "metadata": metadata,
@@ -135,6 +145,17 @@ def parity(
     reference_python: Annotated[
         Path | None, _flag(_PARITY, "Run the original in this Python instead.", metavar="PATH")
     ] = None,
+    texts: Annotated[
+        Path | None,
+        _flag(
+            _PARITY,
+            "Also compare on your own texts, or a folder of sounds or pictures.",
+            metavar="FILE",
+        ),
+    ] = None,
+    publish_texts: Annotated[
+        bool, _flag(_PARITY, "Show those and their results in the card.", "--publish-texts")
+    ] = False,
     model_class: Annotated[
         str | None, _flag(_BUNDLE, "The class to verify with.", "--class", metavar="MODULE:CLASS")
     ] = None,
@@ -145,6 +166,8 @@ def parity(
     return {
         "device": device,
         "reference_python": reference_python,
+        "texts": texts,
+        "publish_texts": publish_texts or None,
         "model_class": model_class,
         "inputs": inputs,
     }
@@ -160,6 +183,9 @@ def writing(
     no_verify: Annotated[
         bool, _flag(_PARITY, "Skip parity; the verdict is 'unverified'.", "--no-verify")
     ] = False,
+    keep_failed: Annotated[
+        Path | None, _flag(_PARITY, "Keep the folder here if it fails.", metavar="DIR")
+    ] = None,
     licence: Annotated[
         str | None, _flag(_CARD, "The licence, such as mit.", "--license", metavar="ID")
     ] = None,
@@ -175,6 +201,7 @@ def writing(
     return {
         "max_shard_size": max_shard_size,
         "also": also,
+        "keep_failed": keep_failed,
         "verify": False if no_verify else None,
         "card": _card_options(entries) | _given({"license": licence}) or None,
     }
@@ -184,8 +211,11 @@ def _output(
     as_json: Annotated[
         bool, Option("--json", help="Print one JSON document, and all else on stderr.")
     ] = False,
+    quiet: Annotated[
+        bool, Option("--quiet", "-q", help="Print only the outcome, warnings and errors.")
+    ] = False,
 ) -> Terminal:
-    return Terminal(as_json=as_json)
+    return Terminal(as_json=as_json, is_quiet=quiet)
 
 
 def with_flags(*groups: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -229,14 +259,14 @@ def _pair(flag: str, text: str, expected: str) -> tuple[str, str]:
     return left, right
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def _assignment(flag: str, text: str) -> tuple[str, Any]:
     from hubport.recipe import typed_yaml
 
-    key, written = _pair("--set", text, "KEY=VALUE")
+    key, written = _pair(flag, text, "KEY=VALUE")
     try:
         return key, typed_yaml(written)
     except ValueError as error:
-        raise UsageError(f"--set {text}: {error}") from None
+        raise UsageError(f"{flag} {text}: {error}") from None
 
 
 def _card_options(entries: list[str]) -> dict[str, Any]:
@@ -248,6 +278,11 @@ def _card_options(entries: list[str]) -> dict[str, Any]:
                 f"--card {entry}: expected KEY=VALUE", hint=f"KEY is one of {', '.join(_CARD_KEYS)}"
             )
         field = key.replace("-", "_")
-        items = [*options.get(field, ()), *map(str.strip, value.split(","))]
-        options[field] = items if key in _CARD_LISTS else value
+        if key in _CARD_LISTS:
+            options.setdefault(field, []).extend(map(str.strip, value.split(",")))
+        elif key in _CARD_ITEMS:
+            item = _assignment("--card", entry)[1] if value.startswith("{") else value
+            options.setdefault(field, []).append(item)
+        else:
+            options[field] = value
     return options

@@ -9,9 +9,13 @@ from typer.core import TyperArgument, TyperCommand
 
 
 class Commands(Typer):
-    def __init__(self, description: str | None) -> None:
+    def __init__(self, description: str | None, *, is_top: bool = False) -> None:
         super().__init__(
-            help=description, no_args_is_help=True, add_completion=False, rich_markup_mode=None
+            help=description,
+            no_args_is_help=True,
+            add_completion=is_top,
+            rich_markup_mode=None,
+            context_settings={"help_option_names": ["-h", "--help"]},
         )
 
     def add(self, command: Callable[..., None], name: str | None = None) -> None:

@@ -18,7 +18,7 @@ from hubport.location import HUB_ID, public_form, scheme_of
 def init(
     source: Annotated[
         str | None,
-        Argument(metavar="[SOURCE]", help="The first model's checkpoint. Default: look here."),
+        Argument(metavar="[SOURCE]", help="The model's checkpoint. Default: look here."),
     ] = None,
     repo: Annotated[
         str | None, Option("--model", metavar="ORG/MODEL", help="The Hub repo to publish it to.")
@@ -30,47 +30,66 @@ def init(
     one_job: Annotated[
         bool, Option("--one-job", help="Convert and push in one job, with no model artifact.")
     ] = False,
+    sweep: Annotated[
+        bool, Option("--sweep", help="Add the workflow for an organisation's stranded repos.")
+    ] = False,
     *,
     recipe: "hubport.Recipe",
     terminal: Terminal,
 ) -> None:
-    """Write hubport.yaml and the workflows that publish it. No file is overwritten."""
+    """Write hubport.yaml and the workflows that publish it, or add a model to that file."""
     from hubport.hub.card import check_card_options
     from hubport.project import FILE_NAME, scaffold
 
     if repo and not HUB_ID.fullmatch(repo):
         raise hubport.UsageError(f"--model {repo} is not a Hub repo such as org/model")
     check_card_options(recipe.card)
-    workflows = scaffold.workflows(action or scaffold.ACTION_PLACEHOLDER, one_job=one_job)
+    workflows = scaffold.workflows(
+        action or scaffold.ACTION_PLACEHOLDER, one_job=one_job, sweep=sweep
+    )
     is_new = not os.path.lexists(FILE_NAME)
-    project = _project_file(repo, source, recipe, terminal) if is_new else ""
-
+    is_added = not is_new and repo is not None and repo not in hubport.Project.load().models
+    project = ""
+    if is_new or is_added:
+        entry = _entry(repo, source, recipe, terminal)
+        project = scaffold.project_file(*entry)
+        if is_added:
+            scaffold.add_entry(Path(FILE_NAME), *entry)
+    elif source or repo or recipe.model_fields_set:
+        why = f"it has {repo} already" if repo else "--model must name its repo"
+        terminal.notice(f"the model was not added to {FILE_NAME}: {why}")
     contents = {Path(FILE_NAME): project, **workflows}
     written = [path for path, text in contents.items() if scaffold.create(path, text)]
+    written += [Path(FILE_NAME)] * is_added
     kept = [path for path in contents if path not in written]
     lines = [f"Wrote {path}" for path in written] + [f"Kept {path}, which exists" for path in kept]
     document = {"written": list(map(str, written)), "kept": list(map(str, kept))}
     terminal.show(Text("\n".join(lines)), document)
 
-    if not is_new and (source or repo or recipe.model_fields_set):
-        terminal.notice(f"the model was not added to {FILE_NAME}; add it there yourself")
     if workflows.keys() & written:
-        if not action:
-            terminal.notice(
-                f"in the workflows, replace OWNER and REF in {scaffold.ACTION_PLACEHOLDER} with "
-                "hubport's home on GitHub and a commit; --action fills them in"
-            )
-        terminal.notice("store a Hub write token as the repository secret HF_TOKEN")
-        if not one_job:
-            terminal.notice(
-                "each model passes through an artifact, and a free private repository has 500 MB "
-                "for those; --one-job writes a release workflow that needs none"
-            )
+        _explain_workflows(terminal, names_action=bool(action), one_job=one_job)
 
 
-def _project_file(
+def _explain_workflows(terminal: Terminal, *, names_action: bool, one_job: bool) -> None:
+    from hubport.project.scaffold import ACTION_PLACEHOLDER
+
+    if not names_action:
+        terminal.notice(
+            f"in the workflows, replace OWNER and REF in {ACTION_PLACEHOLDER} with "
+            "hubport's home on GitHub and a commit; --action fills them in"
+        )
+    terminal.notice("store a Hub write token as the repository secret HF_TOKEN")
+    if not one_job:
+        terminal.notice(
+            "each model passes through an artifact, and a free private repository has 500 MB "
+            "for those; --one-job writes a release workflow that needs none"
+        )
+
+
+def _entry(
     repo: str | None, given: str | None, recipe: "hubport.Recipe", terminal: Terminal
-) -> str:
+) -> "tuple[str, str, hubport.Recipe, hubport.Summary | None]":
+    """The repo, the source and the options as they may be committed, and what the source is."""
     from hubport.project import FILE_NAME, scaffold
 
     model = _inspect(given, recipe, terminal)
@@ -85,7 +104,7 @@ def _project_file(
         terminal.notice(f"a URL's credentials and query may be secret, and are not in {FILE_NAME}")
     if not repo:
         terminal.notice(f"in {FILE_NAME}, replace {scaffold.REPO_PLACEHOLDER} with the Hub repo")
-    return scaffold.project_file(repo or scaffold.REPO_PLACEHOLDER, _public(source), public, model)
+    return repo or scaffold.REPO_PLACEHOLDER, _public(source), public, model
 
 
 def _inspect(

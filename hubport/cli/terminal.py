@@ -4,16 +4,20 @@ import json
 import os
 import signal
 import sys
+import time
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
 from hubport.errors import HubportError, MissingLibraryError, RuntimeSetupError, UsageError
 from hubport.progress import Advance, Progress
+
+if TYPE_CHECKING:
+    from hubport.cli.bars import Bars
 
 INTERRUPTED = 130
 DEFECT = 70
@@ -29,8 +33,11 @@ SHORTEST_CUT = 240
 class Terminal(Progress):
     """As a context, it turns any error into one message and an exit status."""
 
-    def __init__(self, *, as_json: bool) -> None:
+    def __init__(self, *, as_json: bool, is_quiet: bool = False) -> None:
         self._as_json = as_json
+        self.is_quiet = is_quiet
+        self._started = time.monotonic()
+        self._bars: Bars | None = None
         self._document: dict[str, Any] = {}
         self._stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._results = Console(stderr=as_json, markup=False, highlight=False, emoji=False)
@@ -42,19 +49,28 @@ class Terminal(Progress):
 
     @contextmanager
     def step(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
-        if not self._stderr.is_terminal:
-            self._stderr.print(f"{title}…", soft_wrap=True)
+        if self.is_quiet or not self._stderr.is_terminal:
+            if not self.is_quiet:
+                self._stderr.print(f"{title}…", soft_wrap=True)
             yield lambda _: None
             return
-        from rich import progress as bars
+        from hubport.cli.bars import Bars
 
-        columns = [bars.SpinnerColumn(), bars.TextColumn("{task.description}", markup=False)]
-        if total_bytes:
-            columns += [bars.BarColumn(), bars.DownloadColumn(), bars.TransferSpeedColumn()]
-        columns.append(bars.TimeElapsedColumn())
-        with bars.Progress(*columns, console=self._stderr, transient=True) as bar:
-            task = bar.add_task(title, total=total_bytes)
-            yield lambda count: bar.advance(task, count)
+        self._bars = self._bars or Bars(self._stderr)
+        with self._bars.step(printable(title), total_bytes) as advance:
+            yield advance
+
+    def detail(self, part: str) -> None:
+        if self._bars:
+            self._bars.detail(printable(part))
+
+    def finish(self, next_command: str | None = None) -> None:
+        """End a long command with the time that it took, and with what a user usually does next."""
+        if not self.is_quiet:
+            minutes, seconds = divmod(round(time.monotonic() - self._started), 60)
+            took = f"Done in {f'{minutes} min ' if minutes else ''}{seconds} s."
+            ending = printable(f"{took} Next: {next_command}" if next_command else took)
+            self._stderr.print(Text(ending, "dim"), soft_wrap=True)
 
     def notice(self, message: str) -> None:
         self._say("note", "yellow", message)

@@ -16,8 +16,10 @@ from hubport.cli.terminal import Terminal, printable
 if TYPE_CHECKING:
     from hubport import Check, Report, Summary
     from hubport.hub.push import Pushed
+    from hubport.parity.report import Example
 
 GAUGE_CELLS = 9
+AGREEING_SHOWN, INPUT_SHOWN = 10, 200
 _VERDICT_STYLES = {"passed": "bold green", "failed": "bold red", "unverified": "bold yellow"}
 
 
@@ -47,14 +49,18 @@ def config(model: "Summary") -> RenderableType:
 
 
 def show_outcome(terminal: Terminal, model: "Summary", report: "Report | None") -> None:
-    document = {
+    document: dict[str, Any] = {
         "verdict": report.verdict if report else "unverified",
         "unproved": model.unproved,
         "warnings": model.warnings,
         "model": model.model_dump(mode="json"),
         "parity": report and report.model_dump(mode="json"),
+        "verdicts": report.verdicts if report else {},
     }
-    terminal.show(summary(model), {})
+    if report and report.own_inputs:
+        document["texts"] = [each.model_dump() for each in report.own_inputs]
+    if not terminal.is_quiet:
+        terminal.show(Group(summary(model), "", *(_checks(model, report) if report else ())), {})
     terminal.show(_outcome(model, report), document)
 
 
@@ -70,9 +76,7 @@ def showing_failed_parity(terminal: Terminal) -> Iterator[None]:
         raise
 
 
-def _outcome(model: "Summary", report: "Report | None") -> RenderableType:
-    if report is None:
-        return Group("", _verdict("unverified", "nothing was compared"), *_caveats(model))
+def _checks(model: "Summary", report: "Report") -> list[RenderableType]:
     checks = Table.grid(Column(), Column(), Column(no_wrap=True), Column(), padding=(0, 1))
     for check in report.checks:
         mark = Text("ok", "green") if check.passed else Text("FAIL", "bold red")
@@ -88,11 +92,52 @@ def _outcome(model: "Summary", report: "Report | None") -> RenderableType:
             f"Rounding to {model.rounded_to} alone moves the original's outputs "
             f"by {report.rounding_drift:.1e} of their scale."
         )
+    return [checks, *remarks, "", *_own_inputs(report.own_inputs)]
+
+
+def _outcome(model: "Summary", report: "Report | None") -> RenderableType:
+    if report is None:
+        return Group(_verdict("unverified", "nothing was compared"), *_caveats(model))
     how = f"against {report.reference}, on {report.device}"
     verdict = _verdict(
         report.verdict, f"hashes only: {report.hashes_only}" if report.hashes_only else how
     )
-    return Group("", checks, *remarks, "", verdict, *_caveats(model))
+    return Group(verdict, *_aspects(report), *_caveats(model))
+
+
+def _aspects(report: "Report") -> Iterator[RenderableType]:
+    from hubport.parity.report import TEXTS_SHOWN
+
+    if not report.verdicts:
+        return
+    parts = (Text.assemble(f"{a} ", (v, _VERDICT_STYLES[v])) for a, v in report.verdicts.items())
+    yield Text("  ") + Text(", ").join(parts)
+    if "failed" in report.verdicts.values():
+        yield f"In short: {report.in_words}{':' if report.differing_texts else '.'}"
+    if report.differing_texts:
+        yield _side_by_side(report.differing_texts[:TEXTS_SHOWN], "Text")
+
+
+def _own_inputs(examples: "list[Example]") -> list[RenderableType]:
+    """All that differ, after a few that agree. `--json` has the rest."""
+    if not examples:
+        return []
+    agreeing = [each for each in examples if each.agrees]
+    shown = [*agreeing[:AGREEING_SHOWN], *(each for each in examples if not each.agrees)]
+    heading = f"Your inputs: {len(agreeing)} of {len(examples)} agree"
+    more = f"; the first {AGREEING_SHOWN} of those are shown" if agreeing[AGREEING_SHOWN:] else ""
+    return [Text(heading + more, "bold"), _side_by_side(shown, "Input"), ""]
+
+
+def _side_by_side(examples: "list[Example]", subject: str) -> Table:
+    grid = Table(box=None, padding=(0, 1), header_style="dim")
+    for heading in ("", subject, "The original", "This model"):
+        grid.add_column(heading, overflow="fold")
+    for each in examples:
+        mark = Text("=", "green") if each.agrees else Text("≠", "bold red")
+        cells = (each.input[:INPUT_SHOWN], each.original, each.converted)
+        grid.add_row(mark, *(Text(printable(cell)) for cell in cells))
+    return grid
 
 
 def push(repo: str, pushed: "Pushed", *, dry_run: bool) -> RenderableType:
@@ -116,6 +161,8 @@ def publications(results: Iterable[Mapping[str, Any]]) -> RenderableType:
     def ending(result: Mapping[str, Any]) -> str:
         if "error" in result:
             return f"error: {result['error']['message'].splitlines()[0]}"
+        if "changed" not in result:
+            return str(result["message"])
         if not result["changed"]:
             return "unchanged"
         return "would change" if result["dry_run"] else str(result["pr_url"] or result["commit"])

@@ -1,5 +1,8 @@
 """Whose token it is, and which permissions it has."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +14,8 @@ from hubport.hub.client import LOG_IN, oidc_resource
 
 WRITE = "repo.write"
 DISCUSS = "discussion.write"
+
+_known: ContextVar[dict[str | None, dict[str, Any]]] = ContextVar("accounts")
 
 # The boxes on the Hub's page for a fine-grained token, by permission and by kind of scope.
 _BOXES = {
@@ -67,6 +72,16 @@ class Account:
         return f"in the token's settings on the Hub, tick {box}"
 
 
+@contextmanager
+def asking_once() -> Iterator[None]:
+    """In the block, each token's owner is looked up only once: the Hub limits that strictly."""
+    token = _known.set({})
+    try:
+        yield
+    finally:
+        _known.reset(token)
+
+
 def find_account(api: HfApi) -> Account | None:
     """The token's owner, or None without a token."""
     if not api.token:
@@ -74,7 +89,8 @@ def find_account(api: HfApi) -> Account | None:
     if oidc_resource() or (get_token() or "").startswith("hf_jwt_"):
         return Account(name=None)
     try:
-        whoami = api.whoami()
+        known = _known.get({})
+        whoami = known[get_token()] = known.get(get_token()) or api.whoami()
     except HfHubHTTPError as refusal:
         if refusal.response.status_code != 401:
             raise

@@ -1,16 +1,19 @@
 """The model card, rendered from a manifest."""
 
-import re
+from pathlib import Path
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from hubport.errors import UsageError
+from hubport.hub.card_metadata import check_forms, front_matter
 from hubport.hub.card_section import SECTION_END, SECTION_START, new_card
+from hubport.hub.extras import add_extras, check_extras
 from hubport.hub.markdown import FILTERS, render
-from hubport.location import HUB_ID
-from hubport.manifest import Manifest
+from hubport.hub.prose import Prose, digest_of
+from hubport.manifest import CARD_NAME, Manifest
+from hubport.progress import SILENT, Progress
 from hubport.recipe import CardOptions
 from hubport.targets import LIBRARIES
 
@@ -20,27 +23,16 @@ SECTIONS = {
     "source": "source.md.jinja",
     "decisions": "decisions.md.jinja",
 }
-_REPO = rf"{HUB_ID.pattern}|\w[\w.-]*", "a Hub repo such as org/name"
-_FORMS = {
-    "license": (r"[a-z0-9][a-z0-9.+-]*", "a Hub licence identifier such as mit or apache-2.0"),
-    "language": (r"[a-z]{2,3}|code|multilingual", "an ISO 639 code in lower case, or multilingual"),
-    "tags": (r"\S.{0,99}", "a tag of one line and at most 100 characters"),
-    "pipeline_tag": (r"[a-z0-9]+(-[a-z0-9]+)*", "a Hub pipeline tag such as summarization"),
-    "base_model": _REPO,
-    "datasets": _REPO,
-}
 _SANDBOX = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
 _SANDBOX.filters.update(FILTERS)
 
 
 def check_card_options(options: CardOptions) -> None:
     """Catch before the long work what the Hub would reject after it."""
-    for key, given in options.given().items():
-        pattern, expected = _FORMS[key]
-        for value in given if isinstance(given, list) else [given]:
-            if not re.fullmatch(pattern, str(value)):
-                flag = f"--{key} " if key in ("license", "language") else f"--card {key}="
-                raise UsageError(f"{flag}{value!r} is not {expected}")
+    check_forms(options.given())
+    check_extras(options.files)
+    if options.readme:
+        Prose.of_readme(options.readme)
     _read_template(options)
 
 
@@ -52,21 +44,77 @@ def with_card(manifest: Manifest, options: CardOptions) -> Manifest:
     )
 
 
-def render_card(manifest: Manifest, repo: str | None = None) -> str:
+def check_edits(earlier: Path, options: CardOptions) -> None:
+    """Refuse now the edits to the card of an `earlier` conversion that could not be kept."""
+    if not options.readme:
+        _edits_in(earlier, SILENT)
+
+
+def write_card(
+    manifest: Manifest,
+    folder: Path,
+    options: CardOptions,
+    earlier: Path | None,
+    progress: Progress,
+    repo: str | None = None,
+) -> Manifest:
+    """Write the card, the author's further files and hubport.json.
+
+    What the author added to the card of the `earlier` conversion stays, unless `options` name a
+    README to take its place.
+    """
+    prose = Prose.of_readme(options.readme) if options.readme else _edits_in(earlier, progress)
+    manifest = with_card(manifest, options)
+    card = render_card(manifest, repo, has_title=not (prose and prose.above))
+    if prose:
+        overruled = front_matter(options.given(), "", None)
+        card = prose.around(card, _name(manifest, repo), overruled, marked=repo is not None)
+    (folder / CARD_NAME).write_bytes(card.encode())
+    extras = add_extras([*_extras_in(earlier), *options.files], folder)
+    manifest = manifest.model_copy(update={"extras": extras, "card_section": digest_of(card)})
+    manifest.write(folder)
+    return manifest
+
+
+def render_card(manifest: Manifest, repo: str | None = None, *, has_title: bool = True) -> str:
     """Without a `repo`, the usage example loads the folder that the card is in."""
     context = {"manifest": manifest, "model": manifest.model, "parity": manifest.parity}
     sections = {name: render(file, repo=repo, **context) for name, file in SECTIONS.items()}
     usage = f"{LIBRARIES[manifest.model.library].package}/usage.md.jinja"
     sections["usage"] = render(usage, repo=repo, **context)
     if manifest.card_template is None:
-        body = render("card.md.jinja", repo=repo, model=manifest.model, **sections)
+        title = _name(manifest, repo) if has_title else None
+        body = render("card.md.jinja", title=title, model=manifest.model, **sections)
     else:
         body = _render_users_template(manifest, repo, sections)
-    return new_card(_metadata(manifest), body)
+    return new_card(_metadata(manifest, repo), body)
 
 
-def _metadata(manifest: Manifest) -> dict[str, Any]:
-    model, given = manifest.model, dict[str, Any](manifest.card)
+def _edits_in(folder: Path | None, progress: Progress) -> Prose | None:
+    manifest = folder and Manifest.find(folder)
+    if not (folder and manifest and (folder / CARD_NAME).is_file()):
+        return None
+    forms = (render_card(manifest, has_title=each) for each in (True, False))
+    prose = Prose.of_edited(folder / CARD_NAME, manifest.card_section, forms, progress)
+    return None if prose == Prose() else prose
+
+
+def _extras_in(folder: Path | None) -> list[Path]:
+    manifest = folder and Manifest.find(folder)
+    return (
+        [folder / n for n in manifest.extras if (folder / n).is_file()]
+        if folder and manifest
+        else []
+    )
+
+
+def _name(manifest: Manifest, repo: str | None) -> str:
+    return repo.split("/")[-1] if repo else manifest.model.architecture
+
+
+def _metadata(manifest: Manifest, repo: str | None) -> dict[str, Any]:
+    model = manifest.model
+    given = front_matter(manifest.card, _name(manifest, repo), model.task)
     tags = ["hubport", *LIBRARIES[model.library].card_tags, *given.pop("tags", ())]
     task = {"pipeline_tag": model.task} if model.task else {}
     return {"library_name": model.library, **task, "tags": list(dict.fromkeys(tags)), **given}

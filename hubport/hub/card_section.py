@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from hubport.errors import UsageError
@@ -9,7 +10,14 @@ from hubport.hub.card_yaml import Metadata, dump_yaml, load_metadata, set_value
 
 SECTION_START = "<!-- hubport:start -->"
 SECTION_END = "<!-- hubport:end -->"
+PROSE_MARKERS = {
+    side: (f"<!-- hubport:author-{side}:start -->", f"<!-- hubport:author-{side}:end -->")
+    for side in ("above", "below")
+}
+"""Around the author's own text on the Hub, so that a later publish can replace it."""
 
+_WHOLE = ("model-index",)
+"""Lists that are replaced: an old result must not stand beside its correction."""
 _BOM = "\ufeff"
 _FRONT_MATTER = re.compile(
     r"(\ufeff?\s*---[ \t]*\r?\n)(.*?)(^---[ \t]*(?:\r?\n|\Z))", re.DOTALL | re.MULTILINE
@@ -18,7 +26,7 @@ _MARKER_LINE = re.compile(rf"^({SECTION_START}|{SECTION_END})(?=[ \t]*\r?$)", re
 
 
 @dataclass(frozen=True)
-class _Card:
+class Card:
     """A README.md in four parts that add up to its exact text."""
 
     opening: str
@@ -27,11 +35,25 @@ class _Card:
     body: str
 
     @classmethod
-    def split(cls, text: str) -> "_Card":
+    def split(cls, text: str) -> "Card":
         found = _FRONT_MATTER.match(text)
         if not found:
             return cls("", "", "", text)
         return cls(found[1], found[2], found[3], text[found.end() :])
+
+    def around_section(self) -> tuple[str, str, str]:
+        """The body before hubport's section, that with its markers, and the rest."""
+        markers = list(_MARKER_LINE.finditer(self.body))
+        if not markers:
+            return self.body, "", ""
+        if [marker[0] for marker in markers] != [SECTION_START, SECTION_END]:
+            raise UsageError(
+                "cannot tell which part of the README.md is hubport's",
+                hint=f"leave one {SECTION_START} line and one {SECTION_END} line after it, "
+                "or neither",
+            )
+        start, end = markers[0].start(), markers[1].end()
+        return self.body[:start], self.body[start:end], self.body[end:]
 
 
 def new_card(metadata: Metadata, body: str) -> str:
@@ -40,7 +62,7 @@ def new_card(metadata: Metadata, body: str) -> str:
 
 def read_metadata(card: str) -> Metadata:
     try:
-        return load_metadata(_Card.split(card).header)
+        return load_metadata(Card.split(card).header)
     except ValueError as error:
         raise UsageError(
             f"the metadata at the top of README.md is not a YAML mapping: {error!s:.200}",
@@ -48,29 +70,38 @@ def read_metadata(card: str) -> Metadata:
         ) from None
 
 
-def has_own_text(card: str) -> bool:
-    """Whether anything was written outside hubport's section."""
-    body = _Card.split(card.removeprefix(_BOM)).body.strip()
-    return not (body.startswith(SECTION_START) and body.endswith(SECTION_END))
+def prose_blocks(card: str) -> dict[str, str]:
+    """The author's marked texts, by the side of hubport's section on which they were put."""
+    found = {side: _block(side).search(card) for side in PROSE_MARKERS}
+    return {side: block[0].replace("\r\n", "\n") for side, block in found.items() if block}
 
 
-def merge_card(existing: str | None, ours: str) -> str:
-    """`existing` with our section and metadata in it, and every other byte as it was."""
+def _block(side: str) -> re.Pattern[str]:
+    return re.compile("^{}.*?^{}".format(*PROSE_MARKERS[side]), re.DOTALL | re.MULTILINE)
+
+
+def merge_card(existing: str | None, ours: str, keep: Collection[str] = ()) -> str:
+    """`existing` with our section, prose and metadata in it, and every other byte as it was.
+
+    The keys in `keep` are only added, and never replaced.
+    """
     if existing is None or not existing.removeprefix(_BOM).strip():
         return ours
     if existing.startswith(_BOM):
-        return _BOM + merge_card(existing.lstrip(_BOM), ours)
-    card = _Card.split(existing)
+        return _BOM + merge_card(existing.lstrip(_BOM), ours, keep)
+    card = Card.split(existing)
     newline = "\r\n" if existing.partition("\n")[0].endswith("\r") else "\n"
-    header = _with_metadata(card.header, read_metadata(existing), read_metadata(ours), newline)
-    body = _with_section(card.body, _Card.split(ours).body.strip(), newline)
+    theirs = read_metadata(existing)
+    wanted = {k: v for k, v in read_metadata(ours).items() if not (k in keep and theirs.get(k))}
+    header = _with_metadata(card.header, theirs, wanted, newline)
+    body = _with_section(card, ours, newline)
     fence = f"---{newline}" if header else ""
     return (card.opening or fence) + header + _ending_line(card.closing or fence, newline) + body
 
 
 def _with_metadata(header: str, theirs: Metadata, ours: Metadata, newline: str) -> str:
     for key, value in ours.items():
-        merged = _merge_value(theirs.get(key), value)
+        merged = value if key in _WHOLE else _merge_value(theirs.get(key), value)
         if key in theirs and merged == theirs[key]:
             continue
         try:
@@ -92,18 +123,23 @@ def _merge_value(theirs: object, ours: object) -> object:
     return kept + new if new else theirs
 
 
-def _with_section(body: str, section: str, newline: str) -> str:
-    section = re.sub(r"\r?\n", newline, section)
-    markers = list(_MARKER_LINE.finditer(body))
-    if not markers:
-        return _ending_line(body, newline) + newline + section + newline
-    if [marker[0] for marker in markers] != [SECTION_START, SECTION_END]:
-        raise UsageError(
-            "cannot tell which part of the repo's README.md is hubport's",
-            hint=f"leave one {SECTION_START} line and one {SECTION_END} line after it, or neither",
-        )
-    start, end = markers
-    return body[: start.start()] + section + body[end.end() :]
+def _with_section(card: Card, ours: str, newline: str) -> str:
+    before, old, after = card.around_section()
+    if not old:
+        before, after = _ending_line(before, newline) + newline, newline
+    _, section, _ = Card.split(ours).around_section()
+    parts = {"above": before, "below": after}
+    for side, block in prose_blocks(ours).items():
+        text = block.partition("\n")[2].rpartition("\n")[0].strip()
+        if found := _block(side).search(own := parts[side]):
+            parts[side] = own[: found.start()] + _in(newline, block) + own[found.end() :]
+        elif _in(newline, text) not in card.body:  # it may have been copied from this very card
+            section = f"{block}\n\n{section}" if side == "above" else f"{section}\n\n{block}"
+    return parts["above"] + _in(newline, section) + parts["below"]
+
+
+def _in(newline: str, text: str) -> str:
+    return re.sub(r"\r?\n", newline, text)
 
 
 def _ending_line(text: str, newline: str) -> str:

@@ -161,6 +161,12 @@ class _Editor:
 
     def _replace(self, node: yaml.Node, written: str) -> _Edit:
         space = "" if self._written(node) else " "  # an empty value starts right at the colon
+        if (
+            isinstance(node, yaml.SequenceNode)
+            and not node.flow_style
+            and node not in self._aliases
+        ):
+            space = "  "  # its dashes may stand right below its key, and a bracket may not
         return _Edit(node.start_mark.index, self._end(node), space + written)
 
     def _fits_in_brackets(self, node: yaml.Node) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from hubport.hub.card_section import merge_card, read_metadata
+from hubport.hub.card_section import merge_card, prose_blocks, read_metadata
 from hubport.hub.release import Release
 from hubport.hub.revision import Revision
 from hubport.manifest import CARD_NAME
@@ -47,19 +47,23 @@ class Changes:
         return bool(self.written or self.deleted)
 
 
-def plan_changes(release: Release, base: Revision) -> Changes:
+def plan_changes(release: Release, base: Revision, *, needs_fingerprint: bool = True) -> Changes:
+    """With `needs_fingerprint`, recording the job's is reason enough for a commit."""
     written = base.lacking(release.folder, release.files)
     others = base.files.keys() - {*release.files, *release.record, CARD_NAME}
-    stale = {name for name in others if base.is_from_hubport(name)}
+    extras = base.identity.extras if base.identity else {}
+    stale = {name for name in others - extras.keys() if base.is_from_hubport(name)}
     shadowing = find_shadowing(release.files, others - stale)
-    card = merge_card(base.card, release.card)
+    card = merge_card(base.card, release.card, _kept_keys(release, base))
 
-    same_metadata = base.card is not None and read_metadata(base.card) == read_metadata(card)
+    same_card = base.card is not None and all(
+        part(base.card) == part(card) for part in (read_metadata, prose_blocks)
+    )
     same_model = base.identity == release.identity and not (written or shadowing)
     # Unless the repo records the fingerprint, each later release would convert the model again.
     recorded = base.identity and base.identity.job_fingerprint
-    is_recorded = release.identity.job_fingerprint in (None, recorded)
-    if same_model and same_metadata and is_recorded and base.has_its_attachments():
+    is_recorded = not needs_fingerprint or release.identity.job_fingerprint in (None, recorded)
+    if same_model and same_card and is_recorded and base.has_its_attachments():
         return Changes()
 
     if card != base.card:
@@ -72,6 +76,17 @@ def plan_changes(release: Release, base: Revision) -> Changes:
         shadowing=shadowing,
         card=card,
     )
+
+
+def _kept_keys(release: Release, base: Revision) -> list[str]:
+    """A task that the repo's authors chose says more than the class, from which hubport has it."""
+    key, ours = "pipeline_tag", release.identity
+    is_inferred = read_metadata(release.card).get(key) == ours.task and not (
+        key in ours.card or ours.is_task_chosen
+    )
+    earlier = base.identity and base.identity.task
+    was_inferred = earlier and earlier == read_metadata(base.card or "").get(key)
+    return [key] if is_inferred and not was_inferred else []
 
 
 def find_shadowing(own: Collection[str], others: Collection[str]) -> tuple[str, ...]:

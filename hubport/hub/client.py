@@ -16,6 +16,7 @@ from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers, val
 
 from hubport import private
 from hubport.errors import NetworkError, UsageError
+from hubport.hub.allowance import note_allowance, wait_for_allowance
 from hubport.progress import Progress
 from hubport.retry import TransientError, retrying
 from hubport.version import __version__
@@ -90,6 +91,7 @@ def check_repo_id(repo: str) -> None:
 
 def ask_hub(to: str, attempt: Callable[[HfApi], Result], progress: Progress) -> Result:
     """`attempt` must be idempotent, because a request that failed may have been carried out."""
+    wait_for_allowance(progress, LONGEST_WAIT_SECONDS)
     return retrying(lambda: _ask_once(to, attempt), progress)
 
 
@@ -240,6 +242,7 @@ def _install_timeouts() -> None:
         client = make_client()
         # A hook, because some calls pass `timeout=None`, which overrides a client's default.
         client.event_hooks["request"].append(_limit_waiting)
+        client.event_hooks["response"].append(note_allowance)
         return client
 
     huggingface_hub.set_client_factory(make_client_with_timeouts)

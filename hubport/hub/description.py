@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from hubport.hub.card_section import read_metadata
 from hubport.hub.changes import Changes
+from hubport.hub.download import holds_model
 from hubport.hub.markdown import render
 from hubport.hub.push_plan import Plan
 from hubport.hub.release import Release
@@ -33,6 +34,7 @@ class Proposal:
     is_direct: bool
     number: int | None
     """Of the pull request, once it has one."""
+    is_update: bool = False
 
     @classmethod
     def of(cls, release: Release, plan: Plan, *, is_direct: bool, number: int | None) -> Self:
@@ -43,7 +45,9 @@ class Proposal:
             config = _key_changes(_json_object(main.read(CONFIG)), _json_object(ours))
         if main.card is not None:
             metadata = _key_changes(read_metadata(main.card), read_metadata(changes.card))
-        return cls(main.commit, changes, config, metadata, is_direct, number)
+        return cls(
+            main.commit, changes, config, metadata, is_direct, number, holds_model(main.files)
+        )
 
 
 def render_description(manifest: Manifest, repo: str, proposal: Proposal | None = None) -> str:

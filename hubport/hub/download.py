@@ -1,19 +1,25 @@
 """Fetches from the Hub: a model to verify, a vocabulary, or a checkpoint to convert."""
 
 import glob
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from huggingface_hub import HfApi, constants
+from huggingface_hub.utils import disable_progress_bars, tqdm
 
+from hubport.cache import cache_folder
 from hubport.errors import UsageError
 from hubport.hub.client import TransientHubError, ask_hub, check_repo_id
 from hubport.hub.release import Identity
 from hubport.hub.revision import RepoType, Revision, fetch_info, find_main
 from hubport.manifest import EVIDENCE_NAME, MANIFEST_NAME
 from hubport.progress import SILENT, Progress
+from hubport.scratch import scratch_folder
+from hubport.sources.weight_files import PICKLED, SAFETENSORS
 
 # An allow-list, because pickles and code go by too many names to exclude them.
 VOCABULARY_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.bpe", "*.codes", "*.jinja"]
@@ -37,18 +43,29 @@ _OTHER_WEIGHTS = ("*.safetensors", "*pytorch_model*.bin", _FLAX_WEIGHTS, "*.ckpt
 _CHECKPOINT_PARTS = ["*.data-*-of-*", "*.meta", "*saved_model.pb"]
 _TRAINING_STATE = ["*optimizer.pt", "*scheduler.pt", "*scaler.pt", "*rng_state*.pth"]
 _NO_TEXT = [*_CHECKPOINTS, *_OTHER_WEIGHTS, "*.bin", "*.pkl", "*.py", "*.sh", "*.zip", "*.tar*"]
-_CONVERTED_WEIGHTS = ["model.safetensors", "model.safetensors.index.json"]
+
+_temporary: ContextVar[Path | None] = ContextVar("downloads", default=None)
 
 
 def download_model(
-    repo: str, *, revision: str | None = None, pr: int | None = None, progress: Progress = SILENT
+    repo: str,
+    *,
+    revision: str | None = None,
+    pr: int | None = None,
+    pickled: bool = False,
+    progress: Progress = SILENT,
 ) -> Path:
-    """A snapshot in the Hugging Face cache. Fetches no pickle, code or others' weights."""
+    """A snapshot in the Hugging Face cache. It has no code, and no weights but safetensors.
+
+    With `pickled`, a repo that has none of those gives its pytorch_model.bin.
+    """
     if pr is not None:
         if revision is not None:
             raise UsageError("--pr and --revision both name a revision", hint="give only one")
         revision = f"refs/pr/{pr}"
     folder = _snapshot(repo, revision, _MODEL_FILES, progress)
+    if pickled and not any((folder / name).exists() for name in SAFETENSORS):
+        _snapshot(repo, folder.name, ["pytorch_model*.bin"], progress)
     manifest = folder / MANIFEST_NAME
     identity = Identity.parse(manifest.read_bytes()) if manifest.is_file() else None
     if also_written := _matching(identity.files if identity else (), ["*.h5"]):
@@ -72,16 +89,42 @@ def find_original(
 
     check_repo_id(repo)
     main, theirs = ask_hub(f"look into {repo}", look, progress)
-    # Beside PyTorch's weights, those of Flax strand nobody, and may be of another step.
-    is_flax = _matching(theirs, [_FLAX_WEIGHTS]) and not _matching(theirs, ["pytorch_model*.bin"])
-    if not (_originals(theirs) or is_flax):
+    if not holds_checkpoint(theirs):
         raise UsageError(f"{repo} holds no checkpoint to convert", hint="name one with --from")
-    if not replace and _matching(theirs, _CONVERTED_WEIGHTS):
+    if not replace and _matching(theirs, SAFETENSORS):
         raise UsageError(
             f"{repo} has safetensors weights already", hint="--replace converts them anew"
         )
     converted = _matching(theirs, [MANIFEST_NAME, "*.safetensors*"])
     return main, source_files([name for name in theirs if name not in converted])
+
+
+def holds_checkpoint(names: Collection[str]) -> bool:
+    """Beside PyTorch's weights, those of Flax strand nobody, and may be of another step."""
+    is_flax = _matching(names, [_FLAX_WEIGHTS]) and not _matching(names, ["pytorch_model*.bin"])
+    return bool(_originals(names) or is_flax)
+
+
+def holds_model(names: Collection[str]) -> bool:
+    """Whether these files include weights that transformers 5 loads."""
+    return any(name in names for name in (*SAFETENSORS, *PICKLED))
+
+
+@contextmanager
+def temporary_downloads() -> Iterator[None]:
+    """What is downloaded from the Hub in the block is deleted after it."""
+    (parent := cache_folder("hub")).mkdir(parents=True, exist_ok=True)
+    with scratch_folder("hubport-downloads-", parent) as folder:
+        token = _temporary.set(folder)
+        try:
+            yield
+        finally:
+            _temporary.reset(token)
+
+
+def links_folder() -> Path:
+    """Where the folders of links to downloaded files go."""
+    return _temporary.get() or cache_folder("hub")
 
 
 def source_files(names: Collection[str], *, weights: bool = True) -> list[str]:
@@ -139,15 +182,18 @@ def _snapshot(
         info = None
         if not constants.is_offline_mode():
             info = fetch_info(api, repo, repo_type, revision, files_metadata=False)
-        folder = Path(
-            api.snapshot_download(
+        # The client's own bars would fight with the step's for the terminal's last line.
+        with disable_progress_bars():
+            path = api.snapshot_download(
                 repo,
                 repo_type=repo_type,
                 revision=revision,
                 allow_patterns=patterns,
                 ignore_patterns=list(ignored),
+                cache_dir=_temporary.get(),
+                tqdm_class=_reporting_to(progress),
             )
-        )
+        folder = Path(path)
         if info is None:
             return folder
         # When the Hub fails, the client quietly returns whichever snapshot it has cached.
@@ -162,3 +208,19 @@ def _snapshot(
     check_repo_id(repo)
     name = f"{repo} at {revision}" if revision else repo
     return ask_hub(f"download {name}", attempt, progress)
+
+
+def _reporting_to(progress: Progress) -> Any:
+    """A progress bar for the client that draws nothing, and passes on its count of bytes."""
+
+    class Bar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            self._counts_bytes, self._count = options.get("unit") == "B", 0
+            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
+        def update(self, n: float | None = 1) -> None:
+            self._count += int(n or 0)
+            if self._counts_bytes:
+                progress.detail(f"{self._count / 1e6:,.0f} of {(self.total or 0) / 1e6:,.0f} MB")
+
+    return Bar

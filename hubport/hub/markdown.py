@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from hubport.manifest import EVIDENCE_NAME, PLOT_NAME
+from hubport.parity.report import TEXTS_SHOWN
 from hubport.targets import LIBRARIES
 
 LONGEST_VALUE = 120
@@ -38,7 +39,9 @@ ENVIRONMENT = Environment(
     keep_trailing_newline=True,
 )
 ENVIRONMENT.filters.update(FILTERS)
-ENVIRONMENT.globals.update(EVIDENCE_NAME=EVIDENCE_NAME, PLOT_NAME=PLOT_NAME, LIBRARIES=LIBRARIES)
+ENVIRONMENT.globals.update(
+    EVIDENCE_NAME=EVIDENCE_NAME, PLOT_NAME=PLOT_NAME, LIBRARIES=LIBRARIES, TEXTS_SHOWN=TEXTS_SHOWN
+)
 
 
 def render(template: str, **context: Any) -> str:

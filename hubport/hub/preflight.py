@@ -9,9 +9,12 @@ from huggingface_hub.errors import HfHubHTTPError
 from hubport.errors import NetworkError, UsageError
 from hubport.hub.account import DISCUSS, WRITE, Account, find_account
 from hubport.hub.card import check_card_options
+from hubport.hub.card_metadata import front_matter
 from hubport.hub.card_section import merge_card, new_card
 from hubport.hub.client import LOG_IN, ask_hub, check_repo_id, oidc_resource, refusal_of
+from hubport.hub.collection import check_collection
 from hubport.hub.ownership import DiscussionsDisabledError, open_pull_requests
+from hubport.hub.prose import Prose
 from hubport.hub.revision import Revision, find_main
 from hubport.hub.tag import check_tag_name, find_tagged
 from hubport.hub.upload import validate_card
@@ -23,13 +26,16 @@ _PLACEHOLDERS = {"library_name": "transformers", "pipeline_tag": "feature-extrac
 _ROLES_THAT_CANNOT_CREATE = ("no_access", "read")
 
 
-def check_push(repo: str, card: CardOptions, delivery: Delivery, progress: Progress) -> None:
-    """Writes nothing, and needs neither the model nor torch."""
+def check_push(repo: str, card: CardOptions, delivery: Delivery, progress: Progress) -> Revision:
+    """Returns main as it is now. Writes nothing, and needs neither the model nor torch."""
     check_card_options(card)
     check_names(repo, tag := delivery.tag)
-    draft = new_card(_PLACEHOLDERS | card.given(), body="")
+    given = front_matter(card.given(), repo, _PLACEHOLDERS["pipeline_tag"])
+    draft = new_card(_PLACEHOLDERS | given, body="")
+    if card.readme:
+        draft = Prose.of_readme(card.readme).around(draft, repo, given, marked=True)
 
-    def attempt(api: HfApi) -> None:
+    def attempt(api: HfApi) -> Revision:
         account, main = check_access(api, repo, delivery)
         if main.exists and not delivery.direct:
             _check_discussions(main, progress)
@@ -39,14 +45,17 @@ def check_push(repo: str, card: CardOptions, delivery: Delivery, progress: Progr
                 "this publish will fail unless it gives the same model"
             )
         validate_card(api, merge_card(main.card, draft), progress)
+        if card.collection:
+            check_collection(api, card.collection)
         if account and not (delivery.dry_run or delivery.direct) and account.lacks(DISCUSS, repo):
             progress.notice(
                 "The Hub may refuse this token the pull request, or the editing of it: "
                 + account.what_to_tick(DISCUSS, repo, exists=main.exists)
             )
+        return main
 
     with progress.step(f"Checking access to {repo}"):
-        ask_hub(f"check access to {repo}", attempt, progress)
+        return ask_hub(f"check access to {repo}", attempt, progress)
 
 
 def check_names(repo: str, tag: str | None) -> None:

@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
-from huggingface_hub import DiscussionComment, DiscussionWithDetails, HfApi
+from huggingface_hub import DiscussionComment, DiscussionWithDetails, HfApi, constants
 
+from hubport.errors import UsageError
 from hubport.hub.client import ask_hub, refusal_of
+from hubport.location import HUB_ID, public_form
 from hubport.progress import Progress
 
 _MARKER = re.compile(r"<!-- hubport:pull-request base=([0-9a-f]+) model=([0-9a-f]+)( new)? -->")
@@ -103,6 +105,19 @@ class PullRequest:
             progress.notice(f"Close {self.url}, {why}: the Hub does not let this token ({refusal})")
         else:
             progress.notice(f"Closed {self.url}, {why}")
+
+
+def parse_page_url(url: str) -> tuple[str, int | None]:
+    """The repo whose page on the Hub this is, and the number if it is that of a pull request."""
+    page = (
+        rf"{re.escape(constants.ENDPOINT)}/({HUB_ID.pattern})(?:/discussions/(\d+)(?:/files)?)?/?"
+    )
+    if found := re.fullmatch(page, public_form(url), re.ASCII):
+        return found[1], int(found[2]) if found[2] else None
+    raise UsageError(
+        f"{public_form(url)} is no page of a model or a pull request on {constants.ENDPOINT}",
+        hint="for another Hub, set HF_ENDPOINT",
+    )
 
 
 def with_marker(description: str, *, base: str | None, model: str, is_new: bool = False) -> str:

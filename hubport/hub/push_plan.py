@@ -40,7 +40,7 @@ class Plan:
 def plan_push(
     release: Release, delivery: Delivery, main: Revision, account: Account | None
 ) -> Plan:
-    changes = plan_changes(release, main)
+    changes = plan_changes(release, main, needs_fingerprint=delivery.fingerprint)
     needs_review = bool(changes) and not delivery.direct
     plan = Plan(main, changes, main, changes, opens_pull_request=needs_review)
     if needs_review and main.exists and account:

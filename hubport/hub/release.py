@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hubport.errors import UsageError
-from hubport.hub.card_section import read_metadata
+from hubport.hub.card_section import prose_blocks, read_metadata
 from hubport.manifest import CARD_NAME, MANIFEST_NAME
 
 SMALL_BYTES = 10 << 20
@@ -31,6 +31,13 @@ class Identity:
     attachments: dict[str, str] = field(default_factory=dict, compare=False)
     """The evidence and the plot. They differ from run to run, so they are not compared."""
     job_fingerprint: str | None = field(default=None, compare=False)
+    extras: dict[str, str] = field(default_factory=dict, compare=False)
+    """The author's further files. One that a later publish does not name stays in the repo."""
+    task: str | None = field(default=None, compare=False)
+    is_task_chosen: bool = field(default=False, compare=False)
+    """Whether the user named it with `--task`."""
+    examples: tuple[str, ...] = ()
+    """The author's own inputs that the card shows."""
 
     @classmethod
     def parse(cls, manifest: bytes) -> "Identity | None":
@@ -40,15 +47,19 @@ class Identity:
             return None
         match document:
             case {"files": dict(files), "verdict": str(verdict)}:
-                kept, card, attachments = map(document.get, ("kept", "card", "attachments"))
+                kept, model = document.get("kept"), _table(document, "model")
                 return cls(
                     files,
                     verdict,
                     tuple(kept) if isinstance(kept, list) else (),
-                    card if isinstance(card, dict) else {},
+                    _table(document, "card"),
                     document.get("card_template"),
-                    attachments if isinstance(attachments, dict) else {},
+                    _table(document, "attachments"),
                     document.get("job_fingerprint"),
+                    _table(document, "extras"),
+                    model.get("task"),
+                    "task" in _table(model, "flags"),
+                    _inputs_of(_table(document, "parity").get("examples")),
                 )
         return None
 
@@ -68,7 +79,7 @@ class Release:
             identity = Identity.parse(manifest)
             if identity is None:
                 raise UsageError(f"{folder / MANIFEST_NAME} is damaged", hint=_CONVERT_AGAIN)
-            for name, sha256 in (identity.files | identity.attachments).items():
+            for name, sha256 in (identity.files | identity.attachments | identity.extras).items():
                 _check_file(folder, name, sha256)
         except (OSError, UnicodeDecodeError) as error:
             raise UsageError(f"cannot publish {folder}: {error}", hint=_CONVERT_AGAIN) from error
@@ -76,7 +87,7 @@ class Release:
 
     @property
     def files(self) -> dict[str, str]:
-        return self.identity.files
+        return self.identity.files | self.identity.extras
 
     @property
     def record(self) -> dict[str, str]:
@@ -87,8 +98,23 @@ class Release:
     def fingerprint(self) -> str:
         """Equal for two conversions of the same model, whatever their timings and last digits."""
         identity = self.identity
-        facts = [self.files, identity.verdict, read_metadata(self.card), identity.card_template]
+        facts: list[Any] = [
+            self.files,
+            identity.verdict,
+            read_metadata(self.card),
+            identity.card_template,
+        ]
+        facts += [*prose_blocks(self.card).values(), *identity.examples]
         return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _table(document: dict[str, Any], key: str) -> dict[str, Any]:
+    return table if isinstance(table := document.get(key), dict) else {}
+
+
+def _inputs_of(examples: object) -> tuple[str, ...]:
+    listed = examples if isinstance(examples, list) else []
+    return tuple(str(each.get("input")) for each in listed if isinstance(each, dict))
 
 
 def _check_file(folder: Path, name: str, sha256: str) -> None:

@@ -85,7 +85,9 @@ class Revision:
             return False
         if name in self.identity.attachments and name.startswith("hubport-"):
             return True
-        recorded = (self.identity.files | self.identity.attachments).get(name)
+        recorded = (self.identity.files | self.identity.attachments | self.identity.extras).get(
+            name
+        )
         return recorded is not None and self._sha256(name) == recorded
 
     def has_its_attachments(self) -> bool:

@@ -29,6 +29,8 @@ class Settings(Mapping[str, Any]):
         """The keys that the family records, or reads as a switch."""
         self.switches: Collection[str] = ()
         """The keys that the family declares as its switches."""
+        self.overruled: set[str] = set()
+        """The keys for which the user replaced a value that was not merely assumed."""
 
     def record(self, origin: Origin, /, **values: Any) -> None:
         """Put `values` into config.json, and remember their `origin` for hubport.json."""
@@ -45,6 +47,8 @@ class Settings(Mapping[str, Any]):
                 self.recorded[key] = Setting(value, origin)
             else:
                 _check_kind(key, self[key], like=value)
+                if origin != "assumed" and self[key] != value:
+                    self.overruled.add(key)
 
     def switch(self, key: str) -> bool | None:
         """What `--set` says of a switch that belongs elsewhere than in the config, if anything."""

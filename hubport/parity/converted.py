@@ -54,6 +54,10 @@ class ConvertedModel:
         model, self._loading = self._from_pretrained(auto_class, **options)
         self.module = model.eval()
         self._corrected = correct(self.module, self.target.corrections)
+        # Searches are proved with the original's settings. The user's have a check of their own.
+        self.own_generation: Any = copy.deepcopy(getattr(model, "generation_config", None))
+        for key, (_, replaced) in self.target.generation.items():
+            setattr(model.generation_config, key, replaced)
 
     @contextmanager
     def uncorrected(self) -> Iterator[None]:
@@ -145,12 +149,18 @@ class ConvertedModel:
         faults = {kind: sorted(map(str, names)) for kind, names in self._loading.items()}
         faults["missing_keys"] = self._not_absent(faults["missing_keys"])
         faults["architectures in config.json"] = [*self._unfit_class()]
+        unused = faults.pop("unexpected_keys") if self.target.is_audit else []
         detail = "; ".join(
             f"{kind.replace('_', ' ')}: {', '.join(names[:NAMES_SHOWN])}"
             for kind, names in faults.items()
             if names
         )
-        return Findings.of("weights", not detail, detail or "none missing, none left over")
+        agreement = "none missing" if unused else "none missing, none left over"
+        findings = Findings.of("weights", not detail, detail or agreement)
+        if modules := sorted({name.rpartition(".")[0] or name for name in unused}):
+            shown = ", ".join(modules[:NAMES_SHOWN]) + (" and more" * (len(modules) > NAMES_SHOWN))
+            findings.notes.append(f"{type(self.module).__name__} does not use the port's {shown}.")
+        return findings
 
     def _unfit_class(self) -> Iterator[str]:
         """A pipeline builds the class that the config names first, whichever is compared here."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from hubport.parity.report import Check, Report, failing_as
+from hubport.parity.report import Aspect, Check, Example, Report, failing_as
 from hubport.reference.workers.listing import Listing
 from hubport.reference.workers.recording import Recording
 
@@ -24,27 +24,38 @@ class Findings:
     """What the folder has that the comparison could neither confirm nor fault."""
     coverage: Counter[str] = field(default_factory=Counter)
     """How much was compared, under a plural noun such as `embedding rows`."""
+    notes: list[str] = field(default_factory=list)
+    differing_texts: list[Example] = field(default_factory=list)
+    own_inputs: list[Example] = field(default_factory=list)
 
     @classmethod
     def of(cls, name: str, passed: bool, detail: str) -> Self:
         return cls([Check(name=name, passed=passed, detail=detail)])
 
     def __iadd__(self, other: "Findings") -> Self:
-        self.checks += other.checks
-        self.exceptions += other.exceptions
-        self.warnings += other.warnings
-        self.unproved += other.unproved
-        self.coverage += other.coverage
+        for name, found in vars(other).items():
+            setattr(self, name, getattr(self, name) + found)
         return self
 
-    def add_stage(self, name: str, stage: Callable[[], "Findings"], folder: Path) -> None:
+    def about(self, aspect: Aspect) -> Self:
+        """Have the checks that have no aspect yet count towards this one."""
+        self.checks = [c.model_copy(update={"aspect": c.aspect or aspect}) for c in self.checks]
+        return self
+
+    def add_stage(
+        self, name: str, aspect: Aspect, stage: Callable[[], "Findings"], folder: Path
+    ) -> None:
         """Add what `stage` finds. If it raises, that is a failed check under this name."""
         with failing_as(name, self.checks, folder):
             self += stage()
+        self.about(aspect)
 
     @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
+
+    def hold_for(self, aspect: Aspect) -> bool:
+        return all(check.passed for check in self.checks if check.aspect == aspect)
 
     def report(self, original: Recording, device: str) -> Report:
         if device != original.device:

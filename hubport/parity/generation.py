@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -125,9 +126,14 @@ class Replay:
     recording: Recording
     search: Search
 
+    @cached_property
+    def differing(self) -> Outputs:
+        """The outputs that a user gets, where they are not the original's."""
+        return self._differing(self._rows())
+
     def compare(self) -> Findings:
         search, rows = self.search, self._rows()
-        differing = corrected = self._differing(rows)
+        differing = corrected = self.differing
         if differing and search.scores_forced_tokens:
             corrected = self._differing(list(differing), as_original=True)
         wrong = next((row for row, ids in corrected.items() if not self._is_tie(row, ids)), None)

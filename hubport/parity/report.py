@@ -3,12 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 LONGEST_DETAIL = 300
+TEXTS_SHOWN = 10
+
 Verdict = Literal["passed", "failed", "unverified"]
+Aspect = Literal["weights", "config", "tokenizer", "processor", "generation"]
+"""The parts of a model that get a verdict of their own."""
+
+
+def _unless_empty(default: Any) -> Any:
+    """A field that is stored only if it holds something."""
+    return Field(default, exclude_if=lambda value: not value)
 
 
 class Check(BaseModel):
@@ -21,6 +30,7 @@ class Check(BaseModel):
     detail: str = ""
     error: float | None = None
     tolerance: float | None = None
+    aspect: Aspect | None = _unless_empty(None)
 
     @property
     def finding(self) -> str:
@@ -28,6 +38,17 @@ class Check(BaseModel):
             return self.detail
         measured = f"largest difference {self.error:.1e}, allowed {self.tolerance:.1e}"
         return f"{measured}; {self.detail}" if self.detail else measured
+
+
+class Example(BaseModel):
+    """What both sides make of one input, in words."""
+
+    model_config = ConfigDict(frozen=True)
+
+    input: str
+    original: str
+    converted: str
+    agrees: bool = False
 
 
 class Report(BaseModel):
@@ -55,6 +76,16 @@ class Report(BaseModel):
     """Why a comparison may have failed though the files are intact."""
     gpu_failure: str | None = None
     """What failed on a GPU, where this report is that of the repeat on the CPU."""
+    causes: list[str] = _unless_empty([])
+    """What a search for the reason of a failure found, the gravest first."""
+    notes: list[str] = _unless_empty([])
+    """What is odd about someone else's port, and harms no output."""
+    differing_texts: list[Example] = _unless_empty([])
+    """The probes that the tokenizer cuts otherwise than the original, with the tokens."""
+    own_inputs: list[Example] = Field([], exclude=True)
+    """The results on `--texts`. They are private, and so never stored."""
+    examples: list[Example] = _unless_empty([])
+    """The same, where the user asked to have them published."""
 
     @classmethod
     def of_hashes(cls, checks: list[Check], why: str) -> Self:
@@ -70,6 +101,26 @@ class Report(BaseModel):
     @property
     def first_failure(self) -> Check | None:
         return next((check for check in self.checks if not check.passed), None)
+
+    @property
+    def verdicts(self) -> dict[Aspect, Verdict]:
+        """Of each aspect that was compared."""
+        aspects = [each for each in get_args(Aspect) if any(c.aspect == each for c in self.checks)]
+        failed = {check.aspect for check in self.checks if not check.passed}
+        return {aspect: "failed" if aspect in failed else "passed" for aspect in aspects}
+
+    @property
+    def in_words(self) -> str:
+        """Of a failure, as in "the weights match; the tokenizer differs on these 6 texts"."""
+        verdicts, count = self.verdicts, len(self.differing_texts)
+        weights = {"passed": "the weights match", "failed": "the weights differ"}
+        clauses = {"weights": weights[verdicts.pop("weights")]} if "weights" in verdicts else {}
+        clauses |= {each: f"the {each} differs" for each in verdicts if verdicts[each] == "failed"}
+        if count > TEXTS_SHOWN:
+            clauses["tokenizer"] += f" on {count} texts, such as these"
+        elif count:
+            clauses["tokenizer"] += f" on these {count} texts" if count > 1 else " on this text"
+        return "; ".join(clauses.values())
 
     @property
     def verdict(self) -> Verdict:

@@ -67,13 +67,19 @@ class SpeechComparison:
             if index >= tokenizer.vocab_size:  # and so past the head's last output
                 detail = f"{token.content!r} is a special token, and not in the vocabulary"
                 findings += Findings.of("tokenizer", False, detail)
-        for name, paths, theirs in (
-            ("transcripts", [*self._greedy_paths()], speech.transcripts),
-            ("vocabulary", [each.path for each in speech.spellings], speech.spellings),
+        spelled = self._decoded([each.path for each in speech.spellings])
+        for name, ours, theirs in (
+            ("transcripts", self.transcripts(), speech.transcripts),
+            ("vocabulary", spelled, speech.spellings),
         ):
-            ours = map(as_the_original_prints, self._processor.batch_decode(paths))
             findings += compare_texts(name, ours, [each.text for each in theirs], "decoded alike")
         return findings
+
+    def transcripts(self) -> list[str]:
+        return self._decoded([*self._greedy_paths()])
+
+    def _decoded(self, paths: list[list[int]]) -> list[str]:
+        return [as_the_original_prints(text) for text in self._processor.batch_decode(paths)]
 
     def _processed(self, batch: Batch) -> dict[str, Array]:
         sounds = [self._sound(probe) for probe in batch.probes]

@@ -63,3 +63,7 @@ class Target:
     fine_tuning: dict[str, Any] = field(default_factory=dict)
     """What training needs beyond the usual, where transformers has no class that does without."""
     corrections: tuple[Correction, ...] = ()
+    generation: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    """For each key of `--generation`, the user's value and the one that it replaces."""
+    is_audit: bool = False
+    """Whether the folder is someone else's port, whose unused tensors are no fault."""

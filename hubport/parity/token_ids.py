@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hubport.parity.findings import Findings, first_difference
+from hubport.parity.report import Example
 from hubport.parity.target import Aliases
 from hubport.parity.ties import TIE, is_tie
 from hubport.reference.workers.recording import Probe
@@ -18,7 +19,7 @@ def compare_ids(
     name: str, tokenizer: Any, probes: Sequence[Probe], aliases: Aliases | None
 ) -> Findings:
     """A loaded tokenizer against the original's ids for the same texts."""
-    tied, wrong = [], []
+    tied, wrong, examples = [], [], []
     for probe in probes:
         if (ids := ids_of(tokenizer, probe, aliases)) == probe.ids:
             continue
@@ -26,6 +27,7 @@ def compare_ids(
             tied.append(_quoted(probe))
         else:
             wrong.append(describe_difference(_quoted(probe), ids, probe.ids))
+            examples.append(token_difference(tokenizer, probe, aliases))
     total = len(probes)
     detail = f"{total - len(tied) - len(wrong)} of {total} texts equal"
     if tied:
@@ -33,9 +35,23 @@ def compare_ids(
     if wrong:
         detail += f"; the first to differ is {wrong[0]}"
     findings = Findings.of(name, not wrong and len(tied) <= EXCUSED_SHARE * total, detail)
+    findings.differing_texts = examples
     if tied:
         findings.exceptions.append(f"{TIE}: {len(tied)} of {total} texts, such as {tied[0]}")
     return findings
+
+
+def token_difference(tokenizer: Any, probe: Probe, aliases: Aliases | None) -> Example:
+    """The tokens of both sides, around the first that differs."""
+    ids = ids_of(tokenizer, probe, aliases)
+    start = max(0, first_difference(ids, probe.ids) - 1)
+
+    def shown(ids: list[int]) -> str:
+        window = ids[start : start + IDS_SHOWN]
+        tokens = (tokenizer.convert_ids_to_tokens(n) if n < len(tokenizer) else n for n in window)
+        return " ".join(map(str, tokens))
+
+    return Example(input=_quoted(probe), original=shown(probe.ids), converted=shown(ids))
 
 
 def _is_excused(tokenizer: Any, probe: Probe, aliases: Aliases | None) -> bool:

@@ -5,17 +5,23 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from hubport.hashing import sha256_of, start_hashing
-from hubport.hub.card import check_card_options, render_card, with_card
-from hubport.hub.card_section import has_own_text, merge_card
+from hubport.hub.card import check_card_options, check_edits, write_card
 from hubport.hub.plot import render_plot
 from hubport.location import Location
-from hubport.manifest import CARD_NAME, EVIDENCE_NAME, PLOT_NAME, Manifest, Summary
+from hubport.manifest import EVIDENCE_NAME, PLOT_NAME, Manifest, Summary
 from hubport.output import Output
 from hubport.parity.evidence import Evidence
 from hubport.parity.report import Check, Report
+from hubport.pipeline import failed_folders
 from hubport.pipeline.hashes import Hashes
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
-from hubport.pipeline.proving import Original, ParityError, check_device, run_original
+from hubport.pipeline.proving import (
+    Original,
+    ParityError,
+    check_device,
+    check_parity_flags,
+    run_original,
+)
 from hubport.progress import SILENT, Progress
 from hubport.pull import pull
 from hubport.recipe import Recipe
@@ -70,6 +76,7 @@ def check_recipe(recipe: Recipe) -> None:
     check_card_options(recipe.card)
     if recipe.verify:
         check_device(recipe.device)
+    check_parity_flags(recipe)
 
 
 def run_conversion(
@@ -77,6 +84,7 @@ def run_conversion(
 ) -> Manifest:
     recipe, sources = output.recipe, output.conversion.sources
     intact = check_output(out, sources.values())
+    check_edits(out, recipe.card)
     # The original starts first, and loads while the tensors stream.
     can_verify = recipe.verify and output.conversion.reference
     running = run_original(output, progress) if can_verify else nullcontext()
@@ -96,7 +104,7 @@ def run_conversion(
 
         report = None
         if original:
-            report = _passed(original, original.judge(folder, add_other_formats))
+            report = _passed(original, original.judge(folder, add_other_formats), folder)
         else:
             add_other_formats(None)
         model = original.summary(report) if original and report else output.summary()
@@ -112,9 +120,7 @@ def run_conversion(
             attachments=_attach(folder, files, original, report) if original and report else {},
             parity=report,
         )
-        manifest = with_card(manifest, recipe.card)
-        manifest.write(folder)
-        (folder / CARD_NAME).write_bytes(_card(manifest, out / CARD_NAME).encode())
+        manifest = write_card(manifest, folder, recipe.card, out, progress)
         check_output(out, sources.values(), intact)  # a long run gives time to put files there
     return manifest
 
@@ -132,13 +138,12 @@ def _attach(
     return {name: sha256_of(folder / name) for name in sorted(contents)}
 
 
-def _card(manifest: Manifest, earlier: Path) -> str:
-    """What the user added to the card of an earlier conversion stays."""
-    text = earlier.read_bytes().decode(errors="replace") if earlier.is_file() else None
-    return merge_card(text if text and has_own_text(text) else None, render_card(manifest))
-
-
-def _passed(original: Original, report: Report) -> Report:
-    if report.verdict != "passed":
-        raise ParityError(original.summary(report), report)
-    return report
+def _passed(original: Original, report: Report, folder: Path) -> Report:
+    if report.verdict == "passed":
+        return report
+    report = original.diagnosed(report, folder)
+    model = original.summary(report)
+    if place := original.output.recipe.keep_failed:
+        failed_folders.keep(folder, place, model, report)
+        original.progress.notice(f"The folder that failed is kept in {place}")
+    raise ParityError(model, report)

@@ -7,10 +7,12 @@ from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
+from hubport.conversion import generation_defaults
 from hubport.conversion.companions import Fetch
 from hubport.conversion.draft import Conversion
 from hubport.conversion.file_kinds import kind_of
 from hubport.conversion.mapping_file import with_mapping
+from hubport.document import did_you_mean
 from hubport.errors import UsageError
 from hubport.location import HUB_ID, Location, local_path, scheme_of
 from hubport.manifest import Manifest
@@ -23,6 +25,7 @@ from hubport.recipe import NO_TOKENIZER, Recipe
 from hubport.registry import plan_conversion
 from hubport.targets import LIBRARIES
 from hubport.tokenization.text import read_json
+from hubport.tokenization.tokenizer import AS_WRITTEN
 
 DEFAULT_RECIPE = Recipe()
 LIKENESS = 0.75
@@ -56,7 +59,26 @@ def _plan(source: Pulled, recipe: Recipe, progress: Progress) -> Output:
         raise UsageError(f"--base does not apply to this {conversion.origin} model; leave it out")
     warnings = (*conversion.warnings, *_unread_overrides(conversion.settings))
     conversion = replace(conversion, warnings=warnings)
-    return _with_earlier_doubts(Output(conversion, recipe, pulled=source.record))
+    if recipe.generation:
+        conversion = generation_defaults.with_defaults(conversion, recipe.generation)
+        _check_generation(conversion, recipe)
+    replan = partial(_plan, source, progress=SILENT)
+    return _with_earlier_doubts(Output(conversion, recipe, pulled=source.record, replan=replan))
+
+
+def _check_generation(conversion: Conversion, recipe: Recipe) -> None:
+    """By the rules with which transformers saves them, or no fine-tuned copy could be saved."""
+    from hubport.sdk.transformers.files import host_transformers
+
+    with host_transformers() as transformers:
+        known = transformers.GenerationConfig().to_dict().keys()
+        for key in recipe.generation.keys() - known:
+            raise UsageError(f"--generation {key}: no such setting", hint=did_you_mean(key, known))
+        try:
+            settings = json.loads(conversion.files[generation_defaults.NAME])
+            transformers.GenerationConfig(**settings).validate(strict=True)
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"--generation: {' '.join(str(error).split())}") from None
 
 
 def plan_in_place(
@@ -72,7 +94,7 @@ def plan_in_place(
     recipe = output.recipe  # with the settings of a mapping file
     has_own_config = output.conversion.sources.get("config.json") == source.path / "config.json"
     is_changed = recipe.set or recipe.labels or recipe.tokenizer or output.conversion.misread
-    misleads = (_has_another_head, _loads_otherwise, _generates_otherwise)
+    misleads = (_has_another_head, _loads_otherwise, _generates_otherwise, _tokenizes_otherwise)
     if not has_own_config or is_changed or any(test(output) for test in misleads):
         return output
     paths = (path for pattern in VOCABULARY_FILES for path in source.path.glob(pattern))
@@ -97,6 +119,19 @@ def _generates_otherwise(output: Output) -> bool:
     own = read_json(conversion.sources[name]) if name in conversion.sources else {}
     written = json.loads(conversion.files[name])
     return any(own.get(key) != written.get(key) for key in own | written if not key.startswith("_"))
+
+
+def _tokenizes_otherwise(output: Output) -> bool:
+    """Whether the conversion had to repair the tokenizer, which transformers 5 would misread."""
+    files, sources = output.conversion.files, output.conversion.sources
+
+    def is_changed(name: str) -> bool:
+        return name not in sources or json.loads(files[name]) != read_json(sources[name])
+
+    config = json.loads(files.get("tokenizer_config.json", "{}"))
+    if config.get("tokenizer_class") == AS_WRITTEN and is_changed("tokenizer_config.json"):
+        return True
+    return "tokenizer.json" in files and is_changed("tokenizer.json")
 
 
 def _has_another_head(output: Output) -> bool:

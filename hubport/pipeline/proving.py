@@ -1,8 +1,8 @@
 """Running the original beside a converted folder."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,9 +16,14 @@ from hubport.parity import memory
 from hubport.parity.cpu_retry import Attempt, compare_with_cpu_retry
 from hubport.parity.report import Check, Report
 from hubport.parity.settings import LABELS
+from hubport.pipeline.diagnosing import diagnosed
+from hubport.pipeline.failed_folders import check_can_keep
+from hubport.pipeline.own_inputs import check_tried, read_texts, trials_for
 from hubport.progress import Progress
+from hubport.recipe import Recipe
 from hubport.reference.process import Worker, start_worker
 from hubport.reference.workers.recording import Recording
+from hubport.reference.workers.wire import Trial
 
 if TYPE_CHECKING:
     from hubport.reference.workers.devices import Device
@@ -27,10 +32,13 @@ if TYPE_CHECKING:
 class ParityError(UnprovedError):
     """The converted model does not behave like its original. Nothing was written."""
 
-    def __init__(self, model: Summary, report: Report) -> None:
+    def __init__(self, model: Summary, report: Report, remedy: str | None = None) -> None:
         failure = report.first_failure
+        if report.causes:  # they explain the outputs, which matter more than the tokenizer
+            failure = next(c for c in report.checks if not c.passed and c.aspect != "tokenizer")
         cause = f"at {failure.name}: {failure.finding}" if failure else "as nothing was compared"
-        super().__init__(f"parity failed {cause}", hint=report.diagnosis)
+        lines = [f"parity failed {cause}", *(f"  - {each}" for each in report.causes)]
+        super().__init__("\n".join(lines), hint=report.diagnosis or remedy)
         self.model = model
         self.report = report
 
@@ -44,6 +52,7 @@ class Original:
     progress: Progress
     goes_first: bool = False
     """Whether it must finish before the converted model loads, to save memory."""
+    trials: Mapping[str, Trial] = field(default_factory=dict)
 
     @cached_property
     def recording(self) -> Recording:
@@ -51,6 +60,7 @@ class Original:
 
         recording = Recording.load(self.worker.wait())
         self._report_fallback(recording.fallback, "The original")
+        check_tried(self.trials, recording)
         recording.config = self._given_labels() | recording.config
         return with_losses(recording, self.output.conversion.target)
 
@@ -86,7 +96,12 @@ class Original:
                 report = report.with_checks(more_checks(self.recording))
             return Attempt(report, used_gpu)
 
-        return compare_with_cpu_retry(attempt, self.output.recipe.device, self.progress)
+        report = compare_with_cpu_retry(attempt, self.output.recipe.device, self.progress)
+        shown = report.own_inputs if self.output.recipe.publish_texts else []
+        return report.model_copy(update={"examples": shown})
+
+    def diagnosed(self, report: Report, folder: Path) -> Report:
+        return diagnosed(report, folder, self.output, self.recording, self.progress)
 
     def _compare(self, folder: Path, requested: str) -> Attempt:
         is_repeat = requested != self.output.recipe.device
@@ -97,7 +112,8 @@ class Original:
         from hubport.reference.workers.devices import Device  # late: it imports torch
 
         library, target = self.output.library, self.output.conversion.target
-        comparison, device = library.comparison(self.output.recipe), Device(requested)
+        comparison = library.comparison(self.output.recipe, self.progress)
+        device = Device(requested)
         compare = partial(comparison, folder, target, lambda: self.recording)
         if library.needs_same_device:
             report = self._on_same_device(compare, device)
@@ -140,6 +156,17 @@ def _overrides(settings: Settings, original: Recording) -> Iterator[str]:
             yield f"{given}: the original says nothing of it"
 
 
+def check_parity_flags(recipe: Recipe) -> None:
+    if recipe.publish_texts and not recipe.texts:
+        raise UsageError("--publish-texts needs --texts")
+    if (recipe.texts or recipe.keep_failed) and not recipe.verify:
+        raise UsageError("--texts and --keep-failed are part of parity, which --no-verify skips")
+    if recipe.texts and not recipe.texts.is_dir():
+        read_texts(recipe.texts)
+    if recipe.keep_failed:
+        check_can_keep(recipe.keep_failed)
+
+
 def check_device(requested: str) -> None:
     """Refuse a comparison that cannot run here. Only naming a GPU costs the import of torch."""
     if find_spec("torch") is None:
@@ -163,11 +190,12 @@ def run_original(
     reference, python = output.conversion.reference, output.recipe.reference_python
     if reference is None:
         raise UsageError("a bundle is verified with its class", hint="give --class and --inputs")
-    settings = {"round_to": output.rounded_to, "device": device or output.recipe.device}
-    reference = replace(reference, request={**reference.request, **settings})
     goes_first = not _fit_side_by_side(output)
-    with start_worker(reference, python=python, progress=progress) as worker:
-        yield Original(output, worker, progress, goes_first)
+    with trials_for(output) as trials:
+        settings = {"round_to": output.rounded_to, "device": device or output.recipe.device}
+        reference = replace(reference, request={**reference.request, **settings, "trials": trials})
+        with start_worker(reference, python=python, progress=progress) as worker:
+            yield Original(output, worker, progress, goes_first, trials)
 
 
 def _fit_side_by_side(output: Output) -> bool:

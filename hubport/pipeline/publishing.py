@@ -9,16 +9,18 @@ from pathlib import Path
 from huggingface_hub import constants
 
 from hubport.errors import SourceError, UnprovedError, UsageError
-from hubport.hub.card import render_card, with_card
+from hubport.hub.card import write_card
+from hubport.hub.collection import add_to_collection
 from hubport.hub.description import render_description
+from hubport.hub.download import holds_checkpoint, holds_model
 from hubport.hub.preflight import check_push
 from hubport.hub.push import Pushed, push
 from hubport.hub.tag import check_tag_is_free
 from hubport.location import Location, local_path
-from hubport.manifest import CARD_NAME, Manifest
+from hubport.manifest import Manifest
 from hubport.pipeline.converting import check_recipe
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan, plan_in_place
-from hubport.pipeline.releasing import job_fingerprint
+from hubport.pipeline.releasing import find_published, job_fingerprint
 from hubport.pipeline.workspace import Workspace, workspace_for
 from hubport.progress import SILENT, Progress
 from hubport.project import Job
@@ -43,29 +45,60 @@ def publish(
     progress: Progress = SILENT,
 ) -> Publication:
     """Publish in one commit. Without a `source`, convert the checkpoint that `repo` holds."""
+    card = recipe.card
     if source and (here := local_path(source)) and (converted := Manifest.find(here)):
         # A converted folder needs no device and no torch, and has card metadata of its own.
-        card = CardOptions(**converted.card | recipe.card.model_dump(exclude_defaults=True))
-        recipe = recipe.model_copy(update={"card": card})
+        card = CardOptions(**converted.card | card.model_dump(exclude_defaults=True))
+        _check_conversion_flags(recipe, converted, here, progress)
     else:
         check_recipe(recipe)
-    check_push(repo, recipe.card, delivery, progress)
+    main = check_push(repo, card, delivery, progress)
     # Not preflight's fingerprint: a release asset may have been replaced since it ran.
-    job = Job(os.fspath(source) if source else None, recipe, delivery, {})
-    fingerprint = job_fingerprint(repo, job, progress) if delivery.fingerprint else None
+    job = Job(
+        os.fspath(source) if source else None,
+        recipe.model_copy(update={"card": card}),
+        delivery,
+        {},
+    )
+    is_in_place = source is None and holds_checkpoint(main.files)
+    fingerprint = (
+        job_fingerprint(repo, job, progress) if delivery.fingerprint or is_in_place else None
+    )
+    if (
+        is_in_place
+        and fingerprint
+        and (earlier := find_published(main, job, fingerprint, progress))
+    ):
+        publication = Publication(*earlier)
+    else:
+        verb = "Update" if holds_model(main.files) else "Add"
+        publication = _convert_and_push(repo, source, recipe, delivery, fingerprint, verb, progress)
+    if card.collection and not delivery.dry_run:
+        add_to_collection(repo, card.collection, progress)
+    return publication
+
+
+def _convert_and_push(
+    repo: str,
+    source: Location | None,
+    recipe: Recipe,
+    delivery: Delivery,
+    fingerprint: str | None,
+    verb: str,
+    progress: Progress,
+) -> Publication:
     with workspace_for(f"{constants.ENDPOINT}/{repo}", progress) as workspace:
-        manifest = _prepare(repo, source, workspace, recipe, delivery, progress)
+        manifest, adopted = _prepare(repo, source, workspace, recipe, delivery, progress)
         _check_proved(manifest.verdict == "passed", delivery)
-        manifest = with_card(manifest, recipe.card)
         if fingerprint:
             manifest = manifest.model_copy(update={"job_fingerprint": fingerprint})
-        manifest.write(workspace.folder)
-        (workspace.folder / CARD_NAME).write_text(render_card(manifest, repo), encoding="utf-8")
+        manifest = write_card(manifest, workspace.folder, recipe.card, adopted, progress, repo)
+        title = f"{verb} {manifest.model.architecture}, converted from {manifest.model.origin}"
         pushed = push(
             workspace.folder,
             repo,
             delivery,
-            title=f"Add {manifest.model.architecture}, converted from {manifest.model.origin}",
+            title=delivery.message or title,
             describe=partial(render_description, manifest, repo),
             progress=progress,
         )
@@ -82,8 +115,8 @@ def _prepare(
     recipe: Recipe,
     delivery: Delivery,
     progress: Progress,
-) -> Manifest:
-    """Fill the workspace with the model to publish."""
+) -> tuple[Manifest, Path | None]:
+    """Fill the workspace. Also returns the folder that the model is from, if it was converted."""
     if source and (here := local_path(source)) and (converted := Manifest.find(here)):
         # No error: a release job has the checkpoint's hash in hubport.yaml, and only the folder.
         if recipe.sha256:
@@ -91,16 +124,29 @@ def _prepare(
                 f"--sha256 is not checked: {here} is converted already, "
                 "and is checked against its own hashes"
             )
-        return _adopt(here, converted, workspace, progress)
+        return _adopt(here, converted, workspace, progress), here
     _check_proved(recipe.verify, delivery)
     check_tag = partial(check_tag_is_free, repo, delivery.tag, progress)
     if source is None:
         output = plan_in_place(repo, recipe, progress, replace_weights=delivery.replace)
-        return workspace.convert(output, check_tag)
+        return workspace.convert(output, check_tag), None
     pulled = pull(source, sha256=recipe.sha256, progress=progress)
     if converted := Manifest.find(pulled.path):
-        return _adopt(pulled.path, converted, workspace, progress)
-    return workspace.convert(plan(pulled, recipe, progress), check_tag)
+        return _adopt(pulled.path, converted, workspace, progress), pulled.path
+    return workspace.convert(plan(pulled, recipe, progress), check_tag), None
+
+
+def _check_conversion_flags(
+    recipe: Recipe, converted: Manifest, folder: Path, progress: Progress
+) -> None:
+    """A release job has the same options for `convert` and for this step, which is no fault."""
+    if recipe.texts:
+        progress.notice(f"--texts is not run: {folder} is converted already")
+    if recipe.generation and recipe.generation != converted.model.flags.get("generation"):
+        raise UsageError(
+            f"{folder} was converted with other defaults than --generation gives",
+            hint="convert the checkpoint again, with these",
+        )
 
 
 def _check_proved(is_proved: bool, delivery: Delivery) -> None:

@@ -11,15 +11,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from huggingface_hub import HfApi
+from pydantic import ValidationError
 
 from hubport.conversion.user_dir import files_of_user_dir
 from hubport.errors import HubportError, UsageError
 from hubport.formats.source_file import lfs_oid
 from hubport.hashing import sha256_of
+from hubport.hub.account import find_account
 from hubport.hub.client import ask_hub
+from hubport.hub.merging import find_obstacle
+from hubport.hub.ownership import find_own_pull_requests
+from hubport.hub.push import Pushed
 from hubport.hub.revision import Revision, find_main
 from hubport.hub.tag import check_tag_name, find_tagged, tag_is_taken
 from hubport.location import HUB_ID, local_path, scheme_of
+from hubport.manifest import MANIFEST_NAME, Manifest
 from hubport.plugins import files_of_plugin
 from hubport.progress import SILENT, Progress
 from hubport.project import Job
@@ -29,8 +35,8 @@ from hubport.recipe import NO_TOKENIZER
 
 UNRELEASED = (NoReleaseError, NoSuchReleaseError, NotReleasedError)
 
-_WHERE_IT_RUNS = {"device", "reference_python"}
-_COUNTED_BY_CONTENT = {"sha256", "tokenizer", "base", "plugin", "mapping", "user_dir"}
+_WHERE_IT_RUNS = {"device", "reference_python", "keep_failed"}
+_COUNTED_BY_CONTENT = {"sha256", "tokenizer", "base", "plugin", "mapping", "user_dir", "texts"}
 _PINNED = re.compile(r"[#&]sha256=|@[0-9a-f]{40}\b")
 
 
@@ -64,6 +70,39 @@ def is_published(repo: str, job: Job, fingerprint: str, progress: Progress = SIL
         return _holds(main, fingerprint) and (tag is None or find_tagged(main, tag) is not None)
 
     return ask_hub(f"look into {repo}", look, progress)
+
+
+def find_published(
+    main: Revision, job: Job, fingerprint: str, progress: Progress = SILENT
+) -> tuple[Manifest, Pushed] | None:
+    """The job's model, if main or a finished pull request of ours has it and nothing is to do."""
+
+    def look(api: HfApi) -> tuple[Manifest, Pushed] | None:
+        if _holds(main, fingerprint) and main.has_its_attachments():
+            return _published(main, None)
+        account = None if job.delivery.direct else find_account(api)
+        for each in find_own_pull_requests(api, main.repo, account) if account else ():
+            head = main.at(each.ref)
+            if each.is_new or not (head.identity and _holds(head, fingerprint)):
+                continue
+            files = head.identity.files
+            unlike_main = [name for name in files if head.blob_id(name) != main.blob_id(name)]
+            if head.has_its_attachments() and not find_obstacle(each, files, unlike_main, main):
+                return _published(head, each.url)
+        return None
+
+    # The results on a user's own texts are not stored, and a tag is given by the push.
+    if job.delivery.again or job.delivery.tag or job.recipe.texts:
+        return None
+    return ask_hub(f"look into {main.repo}", look, progress)
+
+
+def _published(revision: Revision, url: str | None) -> tuple[Manifest, Pushed] | None:
+    try:
+        manifest = Manifest.model_validate_json(revision.read(MANIFEST_NAME))
+    except ValidationError:  # someone has edited it, and publishing again mends that
+        return None
+    return manifest, Pushed(changed=False, pr_url=url, commit=revision.commit)
 
 
 def tag_published(repo: str, job: Job, tag: str, progress: Progress = SILENT) -> str:
@@ -116,13 +155,16 @@ def _may_have_moved(job: Job) -> bool:
 
 
 def _own_files(job: Job) -> list[Path]:
-    """The card's template, plug-ins, and a bundle's class and inputs where they are files."""
+    """The card's files, plug-ins, and a bundle's class and inputs where they are files."""
     recipe = job.recipe
     names = (recipe.card.template, recipe.model_class, recipe.inputs)
     paths = [Path(str(name).partition(":")[0]) for name in names if name]
+    paths += filter(None, (recipe.card.readme, *recipe.card.files))
     paths += [path for plugin in recipe.plugin for path in files_of_plugin(plugin)]
     if isinstance(recipe.mapping, Path):
         paths.append(recipe.mapping)
+    if recipe.texts and recipe.publish_texts:
+        paths += [recipe.texts, *sorted(recipe.texts.rglob("*"))]
     if recipe.user_dir:
         paths += [recipe.user_dir / name for name in files_of_user_dir(recipe.user_dir)]
     return [path for path in paths if path.is_file()]

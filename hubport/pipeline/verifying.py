@@ -1,7 +1,8 @@
 """Checks a folder or a Hub repo, against the original or against its recorded outputs."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -11,14 +12,15 @@ from hubport.hub.changes import find_shadowing
 from hubport.hub.download import download_model
 from hubport.hub.markdown import render
 from hubport.hub.merging import check_merge
-from hubport.hub.pull_request import post_once
-from hubport.location import HUB_ID, Location
-from hubport.manifest import EVIDENCE_NAME, MANIFEST_NAME, Manifest, Summary
+from hubport.hub.pull_request import parse_page_url, post_once
+from hubport.location import HUB_ID, Location, scheme_of
+from hubport.manifest import EVIDENCE_NAME, MANIFEST_NAME, Manifest, Summary, is_failed
 from hubport.parity.cpu_retry import Attempt, compare_with_cpu_retry
 from hubport.parity.evidence import Evidence
 from hubport.parity.report import Check, Report, failing_as
+from hubport.pipeline.auditing import Port, repair_command
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan
-from hubport.pipeline.proving import check_device, run_original
+from hubport.pipeline.proving import check_device, check_parity_flags, run_original
 from hubport.plugins import require_plugin
 from hubport.progress import SILENT, Progress
 from hubport.recipe import MODEL_FLAGS, NO_TOKENIZER, Recipe
@@ -42,6 +44,8 @@ _KINDS = {
 class Verification:
     model: Summary
     report: Report
+    repair: str | None = None
+    """After a failure against the original, the command that opens a pull request to mend it."""
 
 
 def verify(
@@ -55,16 +59,20 @@ def verify(
     progress: Progress = SILENT,
 ) -> Verification:
     """Without a `source`, use the recorded outputs. A mismatch is in the report, not raised."""
+    target, pr = _named_by_url(target, pr)
+    check_parity_flags(recipe)
+    if recipe.keep_failed:
+        raise UsageError("--keep-failed is for a conversion; verify leaves its folder as it is")
     if source or not Path(target).is_dir():  # a folder at hand may have only hashes to check
         check_device(recipe.device)
     if comment and pr is None:
         raise UsageError("--comment posts on a pull request", hint="name one with --pr")
     with progress.step(f"Opening {target}"):
-        folder = _converted_folder(target, revision, pr, progress)
+        folder = _converted_folder(target, revision, pr, progress, pickled=source is not None)
     if source is None:
         result = _against_record(folder, target, recipe, progress)
     else:
-        result = _against_original(folder, source, recipe, progress)
+        result = _against_original(folder, target, source, recipe, progress)
     if pr is None:
         return result
     repo, commit = str(target), folder.name  # a snapshot is named after its commit
@@ -74,7 +82,16 @@ def verify(
         tools = LIBRARIES[model.library].tool_versions(verified=True)
         text = render("comment.md.jinja", model=model, parity=report, commit=commit, tools=tools)
         post_once(repo, pr, text, progress)
-    return Verification(result.model, report)
+    return replace(result, report=report)
+
+
+def _named_by_url(target: Location, pr: int | None) -> tuple[Location, int | None]:
+    if scheme_of(str(target)) not in ("http", "https"):
+        return target, pr
+    repo, number = parse_page_url(str(target))
+    if None not in (pr, number) and pr != number:
+        raise UsageError(f"the URL names pull request {number}, and --pr names {pr}")
+    return repo, number or pr
 
 
 def _against_record(
@@ -91,23 +108,35 @@ def _against_record(
 
 
 def _against_original(
-    folder: Path, source: Location, recipe: Recipe, progress: Progress
+    folder: Path, target: Location, source: Location, recipe: Recipe, progress: Progress
 ) -> Verification:
-    if manifest := Manifest.find(folder):
-        if manifest.model.plugin:
-            require_plugin(manifest.model.plugin, recipe.plugin, Path(source))
-        if (plugin := manifest.model.user_dir) and not (recipe.user_dir or recipe.reference_python):
-            raise UsageError(
-                f"the original of this model needs the plug-in {plugin.name}",
-                hint="name its folder with --user-dir; without --from, none is needed",
-            )
-        recipe = _as_converted(recipe, manifest.model)
-        if not any(folder.glob("tokenizer*")) and not manifest.model.has_tokenizer:
-            recipe = recipe.model_copy(update={"tokenizer": (NO_TOKENIZER,)})
-    output = plan(source, recipe, progress)
-    with run_original(output, progress) as original:
-        report = original.judge(folder)
-        return Verification(original.summary(report), report)
+    port = None
+    if not is_failed(folder) and (manifest := Manifest.find(folder)):
+        output = plan(source, _recipe_of(manifest.model, folder, source, recipe), progress)
+    else:
+        port = Port.read(folder, target)
+        output = port.plan(source, recipe, progress)
+    loadable = port.as_safetensors(progress) if port else nullcontext(folder)
+    with run_original(output, progress) as original, loadable as folder:
+        report = original.diagnosed(original.judge(folder), folder)
+        model = original.summary(report)
+    repo = "ORG/MODEL" if Path(target).is_dir() else str(target)
+    repair = repair_command(repo, source, output.recipe) if report.verdict == "failed" else None
+    return Verification(port.summary(model, report) if port else model, report, repair)
+
+
+def _recipe_of(model: Summary, folder: Path, source: Location, recipe: Recipe) -> Recipe:
+    if model.plugin:
+        require_plugin(model.plugin, recipe.plugin, Path(source))
+    if model.user_dir and not (recipe.user_dir or recipe.reference_python):
+        raise UsageError(
+            f"the original of this model needs the plug-in {model.user_dir.name}",
+            hint="name its folder with --user-dir; without --from, none is needed",
+        )
+    recipe = _as_converted(recipe, model)
+    if not any(folder.glob("tokenizer*")) and not model.has_tokenizer:
+        return recipe.model_copy(update={"tokenizer": (NO_TOKENIZER,)})
+    return recipe
 
 
 def _as_converted(recipe: Recipe, model: Summary) -> Recipe:
@@ -120,13 +149,13 @@ def _as_converted(recipe: Recipe, model: Summary) -> Recipe:
 
 
 def _converted_folder(
-    target: Location, revision: str | None, pr: int | None, progress: Progress
+    target: Location, revision: str | None, pr: int | None, progress: Progress, *, pickled: bool
 ) -> Path:
     if Path(target).is_dir() and revision is None and pr is None:
         return Path(target)
     if not HUB_ID.fullmatch(str(target)):
         raise UsageError(f"{target} is neither a folder nor a Hub repo such as org/model")
-    return download_model(str(target), revision=revision, pr=pr, progress=progress)
+    return download_model(str(target), revision=revision, pr=pr, pickled=pickled, progress=progress)
 
 
 def _recheck(folder: Path, manifest: Manifest, device: str, progress: Progress) -> Report:
@@ -165,7 +194,7 @@ def _compare(
     with progress.step("Comparing with the original's recorded outputs"):
         from hubport.reference.workers.devices import Device
 
-        compare, device = library.comparison(Recipe()), Device(requested)
+        compare, device = library.comparison(Recipe(), progress), Device(requested)
         report = compare(folder, evidence.target, lambda: evidence.recording, device)
     if device.fallback:
         progress.notice(f"The model {device.fallback}, so it ran on the CPU")

@@ -114,6 +114,8 @@ def _key_of(output: Output) -> str | None:
     recipe, conversion = output.recipe, output.conversion
     if recipe.model_class or recipe.inputs or recipe.user_dir or recipe.reference_python:
         return None  # the user's code may import or read anything
+    if recipe.texts:
+        return None  # their results are not stored, and so could not be shown again
     facts = [
         output.library.tool_versions(verified=recipe.verify),
         _own_code(),

@@ -14,7 +14,7 @@ from hubport.reference.workers.wire import names_a_file
 _LISTS = {"also", "base-model", "datasets", "labels", "language", "metadata", "tags", "drop"}
 _WORKFLOW_KEYS = ("runs-on", "requirements")
 CARD_KEYS = {flag_name(name): name for name in CardOptions.model_fields}
-_FOR_ONE_RUN = ("dry_run", "fingerprint")
+_FOR_ONE_RUN = ("dry_run", "fingerprint", "again")
 _DELIVERY_KEYS = {flag_name(f): f for f in Delivery.model_fields if f not in _FOR_ONE_RUN}
 _RECIPE_KEYS = {flag_name(name): name for name in Recipe.model_fields if name != "verify"}
 KEYS = ("from", *_RECIPE_KEYS, "no-verify", "license", "language", *_DELIVERY_KEYS, *_WORKFLOW_KEYS)
@@ -57,7 +57,9 @@ class Entry:
 
     def over(self, base: "Entry") -> "Entry":
         recipe = base.recipe | self.recipe
-        for key in base.recipe.keys() & self.recipe.keys() & {"set", "rename", "card"}:
+        for key in (
+            base.recipe.keys() & self.recipe.keys() & {"set", "generation", "rename", "card"}
+        ):
             recipe[key] = base.recipe[key] | self.recipe[key]
         if self.source and base.source and "sha256" not in self.recipe:
             recipe.pop("sha256", None)  # that is the hash of the other source
@@ -99,19 +101,21 @@ class Entry:
 def _value(key: str, item: Item) -> Any:
     folder = item.file.parent
     match key:
-        case "set":
+        case "set" | "generation":
             return {name: value.typed() for name, value in item.mapping().items()}
         case "tokenizer":
             return [_tokenizer(each) for each in item.sequence()]
         case "class" | "inputs":
             return _user_code(item.text(), folder)
-        case "plugin":
+        case "widget" | "results":
+            return [each.typed() if each.is_mapping else each.text() for each in item.sequence()]
+        case "plugin" | "files":
             return [folder / each.text() for each in item.sequence()]
         case "rename":
             return {old: new.text() for old, new in item.mapping().items()}
         case "base":
             return _tokenizer(item)
-        case "template" | "mapping" | "user-dir":
+        case "template" | "readme" | "mapping" | "user-dir" | "texts" | "keep-failed":
             return folder / item.text()
         case "reference-python":
             return folder / item.text() if "/" in item.text() else item.text()

@@ -11,10 +11,9 @@ from pathlib import Path, PurePosixPath
 from huggingface_hub import parse_hf_uri
 from huggingface_hub.errors import HfUriError, RevisionNotFoundError
 
-from hubport.cache import cache_folder
 from hubport.errors import SourceError, UsageError
 from hubport.hub.client import ask_hub
-from hubport.hub.download import find_original, link_files, source_files
+from hubport.hub.download import find_original, link_files, links_folder, source_files
 from hubport.hub.revision import RepoType, Revision
 from hubport.manifest import MANIFEST_NAME
 from hubport.progress import SILENT, Progress
@@ -68,7 +67,7 @@ def _fetch(at: Revision, names: list[str], path: str, progress: Progress) -> tup
     repo = at.repo if at.repo_type == "model" else f"datasets/{at.repo}"
     # A folder of its own, because the Hub's snapshot also shows whatever else was ever fetched.
     identity = hashlib.sha256(repr((repo, at.commit, names)).encode()).hexdigest()
-    link_files(at, names, folder := cache_folder("hub") / identity, progress)
+    link_files(at, names, folder := links_folder() / identity, progress)
     return folder / path, f"hf://{repo}@{at.commit}/{path}".rstrip("/")
 
 

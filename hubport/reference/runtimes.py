@@ -51,6 +51,12 @@ class Runtime:
     def is_installed(self) -> bool:
         return self.folder.is_dir()
 
+    @property
+    def outdated(self) -> list[Path]:
+        """What this version of Python installed from other pins."""
+        installed = self._home.glob(f"{sys.implementation.cache_tag}-*")
+        return [folder for folder in installed if folder != self.folder]
+
     def install(self, progress: Progress = SILENT) -> Path:
         """Install unless present. The folder appears whole or not at all."""
         if self.is_installed:

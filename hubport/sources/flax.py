@@ -9,7 +9,7 @@ from hubport.formats.flax_file import read_flax_file
 from hubport.formats.tensor import Tensor
 from hubport.reference.workers.wire import Shards
 from hubport.sources.checkpoint import Checkpoint
-from hubport.sources.pytorch import read_weight_map, shard_path
+from hubport.sources.weight_files import read_weight_map, shard_path
 
 
 @dataclass(frozen=True)

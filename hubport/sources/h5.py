@@ -12,7 +12,7 @@ from hubport.mapping.rules import Rule, drop, duplicate
 from hubport.reference.workers.wire import Shards
 from hubport.sources.keras import KerasCheckpoint
 from hubport.sources.keras_parts import CLASS_SCOPE
-from hubport.sources.pytorch import read_weight_map, shard_path
+from hubport.sources.weight_files import read_weight_map, shard_path
 
 _OPTIMIZER = "optimizer_weights"
 _WHOLE_MODEL = "model_weights/"

@@ -1,22 +1,19 @@
 """Plain torch files, and transformers' weights: safetensors or `.bin`, whole or in shards."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeGuard
+from typing import Any, Self
 
 from hubport.conversion.companions import files_at
 from hubport.conversion.draft import Draft
 from hubport.errors import SourceError
-from hubport.formats.safetensors_file import read_safetensors
 from hubport.formats.tensor import Tensor
-from hubport.formats.torch_file import read_torch_file
 from hubport.sources.checkpoint import Checkpoint
 from hubport.sources.finding import TRANSFORMERS_WEIGHTS
 from hubport.sources.state_dicts import find_state_dict, lone_layer
-from hubport.tokenization.text import read_json
+from hubport.sources.weight_files import read_weight_files
 
 _MODULE_WEIGHTS = ("[1-9]_*/*.safetensors", "[1-9]_*/*.bin")
 """Where sentence-transformers and PyLate keep the layers after the encoder."""
@@ -77,15 +74,7 @@ class TorchCheckpoint(Checkpoint):
 
 def read_weights(path: Path, draft: Draft) -> dict[str, Tensor]:
     """`path` is a weights file, or the index of several."""
-    if draft.depend_on(path).suffix != ".json":
-        return _read_file(path)
-    weight_map = read_weight_map(path)
-    tensors: dict[str, Tensor] = {}
-    for name in sorted(set(weight_map.values())):
-        tensors |= _read_file(draft.depend_on(shard_path(path, name)))
-    if differing := tensors.keys() ^ weight_map.keys():
-        raise SourceError(f"{path.name} and its shards disagree about {min(differing)}")
-    return tensors
+    return read_weight_files(path, draft.depend_on)
 
 
 def edit_weights(tensors: Mapping[str, Tensor], draft: Draft) -> Mapping[str, Tensor]:
@@ -102,33 +91,6 @@ def _edited_state(state: Mapping[Any, Any], draft: Draft) -> dict[Any, Any]:
     return {**edit_weights(tensors, draft), **others}
 
 
-def read_weight_map(index: Path) -> Mapping[str, str]:
-    weight_map = read_json(index).get("weight_map")
-    if not isinstance(weight_map, dict) or not weight_map:
-        raise SourceError(f"{index.name} has no weight_map")
-    return {name: str(shard) for name, shard in weight_map.items()}
-
-
-def shard_path(index: Path, name: str) -> Path:
-    if Path(name).name != name or "\\" in name:
-        raise SourceError(f"{index.name} names a shard outside its folder: {name}")
-    if not os.path.isfile(path := index.parent / name):  # noqa: PTH113, as Path raises if too long
-        raise SourceError(f"the shard {name} is missing", hint=f"{index.name} lists it")
-    return path
-
-
 def modern_name(name: str) -> str:
     """Early checkpoints call a layer norm's parameters as TensorFlow does."""
     return re.sub(r"(?<=LayerNorm\.)(gamma|beta)$", lambda old: _OLD_NORM_NAMES[old[0]], name)
-
-
-def _read_file(path: Path) -> dict[str, Tensor]:
-    if path.suffix == ".safetensors":
-        return read_safetensors(path)
-    if not is_plain(saved := read_torch_file(path)):
-        raise SourceError(f"{path.name} is not a plain state dict")
-    return {str(name): tensor for name, tensor in saved.items()}
-
-
-def is_plain(saved: object) -> TypeGuard[dict[Any, Tensor]]:
-    return isinstance(saved, dict) and all(isinstance(each, Tensor) for each in saved.values())

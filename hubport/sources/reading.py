@@ -57,7 +57,8 @@ def _read_tensorflow(prefix: Path, draft: Draft) -> Checkpoint:
 def _read_torch(path: Path, draft: Draft) -> Checkpoint:
     from hubport.formats.torch_file import read_torch_file
     from hubport.sources.fairseq import FairseqCheckpoint, is_from_fairseq
-    from hubport.sources.pytorch import TorchCheckpoint, edit_weights, is_plain, read_weights
+    from hubport.sources.pytorch import TorchCheckpoint, edit_weights, read_weights
+    from hubport.sources.weight_files import is_plain
 
     if path.suffix == ".safetensors" or path.name.endswith(".index.json"):
         return TorchCheckpoint(path, edit_weights(read_weights(path, draft), draft))

@@ -11,7 +11,7 @@ from hubport.manifest import Summary
 from hubport.mapping.settings import Settings
 from hubport.parity.report import Check, Report
 from hubport.parity.target import LibraryName, Target
-from hubport.progress import Progress
+from hubport.progress import SILENT, Progress
 from hubport.recipe import Recipe
 from hubport.reference.workers.recording import Recording
 from hubport.version import __version__
@@ -52,10 +52,17 @@ class Library:
     method: Callable[[Summary, Report], str]
     """How the models were compared, in words that follow "Compared with the original"."""
 
-    def comparison(self, recipe: Recipe) -> Compare:
-        """Imported late, because torch takes seconds to import."""
+    texts_at_once: int = 0
+    """How many of the user's own texts go through the original together, if it takes any."""
+    has_blocks: bool = False
+    """Whether `parity.blocks` can follow an input through its models."""
+
+    def comparison(
+        self, recipe: Recipe, progress: Progress = SILENT, only: str | None = None
+    ) -> Compare:
+        """`only` names the one stage to run. Imported late, because torch takes seconds."""
         module = import_module(f"hubport.targets.{self.package}.comparison")
-        return cast(Compare, module.comparison_for(recipe))
+        return cast(Compare, module.comparison_for(recipe, progress=progress, only=only))
 
     def tool_versions(self, *, verified: bool) -> dict[str, str]:
         used = sorted(self.tools) if verified else ["tokenizers"]

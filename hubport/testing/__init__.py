@@ -7,6 +7,8 @@ from io import StringIO
 from pathlib import Path
 from random import Random
 
+import numpy as np
+
 from hubport.manifest import CARD_NAME, Manifest
 from hubport.pipeline.planning import DEFAULT_RECIPE
 from hubport.pipeline.verifying import verify
@@ -66,6 +68,7 @@ def check_family(
 def run_snippet(card: str, folder: Path) -> str:
     """Run the card's first Python example in `folder`, and return what it printed."""
     snippet = re.findall(r"```python\n(.*?)```", card, re.DOTALL)[0]
+    np.random.seed(0)  # a speech model's example listens to noise
     try:
         with chdir(folder), redirect_stdout(StringIO()) as printed:
             exec(snippet, {})

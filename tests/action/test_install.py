@@ -144,7 +144,7 @@ def test_the_installed_package_pushes_without_torch(install, runner, hub, exampl
     assert runner.outputs["pr-url"] == f"{hub.url}/acme/a/discussions/1"
 
     # Here the templates come from the wheel.
-    subprocess.run([python, "-P", "-m", "hubport", "init", example], check=True)
+    subprocess.run([python, "-P", "-m", "hubport", "init", "--sweep", example], check=True)
     written = {path.name for path in Path(".github/workflows").iterdir()}
     assert written == {path.name for path in (ROOT / "workflows").iterdir()}
 

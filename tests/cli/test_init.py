@@ -110,3 +110,24 @@ def test_a_name_from_the_checkpoint_cannot_add_an_option(example):
     text = scaffold.project_file("acme/a", "a.pt", hubport.Recipe(), model)
 
     assert yaml.safe_load(text)["models"] == {"acme/a": {"from": "a.pt"}}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "version: 1\r\nmodels:\r\n    acme/a:  # ours\r\n        from: a\r\n"
+        "\r\n# Shared\r\ndefaults:\r\n  license: mit",
+        "version: 1\nmodels:\n",
+        "version: 1\n",
+    ],
+)
+def test_a_model_is_added_to_a_file_whose_lines_stay(cli, example, text):
+    (path := Path("hubport.yaml")).write_bytes(text.encode())
+    before = hubport.Project.load().models
+
+    assert cli("init", example, "--model", "acme/b").status == 0
+
+    assert list(hubport.Project.load().models) == [*before, "acme/b"]
+    lines = iter(path.read_bytes().decode().splitlines(keepends=True))
+    assert all(any(new.startswith(old) for new in lines) for old in text.splitlines(keepends=True))
+    assert "has acme/b already" in cli("init", example, "--model", "acme/b").stderr

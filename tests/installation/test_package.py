@@ -123,7 +123,7 @@ def test_the_colbert_runtime_finds_what_it_needs_of_the_host(installed, tmp_path
 def test_init_writes_the_workflows(hubport, example):
     workflows = sorted(f".github/workflows/{path.name}" for path in (ROOT / "workflows").iterdir())
 
-    assert hubport("init", example)["written"] == ["hubport.yaml", *workflows]
+    assert hubport("init", "--sweep", example)["written"] == ["hubport.yaml", *workflows]
 
 
 def imported_by(path):

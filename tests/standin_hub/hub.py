@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.standin_hub import (
     account_routes,
+    collection_routes,
     commit_routes,
     discussion_routes,
     repo_routes,
@@ -22,6 +23,7 @@ from tests.standin_hub.state import State, belongs_in_lfs
 ROUTES = Routes(
     account_routes.routes
     + repo_routes.routes
+    + collection_routes.routes
     + commit_routes.routes
     + discussion_routes.routes
     + transfer_routes.routes

@@ -1,10 +1,14 @@
 """Repos, their refs and their listings."""
 
 from pathlib import PurePosixPath
+from urllib.parse import urlencode
 
 from tests.standin_hub.server import RefusedError, Reply, Routes
 
 routes = Routes()
+
+MODELS_PER_PAGE = 60
+"""The Hub has 1,000."""
 
 
 @routes.on("POST", "/api/repos/create")
@@ -20,6 +24,27 @@ def create_repo(state, request):
             return Reply({"error": "You already created this model repo", **created}, 409)
         state.create_repo(name, user.name, private=wanted.get("visibility") == "private")
     return Reply(created)
+
+
+@routes.on("GET", "/api/models")
+def list_models(state, request):
+    """A page, with the next in a Link header. It has only the fields that are to be expanded."""
+    user = state.user(request) if request.token else None
+    start, author = int(request.query.get("cursor", 0)), request.query["author"]
+    repos = [
+        repo
+        for name, repo in sorted(state.repos.items())
+        if name.startswith(f"{author}/") and (not repo.private or (user and user.may_see(repo)))
+    ]
+    page = []
+    for repo in repos[start : start + MODELS_PER_PAGE]:
+        commit = repo.find_commit("main")
+        siblings = [{"rfilename": path} for path in sorted(commit.files)]
+        fields = {"sha": commit.oid, "private": repo.private, "siblings": siblings}
+        page.append({"id": repo.name, **{key: fields[key] for key in request.each("expand")}})
+    query = {"author": author, "expand": request.each("expand"), "cursor": start + MODELS_PER_PAGE}
+    link = {"Link": f'<{state.url}/api/models?{urlencode(query, doseq=True)}>; rel="next"'}
+    return Reply(page, headers=link if repos[start + MODELS_PER_PAGE :] else {})
 
 
 @routes.on("GET", "/api/models/{repo}/auth-check(?:/{access})?")

@@ -68,7 +68,8 @@ class Request:
         url = urlsplit(target)
         self.method = method
         self.path = url.path
-        self.query = dict(parse_qsl(url.query))
+        self._parameters = parse_qsl(url.query)
+        self.query = dict(self._parameters)
         self.headers = headers
         self._stream = stream
         self._unread = int(headers.get("Content-Length", 0))
@@ -79,6 +80,9 @@ class Request:
     @property
     def token(self):
         return self.headers.get("Authorization", "").removeprefix("Bearer ") or None
+
+    def each(self, name):
+        return [value for key, value in self._parameters if key == name]
 
     def flag(self, name):
         return self.query.get(name, "").lower() in ("1", "true")

@@ -23,6 +23,8 @@ class State:
         self.storage = storage
         self.users = {}
         self.repos = {}
+        self.collections = {}
+        """The repos in each, by its slug."""
         self.trusted_publishers = {}
         """By repo, the claims that each of its publishers asks for."""
         self.id_tokens = {}

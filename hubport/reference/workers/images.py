@@ -12,6 +12,7 @@ from typing import Any, Union
 
 import numpy as np
 
+from . import own_inputs
 from .packing import packable
 
 RAW_ROWS = "raw_rows"
@@ -51,6 +52,8 @@ class Images:
 
     @classmethod
     def seeded(cls, channels: int) -> Images:
+        if (own := own_inputs.signal()) is not None:
+            return cls([own[..., :channels]])
         random = np.random.RandomState(0)
 
         def picture(height: int, width: int) -> Any:
@@ -82,6 +85,8 @@ class Sounds:
     @classmethod
     def seeded(cls, sampling_rate: int) -> Sounds:
         """Their mean and variance are far from 0 and 1, so that normalising shows."""
+        if (own := own_inputs.signal()) is not None:
+            return cls([own], sampling_rate)
         random = np.random.RandomState(0)
         noises = (random.randint(-6000, 9000, length) for length in SOUND_LENGTHS)
         return cls([noise.astype(np.int16) for noise in noises], sampling_rate)

@@ -4,7 +4,7 @@ A reference is a class that takes a `Request` and has the two methods of `Origin
 in `serve(TheClass)`, or for a torch model in `serve(devices.on_device(TheClass))`.
 """
 
-from . import disclosures, text_batches
+from . import disclosures, own_inputs, text_batches
 from .digests import Digest
 from .recording import Batch, Output, Probe, Recording, as_array
 from .serve import Original, RefusedError, serve
@@ -25,6 +25,7 @@ __all__ = [
     "TokenBatch",
     "as_array",
     "disclosures",
+    "own_inputs",
     "serve",
     "text_batches",
 ]

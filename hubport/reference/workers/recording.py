@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Mapping
 
@@ -201,6 +201,20 @@ class Recording:
     """Whether the source is in transformers' own layout, so that its author chose the class."""
     format_version: int = FORMAT_VERSION
     """A stored recording is judged by the rules of its own version, so that its verdict stays."""
+    trials: dict[str, Recording] = field(default_factory=dict)
+    """Those of the user's own inputs. They are private, so `packed` leaves them out."""
+
+    def as_trial(self) -> Recording:
+        """Only what depends on the inputs, and of the hidden states only the last."""
+
+        def thinned(batch: Batch) -> Batch:
+            inner = [name for name in batch.outputs if "hidden_states." in name][:-1]
+            return replace(
+                batch, outputs={k: v for k, v in batch.outputs.items() if k not in inner}
+            )
+
+        kept = {name: getattr(self, name) for name in ("speech", "images", "sounds", "searches")}
+        return Recording(self.reference, self.probes, list(map(thinned, self.batches)), **kept)
 
     def tables(self) -> dict[str, list[Any]]:
         """Each output's values, batch by batch."""
@@ -224,13 +238,19 @@ class Recording:
     def save(self, folder: Path) -> None:
         index, arrays = self.packed()
         np.savez(folder / "recording.npz", **arrays)
+        for number, trial in enumerate(self.trials.values()):
+            (folder / f"trial-{number}").mkdir()
+            trial.save(folder / f"trial-{number}")
+        index["trials"] = list(self.trials)
         (folder / "recording.json").write_text(json.dumps(index), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> Recording:
         index = json.loads((folder / "recording.json").read_text(encoding="utf-8"))
+        names = enumerate(index.pop("trials"))
+        trials = {name: cls.load(folder / f"trial-{number}") for number, name in names}
         with np.load(folder / "recording.npz", allow_pickle=False) as arrays:
-            return cls.unpacked(index, arrays)
+            return replace(cls.unpacked(index, arrays), trials=trials)
 
     def packed(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """As JSON and named arrays. Repos store this form, so it may only ever gain keys."""
@@ -254,7 +274,8 @@ class Recording:
             )
         lists = {name: [asdict(each) for each in getattr(self, name)] for name in _PLAIN_LISTS}
         parts = {name: pack(getattr(self, name), arrays) for name in _PACKED}
-        return {**vars(self), **lists, **parts, "batches": batches, "speech": speech}, arrays
+        public = {name: value for name, value in vars(self).items() if name != "trials"}
+        return {**public, **lists, **parts, "batches": batches, "speech": speech}, arrays
 
     @classmethod
     def unpacked(cls, index: Mapping[str, Any], arrays: Mapping[str, Any]) -> Recording:

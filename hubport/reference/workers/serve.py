@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import Callable, Protocol
 
-from . import disclosures
+from . import disclosures, own_inputs
 from .recording import Recording
 from .wire import AnyRequest, Request
 
@@ -57,6 +57,9 @@ def record(load: Callable[[AnyRequest], Original], request: AnyRequest) -> Recor
         recording = original.record()
         recording.rounding_drift = recording.distance_from(exact)
     recording.disclosures = disclosed
+    for name, trial in common.get("trials", {}).items():
+        with own_inputs.trying(trial):
+            recording.trials[name] = original.record().as_trial()
     return recording
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, Callable, Protocol, Sequence
 
 import numpy as np
 
+from . import own_inputs
 from .recording import Probe
+from .serve import RefusedError
 from .wire import Texts
 
 SHORT_ROWS = 7  # with the long row, they fill a graph that is fixed to a batch of 8 once
@@ -47,8 +50,19 @@ class Words(Protocol):
 
 def probes_of(texts: Texts, own: Words, encode: Callable[..., Probe], length: int) -> list[Probe]:
     """Encode `texts`, texts of the model's `own` words, and one of `length` tokens or more."""
+    if own_inputs.texts():
+        return own_probes(encode)
     probes = [encode(*text) for text in (*texts, *vocabulary_texts(own.words, own.decode))]
     return [*probes, long_probe(probes, encode, length)]
+
+
+def own_probes(encode: Callable[..., Probe]) -> list[Probe]:
+    """Encode the user's own texts."""
+    try:
+        inspect.signature(encode).bind(*max(own_inputs.texts(), key=len))
+    except TypeError:
+        raise RefusedError("this model takes no pairs of texts") from None
+    return [encode(*text) for text in own_inputs.texts()]
 
 
 def vocabulary_texts(ids: Sequence[int], decode: Callable[[list[int]], str]) -> list[list[str]]:
@@ -79,11 +93,21 @@ def batches_of(
     short = [n for n, probe in enumerate(probes) if 0 < len(probe.ids) <= SHORT_LENGTH]
     short = [n for n in short if len(probes[n].ids) <= max_length]
     pairs = [n for n in short if len(probes[n].text) == 2]
-    varied = [short[i] for i in spread(len(short), SHORT_ROWS - 1)] + pairs[:1]
+    if own_inputs.texts():
+        varied = list(range(len(probes)))
+    else:
+        varied = [short[i] for i in spread(len(short), SHORT_ROWS - 1)] + pairs[:1]
     return [
         padded([_truncated(probes[n].ids, max_length, closed) for n in chosen], pad, chosen)
         for chosen in (varied, [len(probes) - 1])
     ]
+
+
+def prompts_among(probes: Sequence[Probe], usual: list[int], longest: int) -> list[int]:
+    """The probes to generate from: the `usual` ones, or all of the user's own that fit."""
+    if not own_inputs.texts():
+        return usual
+    return [n for n, probe in enumerate(probes) if len(probe.ids) <= longest]
 
 
 def random_batches(ids: Sequence[int], max_length: int, pad: int) -> list[TokenBatch]:
@@ -112,7 +136,7 @@ def token_types(batch: TokenBatch, separator: int | None, types: int) -> Any:
 
 def spread(count: int, wanted: int) -> Any:
     """Up to `wanted` indices below `count`, evenly spaced, with both ends among them."""
-    return np.unique(np.linspace(0, count - 1, wanted).round().astype(np.int64))
+    return np.unique(np.linspace(0, count - 1, wanted if count else 0).round().astype(np.int64))
 
 
 def sample_of(mask: Any, wanted: int) -> Any:

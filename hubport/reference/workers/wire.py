@@ -25,6 +25,13 @@ def locate(name: str) -> str:
     return str(Path(name).absolute()) if names_a_file(name) else name
 
 
+class Trial(TypedDict, total=False):
+    """Some of the user's own inputs: texts, or one sound or picture as a NumPy file."""
+
+    texts: Texts
+    signal: File
+
+
 class Request(TypedDict, total=False):
     """What the pipeline adds to the request of any worker."""
 
@@ -38,6 +45,7 @@ class Request(TypedDict, total=False):
     """The checkpoints whose mean is run, newest first. One may be a copy of another."""
     round_to: Optional[str]
     """The dtype of the converted weights, if the conversion rounds them."""
+    trials: Mapping[str, Trial]
     device: str
 
 

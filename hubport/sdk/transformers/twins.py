@@ -11,6 +11,7 @@ import numpy as np
 
 from hubport.conversion.draft import Draft
 from hubport.errors import SourceError
+from hubport.family import Screen
 from hubport.formats.tensor import Tensor
 from hubport.mapping.operations import Operation, permute, reshape, unchanged
 from hubport.mapping.rules import Rule, drop, duplicate, fill, move
@@ -60,6 +61,17 @@ class Framework:
     """The reason, by model type."""
     ignored_settings: Mapping[str, object]
     """What its `generate` ignores, with the values at which each does nothing."""
+
+    def screen(self, weights: str) -> Screen:
+        """For the repos that hold a file called `weights`, whole or in shards."""
+
+        def refusal(model_type: str) -> str | None:
+            if model_type in self.refused:
+                return f"{model_type} models are not converted: {self.refused[model_type]}"
+            is_known = model_type in self.families
+            return None if is_known else f"hubport knows no {model_type} in {self.name}"
+
+        return Screen((weights, f"{weights}.index.json"), refusal)
 
 
 class Twin:

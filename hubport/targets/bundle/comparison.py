@@ -18,7 +18,7 @@ from hubport.sources.bundle.loading import build
 from hubport.targets.library import Compare
 
 
-def comparison_for(recipe: Recipe) -> Compare:
+def comparison_for(recipe: Recipe, **_: Any) -> Compare:
     flag, name = "--class", str(recipe.model_class)
     try:
         model_class = user_code.import_named(wire.locate(name), Path.cwd())
@@ -44,7 +44,7 @@ def _judge(
             if theirs.keys() <= {user_code.CHECKSUMS}:
                 raise ValueError("the model returns no numbers to compare")
             findings.checks += [_compare(name, ours[name], theirs[name]) for name in theirs]
-    return findings.report(recording, device.name)
+    return findings.about("weights").report(recording, device.name)
 
 
 def _tables(model: Any, calls: list[Any]) -> dict[str, list[Any]]:

@@ -7,5 +7,6 @@ SENTENCE_TRANSFORMERS = Library(
     package="sentence_transformers",
     tools=(*Library.tools, "sentence-transformers"),
     card_tags=("ColBERT", "PyLate", "multi-vector"),
+    texts_at_once=128,  # only the documents that go together are ranked
     method=lambda *_: "from raw text, in float32",
 )

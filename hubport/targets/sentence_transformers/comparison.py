@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ import torch
 from sentence_transformers import MultiVectorEncoder
 
 from hubport.formats.tensor import Array
-from hubport.parity import dtypes
+from hubport.parity import dtypes, own_inputs
 from hubport.parity.embeddings import compare_embeddings
 from hubport.parity.findings import Findings
 from hubport.parity.judge import Stages, judge
 from hubport.parity.no_code import AS_DATA
 from hubport.parity.outputs import RELATIVE_TOLERANCE, compare_output
-from hubport.parity.report import Check
+from hubport.parity.report import Check, Example
 from hubport.parity.settings import compare_settings
 from hubport.parity.target import Target
 from hubport.recipe import Recipe
@@ -31,6 +32,7 @@ from hubport.targets.sentence_transformers import colbert_files, colbert_tokens
 TEXTS_PER_BATCH = 7
 """They are sorted by length, so that half of them are padded to much less than the longest."""
 TEXTS_AFTER_RELOAD = 2
+RANKS_SHOWN, DOCUMENT_SHOWN = 3, 40
 
 
 class _Colbert:
@@ -73,11 +75,32 @@ class _Colbert:
             l2 = 2 * (maxsim - np.array([[len(query)] for query in queries], np.float32))
             yield _check("L2 score", l2, output)
 
+    def compare_trial(self, _: str, trial: Recording) -> Findings:
+        """Also gives the best documents for each of the user's queries."""
+        findings, texts = Findings(), {}
+        for side in colbert_tokens.SIDES:
+            findings += colbert_tokens.compare_tokens(self.model, side, trial).about("tokenizer")
+            texts[side] = colbert_tokens.texts_of(_embedded_batch(side, trial), trial)[:-1]
+        findings += self.compare_outputs(trial).about("weights")
+        ours = as_array(self.model.similarity(self.vectors["query"], self.vectors["document"]))
+
+        def best(scores: Array) -> str:
+            order = np.argsort(-scores[:-1], kind="stable")[:RANKS_SHOWN]
+            return " > ".join(shorten(texts["document"][n], DOCUMENT_SHOWN) for n in order)
+
+        [theirs] = trial.outputs("MaxSim")
+        for query, one, other in zip(texts["query"], ours, theirs.values, strict=False):
+            agrees = _check_ranking(one[None], other[None]).passed
+            example = Example(input=query, original=best(other), converted=best(one), agrees=agrees)
+            findings.own_inputs.append(example)
+        return findings
+
     def compare_backbone(self, recording: Recording) -> Findings:
         backbone = self.model[0].auto_model
         findings = compare_embeddings(backbone, recording.embeddings)
         overridden = self.target.overridden
-        findings += compare_settings("config", backbone.config, recording.config, overridden)
+        settings = compare_settings("config", backbone.config, recording.config, overridden)
+        findings += settings.about("config")
         for batch in (each for each in recording.batches if "pooler_output" in each.outputs):
             inputs = {name: devices.tensor(each, backbone) for name, each in batch.inputs.items()}
             with torch.no_grad():
@@ -113,28 +136,31 @@ class _Colbert:
         return Findings.of(name, True, "the same ids and embeddings")
 
 
-def _stages(recording: Recording, so_far: Findings) -> Stages[_Colbert]:
-    yield "query ids", lambda c, r: colbert_tokens.compare_tokens(c.model, "query", r)
-    yield "document ids", lambda c, r: colbert_tokens.compare_tokens(c.model, "document", r)
-    yield "outputs", _Colbert.compare_outputs
-    yield colbert_files.COLBERT, lambda c, r: colbert_files.compare_colbert(c.model, c.folder, r)
+def _stages(_: _Colbert, recording: Recording, so_far: Findings) -> Stages[_Colbert]:
+    tokens, files = colbert_tokens, colbert_files
+    yield "query ids", "tokenizer", lambda c, r: tokens.compare_tokens(c.model, "query", r)
+    yield "document ids", "tokenizer", lambda c, r: tokens.compare_tokens(c.model, "document", r)
+    yield "outputs", "weights", _Colbert.compare_outputs
+    yield files.COLBERT, "config", lambda c, r: files.compare_colbert(c.model, c.folder, r)
     if recording.format_version == 1:
         return
-    yield colbert_files.PYLATE, lambda c, r: colbert_files.compare_pylate(c.model, c.folder, r)
-    yield "vocabulary", lambda c, r: colbert_tokens.compare_tokenizer(c.folder, r)
-    yield "backbone", _Colbert.compare_backbone
+    yield files.PYLATE, "config", lambda c, r: files.compare_pylate(c.model, c.folder, r)
+    yield "vocabulary", "tokenizer", lambda c, r: tokens.compare_tokenizer(c.folder, r)
+    yield "backbone", "weights", _Colbert.compare_backbone
     # A model that is wrong already would only fail these for the same cause.
     if so_far.passed:
-        yield dtypes.NAME, _Colbert.compare_own_dtype
+        yield dtypes.NAME, "config", _Colbert.compare_own_dtype
     if so_far.passed:
-        yield "save and reload", _Colbert.compare_reloaded
+        yield "save and reload", "config", _Colbert.compare_reloaded
+    if recording.trials:
+        yield own_inputs.NAME, "weights", partial(own_inputs.compare_trials, _Colbert.compare_trial)
 
 
 compare = partial(judge, _Colbert, _stages)
 
 
-def comparison_for(_: Recipe) -> Compare:
-    return compare
+def comparison_for(_: Recipe, **options: Any) -> Compare:
+    return partial(compare, **options)
 
 
 def _load(folder: Path, **options: Any) -> Any:

@@ -20,4 +20,6 @@ TRANSFORMERS = Library(
     reads_shards=True,
     other_formats={"tf": add_tensorflow_weights},
     method=_method,
+    texts_at_once=16,
+    has_blocks=True,
 )

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from typing import Any
 
 from hubport.formats.tensor import Array
-from hubport.parity import adapters, dtypes, uncorrected
+from hubport.parity import adapters, dtypes, generation_defaults, own_inputs, uncorrected
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.embeddings import compare_checksums, compare_embeddings
 from hubport.parity.findings import Findings
-from hubport.parity.generation import compare_generation
+from hubport.parity.generation import Replay, compare_generation
 from hubport.parity.judge import Stages, judge
 from hubport.parity.loss import compare_loss
 from hubport.parity.outputs import Tables, compare_output, in_doubt, label_of
@@ -25,43 +26,72 @@ from hubport.parity.vocabulary import compare_vocabulary
 from hubport.recipe import Recipe
 from hubport.reference.workers.recording import Recording
 from hubport.targets.library import Compare
+from hubport.targets.transformers.results import Results
 
 
-def _stages(recording: Recording, so_far: Findings) -> Stages[ConvertedModel]:
+def _input_stages(recording: Recording) -> Stages[ConvertedModel]:
     if recording.probes:
-        yield "token ids", _compare_tokenizer
+        yield "token ids", "tokenizer", _compare_tokenizer
     if recording.target_probes:
-        yield "target ids", _compare_target_tokenizer
+        yield "target ids", "tokenizer", _compare_target_tokenizer
     if recording.images or recording.sounds:
-        yield "processor", lambda m, r: compare_processor(m.folder, r)
+        yield "processor", "processor", lambda m, r: compare_processor(m.folder, r)
     if recording.speech:
-        yield "waveforms", lambda m, r: SpeechComparison(m, r).compare_waveforms()
-    yield "outputs", _compare_outputs
-    yield "embedding tables", lambda m, r: compare_embeddings(m.module, r.embeddings)
-    yield "layer tensors", lambda m, r: compare_checksums(m.module, r.checksums)
-    yield "config", _compare_config
+        yield "waveforms", "processor", lambda m, r: SpeechComparison(m, r).compare_waveforms()
+
+
+def _stages(
+    model: ConvertedModel, recording: Recording, so_far: Findings
+) -> Stages[ConvertedModel]:
+    yield from _input_stages(recording)
+    yield "outputs", "weights", _compare_outputs
+    yield "embedding tables", "weights", lambda m, r: compare_embeddings(m.module, r.embeddings)
+    yield "layer tensors", "weights", lambda m, r: compare_checksums(m.module, r.checksums)
+    yield "config", "config", _compare_config
+    yield "generation config", "generation", _compare_generation_config
+
     # These are slow, and a model that is wrong already would only fail them for the same cause.
-    if so_far.passed:
-        yield "generation", compare_generation
+    # An audit owes generation a verdict of its own wherever the weights are right.
+    if so_far.passed or (model.target.is_audit and so_far.hold_for("weights")):
+        yield "generation", "generation", compare_generation
     if recording.format_version == 1:
         return
-    for stage in (
+    # With every output right, what these find lies in the config.
+    for name, stage in (
         (dtypes.NAME, _compare_own_dtype),
         ("loss", compare_loss),
         ("save and reload", compare_reloaded),
         (uncorrected.NAME, uncorrected.measure),
     ):
         if so_far.passed:
-            yield stage
+            yield name, "config", stage
+    if recording.trials:
+        yield own_inputs.NAME, "weights", partial(own_inputs.compare_trials, _compare_trial)
     if recording.adapters and so_far.passed:
-        yield adapters.NAME, adapters.compare_adapters
+        yield adapters.NAME, "weights", adapters.compare_adapters
 
 
 compare = partial(judge, ConvertedModel, _stages)
 
 
-def comparison_for(_: Recipe) -> Compare:
-    return compare
+def comparison_for(_: Recipe, **options: Any) -> Compare:
+    return partial(compare, **options)
+
+
+def _compare_trial(model: ConvertedModel, name: str, trial: Recording) -> Findings:
+    findings = Findings()
+    if trial.probes and not (trial.speech or trial.sounds or trial.images):
+        ids = compare_ids("token ids", model.tokenizer, trial.probes, model.target.aliases)
+        findings += ids.about("tokenizer")
+    findings += compare_processor(model.folder, trial).about("processor")
+    if trial.speech:
+        findings += SpeechComparison(model, trial).compare_waveforms().about("processor")
+    findings += _compare_outputs(model, trial).about("weights")
+    replays = [Replay(model, trial, search) for search in trial.searches]
+    for replay in replays:
+        findings += replay.compare().about("generation")
+    findings.own_inputs = list(Results(model, trial, replays).examples(name))
+    return findings
 
 
 def _compare_tokenizer(model: ConvertedModel, recording: Recording) -> Findings:
@@ -111,10 +141,13 @@ def _compare_config(model: ConvertedModel, recording: Recording) -> Findings:
     findings += compare_settings("config", module.config, others, overridden)
     findings += compare_added_keys(model.folder, type(module.config), model.target, recording)
     findings += compare_tying(model.folder, module)
-    generating = getattr(module, "generation_config", None)
-    findings += compare_settings(
-        "generation config", generating, recording.generation_config, overridden
-    )
+    return findings
+
+
+def _compare_generation_config(model: ConvertedModel, recording: Recording) -> Findings:
+    loaded, stated = getattr(model.module, "generation_config", None), recording.generation_config
+    findings = compare_settings("generation config", loaded, stated, model.target.overridden)
+    findings += generation_defaults.compare(model, recording)
     return findings
 
 

@@ -34,7 +34,7 @@ def test_every_language_is_converted_and_verified(checked):
     assert report.coverage["languages"] == len(LANGUAGES)
     assert checked.manifest.model.config["vocab_size"].value == LANGUAGES["eng"]
     assert any("adapters are reimplemented" in patch for patch in report.patches)
-    assert set(checked.printed) & set("的一是不了")
+    assert "load_adapter" in (checked.folder / "README.md").read_text()
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

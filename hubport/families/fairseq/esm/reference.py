@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hubport.reference.workers import devices, torch_loading
+from hubport.reference.workers import devices, own_inputs, torch_loading
 from hubport.reference.workers.kit import (
     Batch,
     Digest,
@@ -73,20 +73,21 @@ class Esm:
 
     def record(self) -> Recording:
         alphabet, limit = self._alphabet, self._positions and self._positions.max_positions
-        length, texts = limit or TRAINED_LENGTH, [[protein] for protein in PROTEINS]
+        length = limit or TRAINED_LENGTH
+        texts = [[protein] for protein in PROTEINS]
         probes = text_batches.probes_of(texts, self, self._encode, length)
-        short = text_batches.padded(
-            [probe.ids for probe in probes[: len(texts)]],
-            alphabet.padding_idx,
-            [*range(len(texts))],
-        )
-        long = text_batches.batches_of(probes, length, alphabet.padding_idx)[-1]
+        short, long = text_batches.batches_of(probes, length, alphabet.padding_idx)
+        if not own_inputs.texts():
+            rows = [probe.ids for probe in probes[: len(texts)]]
+            short = text_batches.padded(rows, alphabet.padding_idx, [*range(len(texts))])
+        # Contacts take memory by the square of the length, and a user's proteins may be long.
+        has_contacts = self._has_contacts and not own_inputs.is_trial()
         tables = {"words": self.model.embed_tokens, "positions": self._positions}
         has_tokenizer = self._request["has_tokenizer"]
         return Recording(
             self._name,
             probes if has_tokenizer else [],
-            [self._run(short, with_contacts=self._has_contacts), self._run(long, False)],
+            [self._run(short, with_contacts=has_contacts), self._run(long, False)],
             embeddings={k: Digest.of(as_array(t.weight)) for k, t in tables.items() if t},
             vocabulary=self._vocabulary(limit) if has_tokenizer else None,
             config={

@@ -92,6 +92,9 @@ class LanguageModel:
             longest = min(length // 2, text_batches.SHORT_LENGTH)
             prompts = [n for n, probe in enumerate(probes) if 1 < len(probe.ids) <= longest]
             chosen = [prompts[at] for at in text_batches.spread(len(prompts), PROMPTS)]
+            chosen = text_batches.prompts_among(
+                probes, chosen, min(length, self.generator.longest) // 2
+            )
             search = self.generator.continuations([probes[n].ids for n in chosen], chosen)
             vocabulary = symbols.vocabulary(stacks.max_length(decoder), self.tags)
         else:  # the first batch is then the prompt

@@ -77,6 +77,7 @@ FAMILY = Family(
     reads=FlaxCheckpoint,
     matches=lambda checkpoint: True,
     plan=_plan,
+    screen=_FLAX.screen("flax_model.msgpack"),
     takes="transformers' Flax classes, as flax_model.msgpack",
     becomes="the PyTorch twin",
     reference="the Flax class in transformers 4.57",

@@ -94,6 +94,7 @@ FAMILY = Family(
     reads=KerasCheckpoint,
     matches=lambda checkpoint: True,
     plan=_plan,
+    screen=_KERAS.screen("tf_model.h5"),
     takes="transformers' TF classes, as tf_model.h5, SavedModel or object checkpoint",
     becomes="the PyTorch twin",
     reference="the TF class in transformers 4.57",

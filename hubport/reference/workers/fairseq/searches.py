@@ -11,7 +11,7 @@ from unittest import mock
 
 import torch
 
-from .. import devices
+from .. import devices, own_inputs
 from ..searches import Search
 from ..text_batches import TokenBatch
 
@@ -70,7 +70,9 @@ class Generator:
 
     def continuations(self, prompts: Sequence[list[int]], probes: list[int]) -> Search:
         """Greedy search. fairseq's output repeats a prompt, without the symbol that starts it."""
-        cut = min(self._affordable(GREEDY_TOKENS), self.longest + 1 - max(map(len, prompts)))
+        cut = min(
+            self._affordable(GREEDY_TOKENS), self.longest + 1 - max(map(len, prompts), default=0)
+        )
         ids = []
         for prompt in prompts:
             repeated = len(prompt) - 1
@@ -80,13 +82,13 @@ class Generator:
         return self._search("generation", {}, ids, probes, cut=cut)
 
     def _greedy_search(self, tokens: Any, probes: list[int]) -> Search:
-        cut = self._affordable(GREEDY_TOKENS)
+        cut = self.longest if own_inputs.is_trial() else self._affordable(GREEDY_TOKENS)
         ids = [each[:cut] for each in self._best(self._build(beam=1, max_len_b=cut), tokens)]
         return self._search("generation", {"num_beams": 1}, ids, probes, cut=cut)
 
     def _beam_search(self, tokens: Any, probes: list[int]) -> list[Search]:
         """Leaves out the texts at which rounding could decide which beams go on."""
-        limit = self._affordable(BEAM_TOKENS)
+        limit = self.longest if own_inputs.is_trial() else self._affordable(BEAM_TOKENS)
         generator = self._build(max_len_b=limit)
         near_ties = _watch_for_near_ties(generator)
         ids = self._best(generator, tokens)

@@ -78,10 +78,8 @@ def load_state(request: FairseqRequest) -> dict[str, Any]:
     state["extra_state"] = {}
     state["model"] = saved["model"]
     model: Any = (state.get("cfg") or {}).get("model")
-    if model and isinstance(
-        getattr(model, "w2v_args", None), dict
-    ):  # the upgrade reads it by attribute
-        model.w2v_args = argparse.Namespace(**model.w2v_args)
+    if isinstance(pretrained := getattr(model, "w2v_args", None), dict):
+        model.w2v_args = argparse.Namespace(**pretrained)  # the upgrade reads it by attribute
     # `args` stay a Namespace: hydra would reject old values of options that no model reads.
     keeping_args = mock.patch.object(
         checkpoint_utils, "convert_namespace_to_omegaconf", return_value=None

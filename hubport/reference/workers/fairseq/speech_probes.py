@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import own_inputs
 from ..recording import FULL_SCALE
 
 FRAMES = (75, 50, 29, 36)
@@ -19,12 +20,16 @@ SYLLABLE_SECONDS = 0.25
 
 
 def waveforms(frame_width: int, hop: int, sample_rate: int) -> list[Any]:
-    """As 16-bit samples, and none a whole number of frames long."""
+    """As 16-bit samples, and none a whole number of frames long.
+
+    The last is heard alone, so a sound of the user's takes its place.
+    """
     lengths = [frame_width + (n - 1) * min(hop, LONGEST_HOP) + hop // 3 for n in FRAMES]
-    return [
+    sounds = [
         _utterance(seed, length, level, sample_rate)
         for seed, (length, level) in enumerate(zip(lengths, LEVELS))
     ]
+    return [*sounds[:-1], own_inputs.signal()] if own_inputs.is_trial() else sounds
 
 
 def _utterance(seed: int, length: int, level: float, sample_rate: int) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import yaml
 
-from .. import devices, disclosures
+from .. import devices, disclosures, own_inputs
 from ..losses import IGNORED, Loss, short_rows
 from ..recording import FULL_SCALE, Batch, Output, Probe, Recording, Speech, as_array
 from ..searches import Search
@@ -95,7 +95,7 @@ class SpeechToText(ABC):
         with staying_in_float64():
             first, logits = self._run(heard[0], short, [*range(BATCHED)])
             last, _ = self._run(heard[1], long.select([0]), [BATCHED])
-            searches = self.generator.transcripts(heard[0])
+            searches = self.generator.transcripts(heard, 1 if own_inputs.is_trial() else 0)
         rows = short_rows(short.mask)
         labels = np.where(short.mask, short.ids, IGNORED)
         ids = {"bos_token_id": words.bos(), "decoder_start_token_id": words.eos()}
@@ -198,10 +198,11 @@ class SpeechToText(ABC):
 class _Transcriber(Generator):
     """Its `tokens` are the inputs of the encoder."""
 
-    def transcripts(self, heard: dict[str, Any]) -> list[Search]:
+    def transcripts(self, batches: list[dict[str, Any]], number: int) -> list[Search]:
+        heard = batches[number]
         rows = list(range(len(heard["src_lengths"])))
         searches = [self._greedy_search(heard, rows), *self._beam_search(heard, rows)]
-        return [replace(each, probes=[], batch=0, rows=each.probes) for each in searches]
+        return [replace(each, probes=[], batch=number, rows=each.probes) for each in searches]
 
     def _build(self, **flags: Any) -> Any:
         return super()._build(prefix_size=1, **flags)

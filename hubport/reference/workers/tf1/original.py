@@ -224,7 +224,8 @@ def _add_generation(recording: Recording, forward: Forward, context: int, words:
     longest = min(LONGEST_PROMPT, context - steps)
     search = Search("greedy search", {}, [], cut=steps, barred=[])
     if recording.probes:
-        search.probes = _short_texts(recording.probes, longest)
+        short = _short_texts(recording.probes, longest)
+        search.probes = text_batches.prompts_among(recording.probes, short, context - steps)
         prompts = [recording.probes[number].ids for number in search.probes]
     else:
         ids = np.random.RandomState(0).randint(words, size=(PROMPTS, longest))
@@ -237,7 +238,7 @@ def _add_generation(recording: Recording, forward: Forward, context: int, words:
 
 def _short_texts(probes: list[Probe], longest: int) -> list[int]:
     short = [n for n, p in enumerate(probes) if len(p.text) == 1 and 0 < len(p.ids) <= longest]
-    return [short[n] for n in text_batches.spread(len(short), PROMPTS)] if short else []
+    return [short[n] for n in text_batches.spread(len(short), PROMPTS)]
 
 
 def _continued(forward: Forward, prompts: list[list[int]], steps: int, end: Any) -> list[list[int]]:

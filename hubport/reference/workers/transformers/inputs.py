@@ -8,6 +8,7 @@ from typing import Any, Callable, Dict, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from .. import own_inputs
 from ..recording import Output, Peaks, Probe, as_array
 from ..text_batches import sample_of, spread
 from .config import part_of
@@ -122,12 +123,14 @@ def _text_batches(
     can_pad = getattr(config, "pad_token_id", None) is not None
     usable = [n for n, p in enumerate(probes) if len(p.ids) > 2 and max(p.ids) < config.vocab_size]
     short = [n for n in usable if len(probes[n].ids) <= min(SHORT_LENGTH, longest)]
-    if not short:
+    if not (short or own_inputs.texts()):
         for length, count in ((min(SHORT_LENGTH, longest) - 1, ROWS), (longest, 2)):
             yield _random_text(config, length, count if can_pad else 1), []
         return
     pairs = [n for n in short if len(probes[n].text) == 2]
-    groups = [[short[i] for i in spread(len(short), ROWS)] + pairs[:1], [usable[-1]]]
+    groups = [[short[i] for i in spread(len(short), ROWS)] + pairs[:1], usable[-1:]]
+    if own_inputs.texts():
+        groups = [list(range(len(probes)))]
     if not can_pad or tokenizer.pad_token is None:
         groups = [[number] for group in groups for number in group]
     elif config.is_encoder_decoder:  # BART's classifier wants as many end tokens in every row

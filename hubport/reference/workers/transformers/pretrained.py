@@ -14,9 +14,10 @@ from .. import disclosures
 from ..digests import Digest
 from ..images import RAW_ROWS, Images, Sounds
 from ..losses import IGNORED, Loss
-from ..recording import Batch, Recording, as_array
+from ..recording import Batch, Probe, Recording, as_array
 from ..searches import Search
 from ..serve import RefusedError
+from ..text_batches import prompts_among
 from ..vocabulary import Vocabulary, digests_of
 from ..wire import FlaxRequest, KerasRequest, PytorchRequest
 from .config import Settings, in_effect, part_of, stated_config, stated_generation
@@ -64,14 +65,10 @@ class Pretrained(ABC):
             path = files["generation_config"]
             self._generation = stated_generation(transformers, self.config, self._stated, path)
             self.model.generation_config = transformers.GenerationConfig(**self._generation)
-        self._processor = load_processor(
-            transformers, files["processor"], self.config, self.parameters
-        )
+        self._processor_file, self._texts = files["processor"], request["texts"]
         self.tokenizer: Any = None
-        self.probes = []
         if request["texts"] and (folder := request["tokenizer"] or disclosures.hint("tokenizer")):
             self.tokenizer = load_tokenizer(transformers, folder, self.config)
-            self.probes = tokenizer_probes(self.tokenizer, request["texts"], self._lengths.text)
 
     @property
     @abstractmethod
@@ -100,6 +97,12 @@ class Pretrained(ABC):
         return int(self.model.num_parameters())
 
     def record(self) -> Recording:
+        self._processor = load_processor(
+            self.transformers, self._processor_file, self.config, self.parameters
+        )
+        self.probes: list[Probe] = []
+        if self.tokenizer is not None:
+            self.probes = tokenizer_probes(self.tokenizer, self._texts, self._lengths.text)
         made = batch_inputs(
             self.parameters, self.name, self.config, self._lengths, self.tokenizer, self.probes
         )
@@ -218,6 +221,8 @@ class Pretrained(ABC):
             if len(probe.text) == 1 and room // 2 < len(probe.ids) <= room
             if max(probe.ids) < vocabulary
         ][:PROMPTS]
+        longest = self._lengths.text if self.config.is_encoder_decoder else self._lengths.text // 2
+        texts = prompts_among(self.probes, texts, longest)
         if self.tokenizer is not None and texts and "input_ids" in self.parameters:
             encoded = (self.tokenizer(self.probes[n].text, return_tensors="np") for n in texts)
             return [dict(each) for each in encoded], {"probes": texts}

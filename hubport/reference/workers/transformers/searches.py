@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Callable, Iterator, Sequence
 
+from .. import own_inputs
 from ..searches import Search
 from .config import Settings
 from .inputs import Inputs
@@ -54,7 +55,8 @@ class Searcher:
             if self.settings.get(key) not in (None, value)
         }
         starts = [1 if self.has_encoder else each["input_ids"].shape[1] for each in prompts]
-        is_short = self._own_limit(min(starts)) <= LONGEST_WHOLE
+        new = own_inputs.new_tokens(NEW_TOKENS) if self.has_encoder else NEW_TOKENS
+        is_short = self._own_limit(min(starts)) <= max(new, LONGEST_WHOLE)
 
         def run(name: str, options: Settings, cut: int | None = None) -> Search:
             rows = []
@@ -66,9 +68,9 @@ class Searcher:
 
         has_beams = (self.settings.get("num_beams") or 1) > 1
         options = {**off, "num_beams": 1} if has_beams else off
-        yield run("greedy search", options, cut=None if is_short else NEW_TOKENS)
+        yield run("greedy search", options, cut=None if is_short else new)
         if has_beams:
-            options = {**off, **({} if is_short else self._within(NEW_TOKENS, min(starts)))}
+            options = {**off, **({} if is_short else self._within(new, min(starts)))}
             # At the limit, TensorFlow prefers any beam that has ended and PyTorch the best of all.
             if self._closing and self.settings.get("forced_eos_token_id") is None:
                 options["forced_eos_token_id"] = self._closing[0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Mapping
 
-from .. import disclosures, text_batches
+from .. import disclosures, own_inputs, text_batches
 from ..listing import Listing
 from ..recording import Probe
 from ..subword_models import Merge, SentencePieces, ends_number_with_comma
@@ -68,6 +68,8 @@ def tokenizer_probes(tokenizer: Any, texts: Texts, longest: int) -> list[Probe]:
         pieces = [piece for part in text for piece in tokenizer.tokenize(part)]
         return Probe(list(text), list(tokenizer(*text, verbose=False)["input_ids"]), pieces)
 
+    if own_inputs.texts():
+        return text_batches.own_probes(probe)
     ordinary = sorted(set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids))
     mask = tokenizer.special_tokens_map.get("mask_token")
     masked = [[f"The capital of France is {mask}."]] if mask else []

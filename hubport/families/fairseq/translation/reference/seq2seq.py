@@ -83,7 +83,7 @@ class Seq2Seq:
                 "decoder_start_token_id": self.start,
                 "forced_bos_token_id": self.forced,
             },
-            searches=self.generator.translations(sentences),
+            searches=self.generator.translations(sentences) if sentences else [],
             losses=[self._loss(sources[0], targets[0])],
         )
 
@@ -135,13 +135,14 @@ class Seq2Seq:
             **self.head_config,
         }
 
-    def _sentences(self, probes: list[Probe], length: int) -> TokenBatch:
+    def _sentences(self, probes: list[Probe], length: int) -> TokenBatch | None:
         """Short texts, whose outputs end soon: first prose, and last the model's own words."""
         longest, count = min(length, text_batches.SHORT_LENGTH), self.generator.text_count
         short = [n for n, probe in enumerate(probes) if probe.pieces and len(probe.ids) <= longest]
         chosen = sorted({*short[: (count + 1) // 2], *short[::-1][: count // 2]})
+        chosen = text_batches.prompts_among(probes, chosen, length)
         rows = [probes[n].ids for n in chosen]
-        return text_batches.padded(rows, self.source.dictionary.pad(), chosen)
+        return text_batches.padded(rows, self.source.dictionary.pad(), chosen) if rows else None
 
     def _read(self, *texts: str) -> Probe:
         lines = [self.source.line(text) for text in texts]

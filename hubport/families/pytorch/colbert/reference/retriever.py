@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hubport.reference.workers import devices, torch_loading
+from hubport.reference.workers import devices, own_inputs, torch_loading
 from hubport.reference.workers.kit import Batch, Digest, Output, Probe, Recording, as_array
 from hubport.reference.workers.transformers.vocabulary import vocabulary_of
 from hubport.reference.workers.vocabulary import Vocabulary
@@ -106,16 +106,19 @@ class Retriever(ABC):
         words = cycle(" ".join(self.untied(texts)[:EMBEDDED_PER_SIDE]).split())
         count = max(self.options["query_maxlen"], self.options["doc_maxlen"])
         longest = " ".join(islice(words, count))
+        queries, documents = [*texts[::stride], ""], [*texts[:3], *texts[stride // 2 :: stride], ""]
+        if own := own_inputs.texts():  # a text that is not part of a pair plays both roles
+            queries, documents = ([*dict.fromkeys(each[at] for each in own)] for at in (0, -1))
         return {
-            "query": [*self.untied([*texts[::stride], ""]), longest],
-            "document": [*self.untied([*texts[:3], *texts[stride // 2 :: stride], ""]), longest],
+            "query": [*self.untied(queries), longest],
+            "document": [*self.untied(documents), longest],
         }
 
     def _embed_all(self, side: str, texts: list[str], attended: Any) -> torch.Tensor:
         """In two padded batches by length, and the longest alone: padding costs as text does."""
         order = attended.sum(axis=1).argsort()
         vectors = torch.zeros(*attended.shape, self.options["dim"])
-        for rows in (*np.array_split(order[:-1], 2), order[-1:]):
+        for rows in filter(len, (*np.array_split(order[:-1], 2), order[-1:])):
             embedded = self.embed(side, [texts[row] for row in rows])
             vectors[rows, : embedded.shape[1]] = embedded
         return vectors

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hubport.reference.workers import disclosures, text_batches
+from hubport.reference.workers import disclosures, own_inputs, text_batches
 from hubport.reference.workers.digests import checksum
 from hubport.reference.workers.kit import Batch, Digest, Output, Recording, TokenBatch, serve
 from hubport.reference.workers.losses import IGNORED, Loss, short_rows
@@ -103,12 +103,15 @@ class Pegasus:
     def _search(self, batch: TokenBatch) -> Search:
         disclosures.patch("generation is a greedy loop around the reimplemented forward pass")
         memory = self._forward.encode(batch.ids)[-1]
-        ids = np.zeros((len(memory), min(NEW_TOKENS, self._length - 1)), np.int64)
+        ids = np.zeros(
+            (len(memory), min(own_inputs.new_tokens(NEW_TOKENS), self._length - 1)), np.int64
+        )
         for step in range(ids.shape[1]):
             states = self._forward.decode(batch.ids, memory, ids[:, : step + 1])[-1]
             ids[:, step] = self._forward.logits(states[:, -1]).argmax(axis=-1)
         new = [row[: row.index(END) + 1] if END in row else row for row in ids.tolist()]
-        number = None if batch.probes else 0
+        # The user's own texts may have been cut to fit, so those go by the batch.
+        number = None if batch.probes and not own_inputs.is_trial() else 0
         return Search("greedy search", {}, new, batch.probes, number, ids.shape[1], barred=[])
 
 

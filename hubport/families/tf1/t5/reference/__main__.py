@@ -78,7 +78,7 @@ class T5:
             vocabulary=own.described(options.length) if own else None,
             config={**options.config, **ids},
             generation_config={**ids, "max_length": options.length + 1},
-            searches=[self._greedy_search(short)],
+            searches=[self._greedy_search(short, probes)],
             losses=[Loss.teacher_forced(0, rows, logits[rows], labels[rows])],
         )
 
@@ -105,8 +105,8 @@ class T5:
         outputs["logits"] = Output.sampled(logits[sample], sample, is_real)
         return Batch(inputs, outputs, batch.probes), logits
 
-    def _greedy_search(self, batch: kit.TokenBatch) -> Search:
-        count = min(GENERATED, self._options.length)
+    def _greedy_search(self, batch: kit.TokenBatch, texts: list[kit.Probe]) -> Search:
+        count = min(kit.own_inputs.new_tokens(GENERATED), self._options.length)
 
         def build(mesh: Any) -> dict[str, Any]:
             return {"ids": self._model().decode(imported(mesh, batch.ids), max_decode_length=count)}
@@ -114,9 +114,10 @@ class T5:
         rows = run(build, self._value)["ids"].tolist()
         ids = [row[: row.index(END) + 1] if END in row else row for row in rows]
         source = None if batch.probes else 0
-        # A search starts from one text, and the batch may end in a pair.
-        probes = [n for n in batch.probes if n >= len(self._texts) or len(self._texts[n]) == 1]
-        ids = [row for n, row in zip(batch.probes, ids) if n in probes] or ids
+        # A search starts from one whole text, and the batch may hold a pair or one that was cut.
+        width = batch.ids.shape[1]
+        probes = [n for n in batch.probes if len(texts[n].text) == 1 and len(texts[n].ids) <= width]
+        ids = [row for n, row in zip(batch.probes, ids) if n in probes] if texts else ids
         return Search("greedy search", {}, ids, probes, batch=source, cut=count, barred=[])
 
     def _model(self) -> Any:
