@@ -1,8 +1,8 @@
 """Times a whole process, and samples the memory of its process tree."""
 
 import contextlib
-import mmap
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -22,6 +22,8 @@ class Measurement:
     cpu_seconds: float
     """Of all threads and descendants. Spread over every core, it is the least time possible."""
     stdout: str
+    unbacked_bytes: int = 0
+    """Likewise, of the memory that no file backs, which alone the kernel cannot take back."""
 
     def __str__(self):
         return (
@@ -40,26 +42,29 @@ def measure(command, **options):
             raise subprocess.CalledProcessError(process.returncode, command)
         seconds = time.perf_counter() - start
         stdout.seek(0)
-        return Measurement(seconds, peak.result(), _cpu_of_children() - spent, stdout.read())
+        resident, unbacked = peak.result()
+        return Measurement(seconds, resident, _cpu_of_children() - spent, stdout.read(), unbacked)
 
 
 def _peak_bytes(process):
-    peak = 0
+    peaks = 0, 0
     while process.poll() is None:
-        peak = max(peak, _resident_bytes(process.pid))
+        sizes = [(0, 0), *_sizes_in_tree(process.pid)]
+        peaks = tuple(map(max, peaks, map(sum, zip(*sizes, strict=True))))
         time.sleep(SAMPLE_SECONDS)
-    return peak
+    return peaks
 
 
-def _resident_bytes(pid):
+def _sizes_in_tree(pid):
     """With all descendants. psutil would search every process, and slow down what is measured."""
-    total = 0
     with contextlib.suppress(*_HAS_ENDED):
-        total += int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+        status = Path(f"/proc/{pid}/status").read_text()
+        sizes = {kind: 1024 * int(size) for kind, size in re.findall(r"Rss(\w+):\s+(\d+)", status)}
+        yield sum(sizes.values()), sum(sizes.values()) - sizes.get("File", 0)
         for thread in Path(f"/proc/{pid}/task").iterdir():
             with contextlib.suppress(*_HAS_ENDED):
-                total += sum(map(_resident_bytes, (thread / "children").read_text().split()))
-    return total
+                for child in (thread / "children").read_text().split():
+                    yield from _sizes_in_tree(child)
 
 
 def _cpu_of_children():

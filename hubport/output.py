@@ -57,6 +57,13 @@ class Output:
         }
 
     @property
+    def size(self) -> int:
+        """About how many bytes `write` writes."""
+        further = map(self._as_stored, self.conversion.weight_files.values())
+        weights = sum(each.nbytes for file in (self.tensors, *further) for each in file.values())
+        return weights + sum(map(len, (self.kept or self.conversion.files).values()))
+
+    @property
     def rounded_to(self) -> StorageDtype | None:
         """The dtype to which the original's weights must be rounded to match the stored ones."""
         targets = self.conversion.plan.targets

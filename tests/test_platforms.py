@@ -1,5 +1,6 @@
 """Machines other than this one: ARM by asking the package index, and Windows by pretending."""
 
+import os
 import re
 import subprocess
 import sys
@@ -31,7 +32,8 @@ def test_every_runtime_has_wheels_for_arm(runtime, platform, python, tmp_path):
     command += ["--no-binary", NEEDS_NO_COMPILER]
     command += ["--requirement", ROOT / f"hubport/reference/requirements/{runtime}.txt"]
 
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    oldest = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}  # that torch itself runs on
+    run = subprocess.run(command, cwd=tmp_path, env=oldest, capture_output=True, text=True)
 
     assert run.returncode == 0, run.stderr
     assert ("+ tensorflow==" in run.stderr) == (runtime == "tensorflow")

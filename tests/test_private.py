@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+import torch
 import transformers
 from huggingface_hub import CommitOperationAdd, HfApi, set_client_factory
 from safetensors.numpy import load_file
@@ -16,6 +17,7 @@ from safetensors.numpy import load_file
 import hubport
 from hubport import private
 from hubport.reference.workers import private as workers_private
+from hubport.reference.workers import spill, torch_loading
 
 PACKAGE = Path(hubport.__file__).parent
 EXEMPT = [
@@ -183,3 +185,27 @@ def test_a_loaded_model_tells_its_attention(asked):
     model = transformers.AutoModel.from_config(config, attn_implementation=asked)
 
     assert private.attention_implementation(model.config) == asked
+
+
+def test_matrices_can_be_loaded_as_they_are_stored(marian, tmp_path):
+    transformers.MarianMTModel(marian.config).half().save_pretrained(tmp_path)
+
+    with workers_private.keeping_stored_dtypes():
+        model = transformers.MarianMTModel.from_pretrained(tmp_path, dtype=torch.float32)
+
+    layer = model.model.encoder.layers[0].fc1
+    assert (layer.weight.dtype, layer.bias.dtype) == (torch.float16, torch.float32)
+
+
+def test_a_legacy_file_can_be_read_into_another_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(spill, "current", spill.Spill(str(tmp_path)))
+    values = torch.arange(6.0)
+    torch.save(
+        [values, values[2:]], path := tmp_path / "old.pt", _use_new_zipfile_serialization=False
+    )
+    start = spill.current.empty([1], "u1").ctypes.data
+
+    whole, part = torch_loading.load_restricted(str(path))
+
+    assert (whole.tolist(), part.tolist()) == (values.tolist(), values[2:].tolist())
+    assert 0 < whole.data_ptr() - start < spill.FILE_BYTES

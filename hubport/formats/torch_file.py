@@ -12,7 +12,7 @@ from hubport.formats.torch_tensors import TensorBuilder
 from hubport.formats.unpickler import MAX_PICKLE_BYTES, unpickle
 from hubport.formats.zip_archive import ZIP_SIGNATURE, ZipArchive
 
-__all__ = ["StandIn", "is_torch_file", "read_torch_file"]
+__all__ = ["StandIn", "is_legacy_torch_file", "is_torch_file", "read_torch_file"]
 
 _PICKLE_NAME = "data.pkl"
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
@@ -43,6 +43,11 @@ def is_torch_file(path: Path) -> bool:
         return _starts_as_torch_zip(head) or bool(_pickle_folders(ZipArchive(file)))
     except SourceError:
         return False
+
+
+def is_legacy_torch_file(path: Path) -> bool:
+    """Whether it is from before torch wrote zip files, which alone it can map into memory."""
+    return path.is_file() and _is_legacy(SourceFile(path).head())
 
 
 def _starts_as_torch_zip(head: bytes) -> bool:

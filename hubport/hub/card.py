@@ -69,10 +69,10 @@ def write_card(
     if prose:
         overruled = front_matter(options.given(), "", None)
         card = prose.around(card, _name(manifest, repo), overruled, marked=repo is not None)
-    (folder / CARD_NAME).write_bytes(card.encode())
     extras = add_extras([*_extras_in(earlier), *options.files], folder)
     manifest = manifest.model_copy(update={"extras": extras, "card_section": digest_of(card)})
     manifest.write(folder)
+    (folder / CARD_NAME).write_bytes(card.encode())
     return manifest
 
 

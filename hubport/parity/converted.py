@@ -1,9 +1,8 @@
 """The converted folder, loaded as any user loads it and run on the original's inputs."""
 
 import copy
-import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,10 +23,10 @@ from hubport.parity.processors import with_processed_inputs
 from hubport.parity.rounding import nudged, widened
 from hubport.parity.target import TARGET_FOLDER, Aliases, Target
 from hubport.parity.token_ids import ids_of
-from hubport.reference.workers import devices
+from hubport.reference.workers import devices, mapped
 from hubport.reference.workers.devices import Device, Result
 from hubport.reference.workers.recording import CONTACTS, Batch, Output, Probe, Recording, as_array
-from hubport.scratch import scratch_folder
+from hubport.reference.workers.spill import Spill
 
 NAMES_SHOWN = 4
 BARRED_BELOW = 40
@@ -40,18 +39,25 @@ class ConvertedModel:
     def __init__(self, folder: Path, target: Target) -> None:
         self.folder = folder
         self.target = target
-        self._placement = self._offloading()
-        self.is_offloaded = bool(self._placement)
+        sizes = (
+            each.size
+            for path in folder.glob("model*.safetensors")
+            for each in read_safetensors(path).values()
+        )
+        self.is_mapped = memory.needed_for(sum(sizes)) > memory.available()
+        """Whether it is too large for memory, so that its weights stay in their files."""
         self._load()
-        self.own_dtype: torch.dtype = self.module.dtype
-        """The dtype that a user gets who names none. `module` is always in float32."""
+        self.own_dtype: torch.dtype = (
+            self.module.config.dtype if self.is_mapped else self.module.dtype
+        )
+        """The dtype that a user gets who names none. `module` always computes in float32."""
         if self.own_dtype != torch.float32:
             del self.module, self._corrected
             self._load(dtype=torch.float32)
 
     def _load(self, **options: Any) -> None:
         auto_class = getattr(transformers, self.target.auto_class)
-        model, self._loading = self._from_pretrained(auto_class, **options)
+        model, self._loading = load(auto_class, self.folder, is_mapped=self.is_mapped, **options)
         self.module = model.eval()
         self._corrected = correct(self.module, self.target.corrections)
         # Searches are proved with the original's settings. The user's have a check of their own.
@@ -68,45 +74,15 @@ class ConvertedModel:
         finally:
             self._corrected = correct(self.module, self.target.corrections)
 
-    def _from_pretrained(self, model_class: Any, **options: Any) -> Any:
-        return model_class.from_pretrained(
-            self.folder,
-            use_safetensors=True,
-            output_loading_info=True,
-            **options,
-            **self._placement,
-            **AS_DATA,
-        )
-
     def in_own_dtype(self) -> "ConvertedModel":
-        """A second model, loaded without naming a dtype, on this one's device."""
+        """A second model, loaded without naming a dtype, on this one's device if it fits there."""
         twin = copy.copy(self)
         twin._load()
-        if not self.is_offloaded:
+        if not self.is_mapped:
             twin.module.to(self.module.device)
         return twin
 
-    def _offloading(self) -> dict[str, Any]:
-        """What does not fit in memory is read from disk, a layer at a time."""
-        shards = map(read_safetensors, self.folder.glob("model*.safetensors"))
-        free, sizes = memory.available(), [each.size for shard in shards for each in shard.values()]
-        if memory.needed_for(sum(sizes)) <= free:
-            return {}
-        # accelerate fails unless the embeddings fit, beside room for the largest layer.
-        least = 4 * max(sizes) * torch.float32.itemsize
-        lifetime = ExitStack()
-        weakref.finalize(self, lifetime.close)
-        return {
-            "device_map": "auto",
-            "max_memory": {"cpu": max(least, (free - memory.FRAMEWORK_BYTES) // 2)},
-            "offload_folder": lifetime.enter_context(scratch_folder("hubport-offload-")),
-        }
-
     def on(self, device: Device, compute: Callable[[], Result]) -> Result:
-        if self.is_offloaded:  # accelerate moves the weights, and they stay on the CPU
-            device.name = devices.CPU
-            with devices.full_precision():
-                return compute()
         return device.run(self.module, compute)
 
     @cached_property
@@ -171,7 +147,9 @@ class ConvertedModel:
         named = getattr(transformers, name, None)
         if getattr(named, "config_class", None) is not type(config):
             yield f"{name} is no class of this kind of model"
-        elif lacking := self._not_absent(self._from_pretrained(named)[1]["missing_keys"]):
+        elif lacking := self._not_absent(
+            load(named, self.folder, is_mapped=self.is_mapped)[1]["missing_keys"]
+        ):
             yield f"{name} would fill {lacking[0]} at random"
 
     def _not_absent(self, missing: Collection[str]) -> list[str]:
@@ -257,6 +235,15 @@ class ConvertedModel:
             if not np.all(is_copy | (extra < limit - BARRED_BELOW)):
                 raise ValueError("an alias of the unknown token is neither barred nor equal to it")
         return own
+
+
+def load(model_class: Any, folder: Path, *, is_mapped: bool, **options: Any) -> tuple[Any, Any]:
+    """The model, and what transformers says of its loading. Half precision is mapped as it is."""
+    options |= {"use_safetensors": True, "output_loading_info": True, **AS_DATA}
+    model, loading = mapped.from_pretrained(model_class, folder, is_mapped=is_mapped, **options)
+    if is_mapped and model.config.dtype == torch.float32:
+        mapped.Stream(model, Spill(str(memory.spill_folder())))
+    return model, loading
 
 
 def _positions_to_project(wanted: Mapping[str, Output]) -> Array | None:

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from accelerate.utils import align_module_device
 
 from hubport.formats.tensor import Array
 from hubport.parity.findings import Findings, first_fault
@@ -63,11 +62,8 @@ def compare_embeddings(model: Any, originals: Mapping[str, Digest]) -> Findings:
 
 
 def parameters_of(model: Any) -> Iterator[tuple[str, Array]]:
-    """One at a time, read back from disk where the model is offloaded."""
-    for name, _ in model.named_parameters():
-        owner, _, attribute = name.rpartition(".")
-        with align_module_device(module := model.get_submodule(owner)):
-            yield name, as_array(getattr(module, attribute))
+    """One at a time, as each may have to be widened."""
+    return ((name, as_array(parameter)) for name, parameter in model.named_parameters())
 
 
 def _matches(table: Array, originals: Mapping[str, Digest]) -> Iterator[_Match]:

@@ -128,7 +128,7 @@ class LossComparison:
         """The same loss, with other rounding."""
         ways = [nudged(self._module, seed) for seed in range(NUDGED_RUNS)]
         takes_ids = all(array.dtype.kind != "f" for array in self._inputs.values())
-        if takes_ids and not self._model.is_offloaded:
+        if takes_ids:
             ways.append(widened(self._module))
         for way in ways:
             with way:

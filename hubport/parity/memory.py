@@ -1,11 +1,14 @@
-"""Whether the two models fit in memory side by side, in turn, or not at all."""
+"""Whether the two models fit in memory side by side, in turn, or only from disk."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from hubport.cache import cache_folder
 from hubport.errors import UsageError
 from hubport.recipe import bytes_in
 
@@ -46,6 +49,26 @@ _CONTROLLERS = {
 def needed_for(parameters: int) -> int:
     """By one side, which computes in float32 whatever is stored."""
     return 4 * parameters + FRAMEWORK_BYTES
+
+
+def layer_sizes(sizes: Mapping[str, int]) -> Counter[str]:
+    """The number of parameters in each layer, by the tensors' names. The rest stands under ``."""
+    layers: Counter[str] = Counter()
+    for name, size in sizes.items():
+        layer = re.match(r".*?\.\d+\.", name)
+        layers[layer[0] if layer else ""] += size
+    return layers
+
+
+def needed_from_disk(sizes: Mapping[str, int]) -> int:
+    """By one side whose weights stay in their files: a layer, and as much for what it computes."""
+    return needed_for(2 * max((n for layer, n in layer_sizes(sizes).items() if layer), default=0))
+
+
+def spill_folder() -> Path:
+    """In the cache, because the system's temporary folder may itself lie in memory."""
+    (folder := cache_folder("spill")).mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def available() -> int:

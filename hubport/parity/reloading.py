@@ -16,7 +16,7 @@ import transformers
 from hubport import private
 from hubport.formats.tensor import Array
 from hubport.parity import memory
-from hubport.parity.converted import ConvertedModel
+from hubport.parity.converted import ConvertedModel, load
 from hubport.parity.findings import Findings
 from hubport.parity.loss import as_tensors
 from hubport.parity.no_code import AS_DATA
@@ -24,6 +24,7 @@ from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.processors import load_processor
 from hubport.parity.report import cause_of
 from hubport.parity.target import TARGET_FOLDER
+from hubport.reference.workers import devices
 from hubport.reference.workers.recording import Probe, Recording, Speech
 from hubport.scratch import scratch_folder
 
@@ -44,9 +45,13 @@ _BOOKKEEPING = frozenset(
 
 
 def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
-    with scratch_folder("hubport-saved-") as folder, model.uncorrected():
+    # The copy takes memory, and so does its file if the temporary folder lies there.
+    needed = memory.needed_for(2 * model.module.num_parameters())
+    is_mapped = model.is_mapped or needed > memory.available()
+    parent = memory.spill_folder() if is_mapped else None
+    with scratch_folder("hubport-saved-", parent) as folder, model.uncorrected():
         try:
-            findings = _compare(model, recording, folder)
+            findings = _compare(model, recording, folder, is_mapped=is_mapped)
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
@@ -63,7 +68,9 @@ def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
     return Findings(warnings=[warning])
 
 
-def _compare(model: ConvertedModel, recording: Recording, folder: Path) -> Findings:
+def _compare(
+    model: ConvertedModel, recording: Recording, folder: Path, *, is_mapped: bool
+) -> Findings:
     module = model.module
     module.config.save_pretrained(folder)  # AutoTokenizer reads it
     if changes := list(_processor_changes(model, recording, folder)):
@@ -72,13 +79,13 @@ def _compare(model: ConvertedModel, recording: Recording, folder: Path) -> Findi
         return _unchecked(lack)
     module.save_pretrained(folder)
     inputs = _one_short_row(model.inputs_of(recording.batches[0], recording))
-    changes, drift = _reload(model, inputs, folder)
+    changes, drift = _reload(model, inputs, folder, is_mapped=is_mapped)
     unsaved = sorted(private.unsaved_tensors(module))
     if not (changes and unsaved):
         return _found(changes)
     with private.saving_every_tensor(module):
         module.save_pretrained(folder)
-    changes, _ = _reload(model, inputs, folder)
+    changes, _ = _reload(model, inputs, folder, is_mapped=is_mapped)
     findings = _found(changes, "with a remedy, as the class leaves out tensors")
     findings.warnings.append(
         f"After save_pretrained and a reload, the outputs of {type(module).__name__} are off by "
@@ -102,25 +109,19 @@ def _found(changes: list[str], how: str = "") -> Findings:
 
 
 def _lack_of_room(model: ConvertedModel, folder: Path) -> str | None:
-    parameters = model.module.num_parameters()
-    needed = memory.needed_for(2 * parameters)  # the copy, and its file if that is in memory too
-    if model.is_offloaded or needed > memory.available():
-        return f"it takes about {needed / 1e9:.1f} GB of free memory"
-    needed = torch.float32.itemsize * parameters + SPARE_DISK
+    needed = sum(each.nbytes for each in model.module.parameters()) + SPARE_DISK
     if needed > shutil.disk_usage(folder).free:
         return f"it takes about {needed / 1e9:.1f} GB of free disk space for temporary files"
     return None
 
 
 def _reload(
-    model: ConvertedModel, inputs: Mapping[str, Array], folder: Path
+    model: ConvertedModel, inputs: Mapping[str, Array], folder: Path, *, is_mapped: bool
 ) -> tuple[list[str], float]:
     """What changed, and how far the outputs moved relative to their scale."""
     before = model.module
-    after = getattr(transformers, model.target.auto_class).from_pretrained(
-        folder, use_safetensors=True, **AS_DATA
-    )
-    after.to(before.device)
+    after, _ = load(getattr(transformers, model.target.auto_class), folder, is_mapped=is_mapped)
+    devices.move(after, str(before.device))
     drift = max(map(_distance, _outputs(before, inputs), _outputs(after, inputs)))
     changes = [
         *_changed_tensors(before.state_dict(), after.state_dict()),
@@ -144,6 +145,7 @@ def _changed_tensors(before: Mapping[str, Any], after: Mapping[str, Any]) -> Ite
 
 def _distance(before: torch.Tensor, after: torch.Tensor) -> float:
     """Relative to each value, or to the median: a barred logit is huge, and must set no scale."""
+    after = after.to(before.device)
     if torch.equal(before, after):
         return 0.0
     if before.shape != after.shape:

@@ -9,6 +9,8 @@ from unittest import mock
 import torch
 from torch import finfo, nn
 
+from hubport.reference.workers.mapped import stream_of
+
 NUDGED_RUNS = 3
 
 
@@ -38,10 +40,12 @@ def widened(model: Any) -> Iterator[None]:
     table = None
     with suppress(NotImplementedError):  # a model of sound or images has none
         table = getattr(model.get_input_embeddings(), "weight", None)
-    users = [
+    projection = model.get_output_embeddings() if stream_of(model) else None  # even if untied
+    users: list[Any] = [
         module
         for module in model.modules()
-        if isinstance(module, nn.Embedding | nn.Linear) and module.weight is table
+        if isinstance(module, nn.Embedding | nn.Linear)
+        if module.weight is table or module is projection
     ]
     layers = list(_layers(model))
     left_narrow = {id(tensor) for module in (*users, *layers) for tensor in _floats(module)}
@@ -70,7 +74,8 @@ def _widen_while_running(layer: nn.Module, running: ExitStack, hooks: ExitStack)
         running.enter_context(_wide(_floats(layer)))
 
     hooks.enter_context(layer.register_forward_pre_hook(widen))
-    hooks.enter_context(layer.register_forward_hook(lambda *_: running.close()))
+    # Before any other hook: one of a mapped model then puts back the weights as they are stored.
+    hooks.enter_context(layer.register_forward_hook(lambda *_: running.close(), prepend=True))
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from hubport.pipeline.proving import (
     check_parity_flags,
     run_original,
 )
+from hubport.pipeline.room import check_disk
 from hubport.progress import SILENT, Progress
 from hubport.pull import pull
 from hubport.recipe import Recipe
@@ -85,6 +86,7 @@ def run_conversion(
     recipe, sources = output.recipe, output.conversion.sources
     intact = check_output(out, sources.values())
     check_edits(out, recipe.card)
+    check_disk(output, out)
     # The original starts first, and loads while the tensors stream.
     can_verify = recipe.verify and output.conversion.reference
     running = run_original(output, progress) if can_verify else nullcontext()

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hubport.errors import MissingLibraryError, RuntimeSetupError, UnprovedError, UsageError
+from hubport.errors import MissingLibraryError, UnprovedError, UsageError
 from hubport.manifest import Summary
 from hubport.mapping.settings import Settings
 from hubport.output import Output
@@ -19,6 +19,7 @@ from hubport.parity.settings import LABELS
 from hubport.pipeline.diagnosing import diagnosed
 from hubport.pipeline.failed_folders import check_can_keep
 from hubport.pipeline.own_inputs import check_tried, read_texts, trials_for
+from hubport.pipeline.room import Room
 from hubport.progress import Progress
 from hubport.recipe import Recipe
 from hubport.reference.process import Worker, start_worker
@@ -190,21 +191,16 @@ def run_original(
     reference, python = output.conversion.reference, output.recipe.reference_python
     if reference is None:
         raise UsageError("a bundle is verified with its class", hint="give --class and --inputs")
-    goes_first = not _fit_side_by_side(output)
+    room = Room.find(output)
+    if room.spill_bytes is not None:
+        progress.notice("The model does not fit in memory, so each side runs from disk")
     with trials_for(output) as trials:
-        settings = {"round_to": output.rounded_to, "device": device or output.recipe.device}
-        reference = replace(reference, request={**reference.request, **settings, "trials": trials})
+        settings = {
+            "round_to": output.rounded_to,
+            "device": device or output.recipe.device,
+            "trials": trials,
+            "spill": None if room.spill_bytes is None else memory.spill_folder(),
+        }
+        reference = replace(reference, request={**reference.request, **settings})
         with start_worker(reference, python=python, progress=progress) as worker:
-            yield Original(output, worker, progress, goes_first, trials)
-
-
-def _fit_side_by_side(output: Output) -> bool:
-    """Whether both models fit in memory at once. Raises if even the original alone does not."""
-    needed = memory.needed_for(sum(tensor.size for tensor in output.tensors.values()))
-    if needed > (free := memory.available()):
-        raise RuntimeSetupError(
-            f"the original needs about {needed / 1e9:.1f} GB of memory to run, "
-            f"and {free / 1e9:.1f} GB are free",
-            hint="verify in a job or on a machine with more memory, or pass --no-verify",
-        )
-    return 2 * needed <= free
+            yield Original(output, worker, progress, not room.side_by_side, trials)

@@ -21,6 +21,7 @@ from hubport.parity.report import Check, Report, failing_as
 from hubport.pipeline.auditing import Port, repair_command
 from hubport.pipeline.planning import DEFAULT_RECIPE, plan
 from hubport.pipeline.proving import check_device, check_parity_flags, run_original
+from hubport.pipeline.room import check_disk
 from hubport.plugins import require_plugin
 from hubport.progress import SILENT, Progress
 from hubport.recipe import MODEL_FLAGS, NO_TOKENIZER, Recipe
@@ -116,6 +117,7 @@ def _against_original(
     else:
         port = Port.read(folder, target)
         output = port.plan(source, recipe, progress)
+    check_disk(output, None)
     loadable = port.as_safetensors(progress) if port else nullcontext(folder)
     with run_original(output, progress) as original, loadable as folder:
         report = original.diagnosed(original.judge(folder), folder)

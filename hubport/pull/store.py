@@ -18,7 +18,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from hubport.cache import cache_folder
+from hubport.cache import cache_folder, check_free
 from hubport.errors import SourceError
 from hubport.formats.source_file import LFS_POINTER, SourceFile
 from hubport.hashing import sha256_of
@@ -229,6 +229,7 @@ def _receive(remote: Remote, slot: Path, progress: Progress) -> str:
         with remote.open(file.tell() if version else 0, version) as reply:
             file.truncate(received := reply.start)
             (slot / "version").write_text(reply.version or "", encoding="utf-8")
+            check_free(slot, (reply.size or 0) - received, remote.name)
             with progress.step(f"Downloading {remote.name}", reply.size) as advance:
                 advance(received)
                 for chunk in reply.chunks:

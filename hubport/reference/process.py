@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 
 from hubport.errors import RuntimeSetupError, SourceError, UsageError
 from hubport.progress import SILENT, Progress
@@ -56,6 +57,11 @@ class Reference:
     """The module that is run, such as `f"{__package__}.reference"`, beside the family's file."""
     request: Mapping[str, object]
     """What the worker is asked, as JSON values and paths. See `workers/wire.py`."""
+    from_disk: Literal["mapped", "copied"] | None = None
+    """How it runs an original that does not fit in memory, if it can.
+
+    Its weights are `mapped` as they are stored, or first `copied` into files of float32.
+    """
 
     def foreign_files(self) -> list[Path]:
         """The code of a worker that is not hubport's own, and the pins of such a runtime."""

@@ -229,7 +229,8 @@ def test_the_weekly_recheck_replays_the_recorded_outputs(example, tmp_path):
 
     assert outcome.status == 0, outcome.log
     report = outcome.report("verify", "acme/fairseq")
-    assert "passed.** Compared with the recorded outputs" in report
+    assert "Verdict: passed" in report
+    assert "Compared with the recorded outputs" in report
 
 
 UNVERIFIED = "version: 1\nmodels: {acme/a: {from: 'release:xlmr.tar.gz', no-verify: true}}"

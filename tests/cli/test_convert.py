@@ -168,7 +168,7 @@ def test_imports_no_more_than_it_needs(example, out, arguments, unwanted):
 
 @pytest.mark.parametrize(
     ("command", "arguments"),
-    [("convert", "SOURCE OUT"), ("publish", "[ORG/MODEL]"), ("runtimes install", "NAME...")],
+    [("convert", "SOURCE OUT"), ("publish", "[ORG/MODEL]..."), ("runtimes install", "NAME...")],
 )
 def test_help_shows_arguments_as_they_are_typed(cli, command, arguments):
     lines = cli(*command.split(), "--help").stdout.splitlines()

@@ -100,7 +100,6 @@ def test_results_that_differ_stand_side_by_side(roberta, out, texts):
         "tf1_gpt2/gpt2",
         "tf1_t5/t5",
         "tf1_pegasus/pegasus",
-        "keras_dozen/gpt2",
     ],
 )
 def test_each_generator_continues_them(forged, out, texts, source):
@@ -110,6 +109,15 @@ def test_each_generator_continues_them(forged, out, texts, source):
 
     assert [each.input for each in results] == TEXTS
     assert not results[0].converted.startswith("off by")
+
+
+def test_a_model_of_transformers_generates_from_them(tf1_checkpoint, out, texts, tmp_path):
+    convert(tf1_checkpoint("t5"), source := tmp_path / "source", Recipe(verify=False))
+    (source / "hubport.json").unlink()
+
+    results = results_of(source, out, texts)
+
+    assert [each.converted.startswith("off by") for each in results] == [False, False, True]
 
 
 def test_an_encoder_is_compared_by_its_values(tf1_checkpoint, out, texts):

@@ -74,7 +74,8 @@ def test_a_pull_request_verifies_from_an_empty_cache_and_gets_a_comment(hub, con
     assert not (tmp_path / "cache/runtimes").exists()
     events = HfApi().get_discussion_details(REPO, 1).events
     comment = [event.content for event in events if event.type == "comment"][-1]
-    assert comment.startswith("**Verdict: passed.** Compared with the recorded outputs of fairseq")
+    assert comment.startswith("**Verdict: passed.** This model behaves like its original")
+    assert "Compared with the recorded outputs of fairseq" in comment
     assert pushed.commit in comment
 
 

@@ -62,13 +62,13 @@ def speech_config(origin):
         ({"config": speech_config("checkpoint")}, "weights", "on the same inputs, in float32"),
     ],
 )
-def test_the_verdict_says_how_the_models_were_compared(manifest, model, first_check, method):
+def test_the_card_says_how_the_models_were_compared(manifest, model, first_check, method):
     checks = [Check(name=first_check, passed=True, error=0.0, tolerance=1.0)]
     parity = Report(reference="it", device="cpu", checks=checks)
 
-    text = render("verdict.md.jinja", model=manifest.model.model_copy(update=model), parity=parity)
+    text = render("parity.md.jinja", model=manifest.model.model_copy(update=model), parity=parity)
 
-    assert text.splitlines()[0] == f"**Verdict: passed.** Compared with it {method}, on cpu."
+    assert f"Compared with it {method}, on cpu." in text.splitlines()
 
 
 def test_no_licence_is_guessed(manifest):

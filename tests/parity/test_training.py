@@ -18,7 +18,6 @@ from hubport.parity import reloading
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.evidence import Evidence
 from hubport.parity.loss import compare_loss
-from hubport.parity.memory import LIMIT_VARIABLE
 from hubport.parity.reloading import compare_reloaded
 from tests.tampering import editing_json, editing_weights, snippets
 
@@ -262,18 +261,14 @@ def test_a_large_tokenizer_is_judged_by_its_settings(copied, monkeypatch):
     assert not judge(compare_reloaded).passed
 
 
-@pytest.mark.parametrize("lacking", ["memory", "disk"])
-def test_a_save_without_room_is_said_to_be_unchecked(converted, monkeypatch, lacking):
+def test_a_save_without_room_is_said_to_be_unchecked(converted, monkeypatch):
     made = converted("xglm")
     model = ConvertedModel(made.folder, made.target)
-    if lacking == "memory":
-        monkeypatch.setenv(LIMIT_VARIABLE, "1GB")
-    else:
-        monkeypatch.setattr(reloading, "SPARE_DISK", 10**18)
+    monkeypatch.setattr(reloading, "SPARE_DISK", 10**18)
 
     findings = compare_reloaded(model, made.recording)
 
     [warning] = findings.warnings
     assert findings.checks == []
     assert "not checked" in warning
-    assert lacking in warning
+    assert "disk" in warning

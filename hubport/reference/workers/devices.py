@@ -14,6 +14,7 @@ from typing import Any, Callable, Iterator, Mapping, Protocol, TypeVar
 
 import torch
 
+from . import mapped
 from .recording import Recording
 from .serve import Original
 from .wire import AnyRequest, Request
@@ -93,7 +94,7 @@ class Device:
         return result
 
     def _attempt(self, model: Any, compute: Callable[[], Result]) -> Result:
-        model.to(self.name)
+        move(model, self.name)
         # The CPU's fused attention is exact and faster, and obeys the same switches.
         with full_precision(), nullcontext() if self.name == CPU else _math_attention():
             return compute()
@@ -115,7 +116,12 @@ class TorchOriginal(Original, Protocol):
 
 def on_device(load: Callable[[AnyRequest], TorchOriginal]) -> Callable[[AnyRequest], Original]:
     """Wrap a reference, whose `model` is a torch module, to run on the requested device."""
-    return lambda request: _Placed(load(request), request)
+
+    def placed(request: AnyRequest) -> Original:
+        with mapped.loading():
+            return _Placed(load(request), request)
+
+    return placed
 
 
 class _Placed:
@@ -131,6 +137,13 @@ class _Placed:
         self._original.round_weights(dtype)
 
 
+def move(model: Any, device: str) -> None:
+    if stream := mapped.stream_of(model):
+        stream.move_to(device)
+    else:
+        model.to(device)
+
+
 def tensor(array: Any, model: Any) -> Any:
     """Return `array` as a tensor on the device of `model`."""
     return beside(torch.as_tensor(array), model)
@@ -139,9 +152,8 @@ def tensor(array: Any, model: Any) -> Any:
 def beside(value: Any, model: Any) -> Any:
     """`value` with its tensors, however nested, on the device of `model`."""
     if hasattr(value, "to"):
-        weight = _first_tensor(model)
-        is_elsewhere = weight is None or weight.device.type == "meta"  # offloaded
-        return value.to(CPU if is_elsewhere else weight.device)
+        place = mapped.stream_of(model) or _first_tensor(model)
+        return value.to(CPU if place is None else place.device)
     if isinstance(value, Mapping):
         moved = {key: beside(item, model) for key, item in value.items()}
         return value if all(moved[key] is item for key, item in value.items()) else moved

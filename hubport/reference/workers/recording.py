@@ -29,6 +29,7 @@ FULL_SCALE = 32768
 
 def as_array(value: Any) -> Any:
     """Return an array, or a framework's tensor on any device, as a NumPy array."""
+    value = value.widened() if hasattr(value, "widened") else value  # see `mapped`
     return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 
 

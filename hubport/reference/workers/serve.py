@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import Callable, Protocol
 
-from . import disclosures, own_inputs
+from . import disclosures, own_inputs, spill
 from .recording import Recording
 from .wire import AnyRequest, Request
 
@@ -50,6 +50,8 @@ def record(load: Callable[[AnyRequest], Original], request: AnyRequest) -> Recor
     """If the conversion rounds the weights, record again with the original's rounded too."""
     common: Request = request
     disclosed = disclosures.begin(common.pop("hints", {}))
+    if folder := common.get("spill"):
+        spill.current = spill.Spill(folder)
     original = load(request)
     recording = exact = original.record()
     if round_to := common.get("round_to"):

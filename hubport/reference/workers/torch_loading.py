@@ -15,6 +15,7 @@ from unittest import mock
 import numpy as np
 import torch
 
+from . import mapped, private, spill
 from .private import PythonUnpickler
 from .wire import File
 
@@ -73,6 +74,7 @@ class _Unpickler(PythonUnpickler):
     """The unpickler in pure Python, because its instructions can be replaced."""
 
     stack: list[Any]
+    is_legacy = False
 
     def _build(self) -> None:
         if callable(self.stack[-2]):
@@ -84,6 +86,12 @@ class _Unpickler(PythonUnpickler):
         if self.stack[-1][0] not in ("storage", b"storage"):
             raise pickle.UnpicklingError("the checkpoint refers to source code")
         _INSTRUCTIONS[pickle.BINPERSID[0]](self)
+        # torch maps only a zip file. It reads a legacy one into its storages, wherever they lie.
+        storage = self.stack[-1]
+        if self.is_legacy and spill.current and not hasattr(storage, "is_spilled"):
+            room = spill.current.empty([private.bytes_in(storage)], "u1")
+            private.move_storage(storage, torch.from_numpy(room))
+            storage.is_spilled = True
 
     dispatch: ClassVar[Any] = {
         **_INSTRUCTIONS,
@@ -111,6 +119,7 @@ def load_restricted(path: File) -> Any:
     options: dict[str, Any] = {"map_location": "cpu", "pickle_module": _RESTRICTED_PICKLE}
     with Path(path).open("rb") as file:
         is_zip = file.read(2) == b"PK"
+    is_legacy = not is_zip
     if is_zip:
         with zipfile.ZipFile(path) as archive:
             entries = archive.infolist()
@@ -123,7 +132,9 @@ def load_restricted(path: File) -> Any:
         options["mmap"] = True  # optimizer state is then never read
     # Caught where torch decides, since it may read a zip's directory otherwise than Python does.
     refusal = ValueError("this is a TorchScript program, which torch.load would run")
-    with mock.patch.object(torch.jit, "load", side_effect=refusal):
+    with mock.patch.object(torch.jit, "load", side_effect=refusal), mock.patch.object(
+        _Unpickler, "is_legacy", is_legacy
+    ):
         return _TORCH_LOAD(path, **options)
 
 
@@ -153,6 +164,10 @@ def plain(value: Any) -> Any:
 
 def round_weights(model: Any, dtype: str) -> None:
     """Round the weights of a torch module to `dtype` in place, and keep their own dtype."""
-    for tensor in model.state_dict(keep_vars=True).values():
+    saved = model.state_dict(keep_vars=True)
+    if stream := mapped.stream_of(model):
+        stream.round_to(getattr(torch, dtype), saved)
+        return
+    for tensor in saved.values():
         if tensor.is_floating_point():
             tensor.data = tensor.data.to(getattr(torch, dtype)).to(tensor.dtype)

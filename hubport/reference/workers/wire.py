@@ -46,6 +46,8 @@ class Request(TypedDict, total=False):
     round_to: Optional[str]
     """The dtype of the converted weights, if the conversion rounds them."""
     trials: Mapping[str, Trial]
+    spill: Optional[File]
+    """Where the original does not fit in memory, a folder for what it has to keep on disk."""
     device: str
 
 

@@ -165,7 +165,7 @@ class SentenceEncoder:
             rules=rules,
             roles=architecture.roles(draft.settings, suffix, labels=labels, lacks_pooler=True),
             target=Target(f"AutoModel{suffix}", vocabulary.aliases, () if suffix else ("pooler",)),
-            reference=Reference(FAIRSEQ, reference, request),
+            reference=Reference(FAIRSEQ, reference, request, from_disk="mapped"),
         )
 
     def _head_rules(self, task: str, classifier: str | None, vocabulary: Vocabulary) -> Rules:

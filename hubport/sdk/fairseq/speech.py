@@ -100,7 +100,7 @@ class SpeechModel:
             rules=rules,
             roles=self.architecture.roles(draft.settings, suffix),
             target=Target(f"AutoModel{suffix}"),
-            reference=Reference(self.runtime, self.reference, request),
+            reference=Reference(self.runtime, self.reference, request, from_disk="mapped"),
         )
 
 

@@ -140,7 +140,7 @@ class SpeechToText:
             rules=[rules, stack.LEFTOVERS],
             roles=roles,
             target=Target("AutoModelForSpeechSeq2Seq", vocabulary.aliases),
-            reference=Reference(*reference, request),
+            reference=Reference(*reference, request, from_disk="mapped"),
         )
 
     def _plan_tokenizer(self) -> tuple[Vocabulary, int | None]:

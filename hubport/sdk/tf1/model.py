@@ -122,5 +122,5 @@ def assemble(
             draft.settings, suffix, labels=head.outputs, lacks_pooler=bool(encoder.absent_modules)
         ),
         target=Target(f"AutoModel{suffix}", absent_modules=encoder.absent_modules),
-        reference=Reference(TENSORFLOW, model.worker, request),
+        reference=Reference(TENSORFLOW, model.worker, request, from_disk="copied"),
     )

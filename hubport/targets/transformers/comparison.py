@@ -183,7 +183,7 @@ def _compare_on(
             batches = zip(numbers, ours, in_doubt(ours, original), strict=True)
             return [computed(n, dtype, nudge)[name] if is_in else t for n, t, is_in in batches]
 
-        in_float64 = None if model.is_offloaded else partial(again, "float64")
+        in_float64 = partial(again, "float64")
         nudged = (again(precision, seed) for seed in range(1, NUDGED_RUNS + 1))
         return compare_output(name, ours, original, in_float64, nudged)
 

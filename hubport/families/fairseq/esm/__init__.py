@@ -61,7 +61,7 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
         rules=rules,
         roles=ARCHITECTURE.roles(draft.settings, HEADS[task], lacks_pooler=True),
         target=Target(f"AutoModel{HEADS[task]}", absent_modules=() if HEADS[task] else ("pooler",)),
-        reference=Reference(ESM, f"{__name__}.reference", request),
+        reference=Reference(ESM, f"{__name__}.reference", request, from_disk="mapped"),
     )
 
 

@@ -6,8 +6,9 @@ import argparse
 from typing import Any
 
 import numpy as np
+import torch
 
-from hubport.reference.workers import devices, own_inputs, torch_loading
+from hubport.reference.workers import devices, mapped, own_inputs, torch_loading
 from hubport.reference.workers.kit import (
     Batch,
     Digest,
@@ -60,7 +61,7 @@ class Esm:
         self.model, self._alphabet = esm.pretrained.load_model_and_alphabet_core(
             version, saved, regression
         )
-        self.model.float().eval().requires_grad_(False)
+        mapped.compute_in(self.model, torch.float32).eval().requires_grad_(False)
         self._has_contacts = "contact_head.regression.weight" in saved["model"]
         self._positions = getattr(self.model, "embed_positions", None)
         self.words = [self._alphabet.get_idx(each) for each in self._alphabet.standard_toks]

@@ -115,7 +115,7 @@ def plan_decoder(
         rules=[rules, FUSED_LOSS, heads.other_heads(checkpoint, draft, TASK), stack.LEFTOVERS],
         roles=architecture.roles(settings, CAUSAL_LM),
         target=Target("AutoModelForCausalLM", vocabulary.aliases),
-        reference=Reference(FAIRSEQ, f"{family}.reference", request),
+        reference=Reference(FAIRSEQ, f"{family}.reference", request, from_disk="mapped"),
     )
 
 

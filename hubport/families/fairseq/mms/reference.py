@@ -53,7 +53,8 @@ class SavedMms(SavedModel):
         self.languages = self.state.get("adapter") or {}
         if self.languages:
             chosen = self.languages[request["language"]]
-            self.weights.update(chosen["model"])
+            # Copies, because the model may share their memory, and switching overwrites that.
+            self.weights.update({name: each.clone() for name, each in chosen["model"].items()})
             self.state["task_state"] = chosen.get("task_state")
 
     def complete(self, pretrained: Any) -> None:
@@ -75,6 +76,8 @@ class Mms(SpeechModel):
     def round_weights(self, dtype: str) -> None:
         super().round_weights(dtype)
         self._rounded_to = dtype
+        if self.request.get("can_switch"):
+            self._switch(self.request["language"])
 
     def record(self) -> Recording:
         recording = super().record()

@@ -113,7 +113,10 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
             has_extra_logits=generates and embeddings.outputs > decoder.rows,
         ),
         reference=Reference(
-            FAIRSEQ, f"{__name__}.reference.seq2seq", _request(checkpoint, model, draft, head)
+            FAIRSEQ,
+            f"{__name__}.reference.seq2seq",
+            _request(checkpoint, model, draft, head),
+            from_disk="mapped",
         ),
     )
 

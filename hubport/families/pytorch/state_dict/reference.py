@@ -40,13 +40,7 @@ class StateDict(PytorchPretrained):
             state = _state_of(empty, saved)
         self._names = set(state)
         _resize(self.config, empty, state)
-        model, loading = model_class.from_pretrained(
-            None,
-            config=self.config,
-            state_dict=state,
-            dtype=torch.float32,
-            output_loading_info=True,
-        )
+        model, loading = self._from_pretrained(model_class, None, state_dict=state)
         return self._ready(model, loading["missing_keys"])
 
 

@@ -79,7 +79,12 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
         tensors=checkpoint.tensors,
         rules=rules,
         target=Target(chosen.auto_class, absent_modules=absent),
-        reference=Reference(None, _BARE_REFERENCE if is_bare else f"{__name__}.reference", request),
+        reference=Reference(
+            None,
+            _BARE_REFERENCE if is_bare else f"{__name__}.reference",
+            request,
+            from_disk="mapped",
+        ),
     )
 
 

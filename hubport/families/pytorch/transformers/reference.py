@@ -14,7 +14,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from hubport.reference.workers import devices, edits, private, torch_loading
+from hubport.reference.workers import devices, edits, mapped, private, spill, torch_loading
 from hubport.reference.workers.kit import as_array, serve
 from hubport.reference.workers.transformers.config import Settings
 from hubport.reference.workers.transformers.inputs import Inputs
@@ -77,13 +77,17 @@ class PytorchPretrained(Pretrained):
             else:
                 for path in self._files:
                     Path(folder, path.name).symlink_to(path)
-            model, loading = model_class.from_pretrained(
-                folder, config=self.config, dtype=torch.float32, output_loading_info=True
-            )
+            model, loading = self._from_pretrained(model_class, folder)
         return self._ready(model, loading["missing_keys"])
+
+    def _from_pretrained(self, model_class: Any, folder: str | None, **options: Any) -> Any:
+        options.update(config=self.config, dtype=torch.float32, output_loading_info=True)
+        return mapped.from_pretrained(model_class, folder, is_mapped=bool(spill.current), **options)
 
     def _ready(self, model: Any, missing: Iterable[str]) -> Any:
         self._refuse_missing(sorted(n for n in missing if n.split(".")[0] not in self.absent))
+        if spill.current:
+            mapped.Stream(model, spill.current)
         return model.eval().requires_grad_(False)
 
 

@@ -72,7 +72,7 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
         rules=list(_rules(checkpoint, draft)),
         roles=t5.T5.roles(settings, SEQ2SEQ),
         target=Target(f"AutoModel{SEQ2SEQ}"),
-        reference=Reference(MESH_TENSORFLOW, f"{__name__}.reference", request),
+        reference=Reference(MESH_TENSORFLOW, f"{__name__}.reference", request, from_disk="copied"),
     )
 
 

@@ -13,7 +13,7 @@ from unittest import mock
 
 import torch
 
-from .. import disclosures, edits, torch_loading
+from .. import disclosures, edits, mapped, torch_loading
 from ..serve import RefusedError
 from ..torch_loading import plain, restricting_torch_load
 from ..wire import FairseqRequest, File
@@ -161,11 +161,7 @@ def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str 
 def load_into(model: Any, weights: dict[str, Any], optional: str = "") -> Any:
     """Only tensors with `optional` in their name may be missing or unused, if that is given."""
     weights = {n: tensor for n, tensor in unedited(model, weights).items() if not _is_copy(n)}
-    for name, parameter in model.named_parameters():
-        # Sharing the file's pages costs no memory. Loading then finds nothing left to copy.
-        stored = weights.get(name)
-        if stored is not None and stored.shape == parameter.shape and stored.dtype == torch.float32:
-            parameter.data = stored.contiguous()
+    weights = mapped.shared(model, weights)
     if any(getattr(module, "can_use_fastpath", None) is False for module in model.modules()):
         disclosures.patch("the encoder's fused fast path is off, as it is in training")
     return filled(model, weights, lambda name: bool(optional) and optional in name)
@@ -197,7 +193,7 @@ def filled(model: Any, weights: dict[str, Any], may_lack: Callable[[str], Any]) 
     unused = [name for name in loaded.unexpected_keys if not (may_lack(name) or _is_foreign(name))]
     if missing or unused:
         raise ValueError(f"fairseq misses {missing} and has no use for {unused}")
-    return model.float().eval().requires_grad_(False)
+    return mapped.compute_in(model, torch.float32).eval().requires_grad_(False)
 
 
 def _is_foreign(name: str) -> bool:
@@ -220,13 +216,9 @@ def build_model(task: Any, config: Any) -> Any:
     """Build the model without drawing random weights, which the checkpoint's replace anyway."""
     if (architecture := architecture_of(config)) not in import_fairseq().models.ARCH_MODEL_REGISTRY:
         raise undefined(architecture)
-
-    def leave(tensor: Any, *_: Any, **__: Any) -> Any:
-        return tensor
-
     remove_fast_path()
     # Some options name another checkpoint to start from.
-    with mock.patch.multiple(torch.Tensor, normal_=leave, uniform_=leave), restricting_torch_load():
+    with mapped.without_random_weights(), restricting_torch_load():
         return build_as_in_training(task, config)
 
 

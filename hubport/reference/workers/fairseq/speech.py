@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import torch
 
-from .. import devices, disclosures, torch_loading
+from .. import devices, disclosures, mapped, torch_loading
 from ..digests import Digest
 from ..recording import FULL_SCALE, Batch, Output, Recording, Speech, Transcript, as_array
 from ..serve import serve
@@ -56,7 +56,7 @@ class SpeechModel:
         self.fairseq = setup.import_fairseq(request.get("user_dir"))
         self.request = request
         self.saved = saved = self.loader(request)
-        self.model = saved.build().double()
+        self.model = mapped.compute_in(saved.build(), torch.float64)
         self.dictionary = saved.dictionary()
         self.pretrained = self.model.w2v_encoder.w2v_model if saved.is_fine_tuned else self.model
         # HuBERT's dataset treats a waveform alike, but cannot be made without files.

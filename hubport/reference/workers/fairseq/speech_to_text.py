@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import yaml
 
-from .. import devices, disclosures, own_inputs
+from .. import devices, disclosures, mapped, own_inputs
 from ..losses import IGNORED, Loss, short_rows
 from ..recording import FULL_SCALE, Batch, Output, Probe, Recording, Speech, as_array
 from ..searches import Search
@@ -49,7 +49,7 @@ class SpeechToText(ABC):
         self.model = self.build(state)
         if self.stores_positions:
             setup.settle_sinusoids(self.model)
-        self.model.double()
+        mapped.compute_in(self.model, torch.float64)
         self._tags = [each for each in self.task.tgt_dict.symbols if each.startswith("<lang:")]
         self._language = self._choose_language()
         self._forced = (

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hubport.reference.workers import kit
+from hubport.reference.workers import kit, spill
 from hubport.reference.workers.digests import checksum
 from hubport.reference.workers.kit import Batch, Digest, Output, disclosures, text_batches
 from hubport.reference.workers.losses import IGNORED, Loss, short_rows
@@ -42,8 +42,8 @@ class T5:
         self._options = Options(request["gin"], self._variables.shapes)
         self._texts = request["texts"]
         self._tokenizer = self._vocabulary(request["tokenizer"] or disclosures.hint("tokenizer"))
-        self._values: dict[str, Any] = {}
         self._round_to: str | None = None
+        self._values: dict[str, Any] = {}
 
     def round_weights(self, dtype: str) -> None:
         self._round_to = dtype
@@ -132,7 +132,7 @@ class T5:
         if name not in self._values:
             stored = tf.as_dtype(self._round_to or "float32").as_numpy_dtype
             rounded = self._variables.value(name).astype(stored, copy=False)
-            self._values[name] = rounded.astype("float32", copy=False)
+            self._values[name] = spill.kept(rounded.astype("float32", copy=False))
         return self._values[name]
 
     def _vocabulary(self, source: kit.File | None) -> Pieces | Bytes | None:
