@@ -81,6 +81,11 @@ def save_bart(repo, out):
 
 
 def main(repo, out):
+    if "wav2vec2" in repo:
+        from benchmarks import speech_round_trip
+
+        speech_round_trip.save_as_fairseq(repo, out)
+        return
     out.mkdir(parents=True)
     if "bart" in repo:
         save_bart(repo, out)

@@ -19,6 +19,7 @@ TEXTS = [
     "translate English to French: The council voted to rebuild the bridge.",
     "The <extra_id_0> walks in <extra_id_1> park",
 ]
+FILES = ["*.json", "spiece.model", "*.safetensors"]
 
 
 def load(name):
@@ -30,7 +31,7 @@ def load(name):
 
 
 def main(repo, work):
-    original = snapshot_download(repo, allow_patterns=["*.json", "spiece.model", "*.safetensors"])
+    original = snapshot_download(repo, allow_patterns=FILES)
     if not (source := work / "mesh").exists():
         subprocess.run(
             [sys.executable, "-m", "benchmarks.save_as_mesh", original, source], check=True

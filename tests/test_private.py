@@ -193,8 +193,7 @@ def test_matrices_can_be_loaded_as_they_are_stored(marian, tmp_path):
     with workers_private.keeping_stored_dtypes():
         model = transformers.MarianMTModel.from_pretrained(tmp_path, dtype=torch.float32)
 
-    layer = model.model.encoder.layers[0].fc1
-    assert (layer.weight.dtype, layer.bias.dtype) == (torch.float16, torch.float32)
+    assert (model.lm_head.weight.dtype, model.config.dtype) == (torch.float16, torch.float32)
 
 
 def test_a_legacy_file_can_be_read_into_another_file(tmp_path, monkeypatch):

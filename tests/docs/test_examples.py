@@ -48,7 +48,7 @@ CHECKPOINTS = {
     ],
 }
 TESTED_APART = {"README.md", "action.md", "bundles.md", "reviewing.md", "sources.md"}
-TESTED_APART |= {"fairseq.md", "state-dicts.md"}
+TESTED_APART |= {"fairseq.md", "state-dicts.md", "auditing.md", "own-inputs.md", "organisations.md"}
 TESTED_APART |= {"extending.md"}  # in tests/test_plugins.py
 
 
@@ -101,6 +101,29 @@ def test_a_model_is_published_and_then_reviewed(run_all, hub, example, here):
 
     assert published["pr_url"] == f"{hub.url}/acme/xlmr/discussions/1"
     assert published["verdict"] == reviewed["verdict"] == "passed"
+
+
+def test_a_port_is_audited(run_all, hub, example, here):
+    convert(example, port := here / "port", Recipe(verify=False))
+    hub.seed("acme/port", {p.name: p for p in port.iterdir() if p.name != "hubport.json"})
+    names = {"google-bert/bert-base-uncased": "acme/port", "uncased_L-12_H-768_A-12": str(example)}
+
+    assert [each["verdict"] for each in run_all("auditing.md", replacing=names)] == ["passed"]
+
+
+def test_own_texts_are_compared(run_all, example, here):
+    (here / "checkpoint").symlink_to(example)
+    (here / "newstest.en").write_text("The house is small.\n")
+
+    assert [text["agrees"] for text in run_all("own-inputs.md")[0]["texts"]] == [True]
+
+
+def test_an_organisation_is_scanned_and_converted(run_all, hub, example):
+    hub.seed("acme/bert-a", {path.name: path for path in example.iterdir()})
+
+    scanned, published = run_all("organisations.md")
+
+    assert scanned["include"][0]["models"] == published["models"][0]["repo"] == "acme/bert-a"
 
 
 def test_a_fairseq_plug_in_is_named(run_all, example, here):

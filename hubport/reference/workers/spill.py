@@ -34,11 +34,6 @@ class Spill:
         self._free = self._free[size + -size % mmap.PAGESIZE :]
         return array
 
-    def copy(self, array: Any) -> Any:
-        spilled = self.empty(array.shape, array.dtype)
-        spilled[...] = array
-        return spilled
-
     def _new_file(self, size: int) -> Any:
         # Writing to a mapped file on a full disk is no error, but ends the process.
         if shutil.disk_usage(self._folder).free < size:
@@ -54,4 +49,8 @@ current: Spill | None = None
 
 def kept(array: Any) -> Any:
     """`array` itself, or if memory is short a copy on disk."""
-    return current.copy(array) if current else array
+    if current is None:
+        return array
+    spilled = current.empty(array.shape, array.dtype)
+    spilled[...] = array
+    return spilled

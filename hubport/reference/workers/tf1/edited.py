@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any, Callable, Collection, Mapping
 
-from .. import disclosures
+from .. import disclosures, spill
 from ..edits import Edits
 from ..wire import DROPS, RENAMES
 
@@ -22,7 +22,8 @@ class EditedVariables:
         self._made = self._edits.made(read)
         self._relied_on: set[str] = set()
         self.stored: Collection[str] = shapes
-        self.stored_value = lru_cache(maxsize=None)(read)
+        self.stored_value = lru_cache(maxsize=None)(lambda name: spill.kept(read(name)))
+        """A graph is fed all its variables at once. If they do not fit, they are fed from files."""
         self.shapes = {
             name: list(self._made[key].shape) if key in self._made else shapes[key]
             for name, key in self._keys.items()

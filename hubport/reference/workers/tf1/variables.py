@@ -52,11 +52,10 @@ class Variables:
         return self._read(self.edited.stored_value, stored)
 
     def _read(self, read: Callable[[str], Any], name: str) -> Any:
-        """A graph is fed all its variables at once. If they do not fit, they are fed from files."""
-        if spill.current is None:
+        if spill.current is None or self.round_to is None:
             return self.rounded(read(name))
         if (key := (read, name, self.round_to)) not in self._spilled:
-            self._spilled[key] = spill.current.copy(self.rounded(read(name)))
+            self._spilled[key] = spill.kept(self.rounded(read(name)))
         return self._spilled[key]
 
     def rounded(self, value: Any) -> Any:

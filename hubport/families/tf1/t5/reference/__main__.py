@@ -130,9 +130,11 @@ class T5:
                 f"with these options, Mesh TensorFlow needs a variable {name} of shape {shape}"
             )
         if name not in self._values:
-            stored = tf.as_dtype(self._round_to or "float32").as_numpy_dtype
-            rounded = self._variables.value(name).astype(stored, copy=False)
-            self._values[name] = spill.kept(rounded.astype("float32", copy=False))
+            value = self._variables.value(name)
+            if self._round_to:
+                rounded = value.astype(tf.as_dtype(self._round_to).as_numpy_dtype)
+                value = spill.kept(rounded.astype("float32"))
+            self._values[name] = value
         return self._values[name]
 
     def _vocabulary(self, source: kit.File | None) -> Pieces | Bytes | None:
