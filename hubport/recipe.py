@@ -218,6 +218,8 @@ class Recipe(Options):
             match value:
                 case True:
                     yield flag
+                case dict() if name == "mapping":  # as hubport.json has it, without its file
+                    yield f"{flag}=FILE"
                 case dict():
                     written = str if name == "rename" else json.dumps
                     yield from (f"{flag}={key}={written(item)}" for key, item in value.items())

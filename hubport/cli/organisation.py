@@ -52,22 +52,18 @@ def sweep(
     """Publish each repo that is named, and each stranded one that a pattern matches."""
     from hubport.hub.account import asking_once
     from hubport.hub.download import temporary_downloads
+    from hubport.pipeline.scanning import reason_to_skip
 
-    jobs, passed_over = {}, {}
+    matched: dict[str, hubport.Stranded] = {}
     for name in names:
-        if not is_pattern(name):
-            jobs[name] = job_of(name)
-            continue
-        for each in hubport.scan(name, progress=terminal):
-            job = jobs[each.repo] = job_of(each.repo)
-            if each.converts == "no" and not job.source:
-                passed_over[each.repo] = f"skipped: {each.why}"
-            elif each.pull_request == "closed" and not job.delivery.again:
-                passed_over[each.repo] = f"skipped: {each.pr_url} was closed; --again asks anew"
+        if is_pattern(name):
+            matched |= {each.repo: each for each in hubport.scan(name, progress=terminal)}
+    named = [name for name in names if not is_pattern(name)]
+    jobs = {repo: job_of(repo) for repo in (*named, *matched)}
 
     def step(repo: str, job: "hubport.Job") -> None:
-        if message := passed_over.get(repo):
-            terminal.show(Text(end=""), {"state": "skipped", "message": message})
+        if repo not in named and (reason := reason_to_skip(matched[repo], job, terminal)):
+            terminal.show(Text(end=""), {"state": "skipped", "message": f"skipped: {reason}"})
             return
         terminal.show(Rule(Text(printable(repo)), align="left"), {})
         with temporary_downloads():

@@ -1,7 +1,7 @@
 """The model card, rendered from a manifest."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -11,11 +11,14 @@ from hubport.hub.card_metadata import check_forms, front_matter
 from hubport.hub.card_section import SECTION_END, SECTION_START, new_card
 from hubport.hub.extras import add_extras, check_extras
 from hubport.hub.markdown import FILTERS, render
-from hubport.hub.prose import Prose, digest_of
+from hubport.hub.prose import Prose, digest_of, has_own_text, has_own_title
 from hubport.manifest import CARD_NAME, Manifest
 from hubport.progress import SILENT, Progress
 from hubport.recipe import CardOptions
 from hubport.targets import LIBRARIES
+
+if TYPE_CHECKING:  # converting does without the Hub's client
+    from hubport.hub.revision import Revision
 
 SECTIONS = {
     "verdict": "verdict.md.jinja",
@@ -56,20 +59,22 @@ def write_card(
     options: CardOptions,
     earlier: Path | None,
     progress: Progress,
-    repo: str | None = None,
+    main: "Revision | None" = None,
 ) -> Manifest:
     """Write the card, the author's further files and hubport.json.
 
     What the author added to the card of the `earlier` conversion stays, unless `options` name a
-    README to take its place.
+    README to take its place. `main` is that of the repo that the folder is for.
     """
     prose = Prose.of_readme(options.readme) if options.readme else _edits_in(earlier, progress)
     manifest = with_card(manifest, options)
-    card = render_card(manifest, repo, has_title=not (prose and prose.above))
+    repo, is_titled = (main.repo, has_own_title(main.card or "")) if main else (None, False)
+    card = render_card(manifest, repo, has_title=not (is_titled or (prose and prose.above)))
     if prose:
         overruled = front_matter(options.given(), "", None)
-        card = prose.around(card, _name(manifest, repo), overruled, marked=repo is not None)
-    extras = add_extras([*_extras_in(earlier), *options.files], folder)
+        title = None if main is None or has_own_text(main.card or "") else _name(manifest, repo)
+        card = prose.around(card, title, overruled, marked=main is not None)
+    extras = add_extras([*_extras_in(earlier), *options.files], folder, manifest.hashes)
     manifest = manifest.model_copy(update={"extras": extras, "card_section": digest_of(card)})
     manifest.write(folder)
     (folder / CARD_NAME).write_bytes(card.encode())

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 from hubport.errors import UsageError
 from hubport.hub.card_yaml import Metadata, dump_yaml, load_metadata, set_value
@@ -16,6 +17,7 @@ PROSE_MARKERS = {
 }
 """Around the author's own text on the Hub, so that a later publish can replace it."""
 
+COPIED_SHARE = 0.8
 _WHOLE = ("model-index",)
 """Lists that are replaced: an old result must not stand beside its correction."""
 _BOM = "\ufeff"
@@ -129,13 +131,23 @@ def _with_section(card: Card, ours: str, newline: str) -> str:
         before, after = _ending_line(before, newline) + newline, newline
     _, section, _ = Card.split(ours).around_section()
     parts = {"above": before, "below": after}
-    for side, block in prose_blocks(ours).items():
+    blocks = prose_blocks(ours)
+    for side in PROSE_MARKERS if blocks else ():
+        own, block = parts[side], blocks.get(side, "")
         text = block.partition("\n")[2].rpartition("\n")[0].strip()
-        if found := _block(side).search(own := parts[side]):
+        if found := _block(side).search(own):
             parts[side] = own[: found.start()] + _in(newline, block) + own[found.end() :]
         elif _in(newline, text) not in card.body:  # it may have been copied from this very card
+            parts[side] = newline if _is_earlier_copy(own, text) else own
             section = f"{block}\n\n{section}" if side == "above" else f"{section}\n\n{block}"
     return parts["above"] + _in(newline, section) + parts["below"]
+
+
+def _is_earlier_copy(own: str, text: str) -> bool:
+    """Whether the author took the repo's `own` text and edited it, so that it would stand twice."""
+    old, new = own.split(), text.split()
+    kept = sum(run.size for run in SequenceMatcher(None, old, new, False).get_matching_blocks())
+    return kept > COPIED_SHARE * len(old) > 0
 
 
 def _in(newline: str, text: str) -> str:

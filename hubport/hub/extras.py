@@ -1,7 +1,7 @@
 """The author's further files, such as a licence or a figure, which go to the Hub with the card."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from hubport.hashing import sha256_of
 _PART_OF_A_MODEL = (
     *("*.safetensors", "*.bin", "*.h5", "*.msgpack", "*.model", "*.spm", "*.jinja", "*.metadata"),
     *("*config*.json", "*token*.json", "*.index.json", "modules.json", "*vocab*", "*merges*"),
+    *("*.codes", "*.bpe", "dict.txt"),
     *("readme.md", "hubport*", ".git*"),
 )
 
@@ -31,10 +32,12 @@ def check_extras(paths: Iterable[Path]) -> None:
         names.add(path.name)
 
 
-def add_extras(paths: Iterable[Path], folder: Path) -> dict[str, str]:
+def add_extras(paths: Iterable[Path], folder: Path, proved: Collection[str]) -> dict[str, str]:
     """Returns their hashes. Of two with one name, the later stays."""
     by_name = {path.name: path for path in paths}
     check_extras(by_name.values())
+    for name in by_name.keys() & proved:
+        raise UsageError(f"--card files: {name} is one of the model's own files", hint="rename it")
     return {
         name: sha256_of(shutil.copyfile(path, folder / name))
         for name, path in sorted(by_name.items())

@@ -15,14 +15,19 @@ from hubport.hub.card_section import (
     SECTION_START,
     Card,
     merge_card,
+    prose_blocks,
     read_metadata,
 )
+from hubport.hub.card_yaml import dump_yaml
 from hubport.progress import Progress
 from hubport.tokenization.text import read_text
 
 _MARKERS = re.compile(
     "|".join(f"^{each}\n?" for pair in PROSE_MARKERS.values() for each in pair), re.MULTILINE
 )
+_TITLE = re.compile(r"^(# |<h1|=+\r?$)", re.MULTILINE)
+_UNIT = re.compile(r"(?s:^```.*?^```$)|^.*$", re.MULTILINE)
+"""A line, or a whole block of code, of which a few lines would make no sense elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,8 @@ class Prose:
         """A card that hubport wrote. `as_written` are the forms that it may have had then."""
         prose, text, cards = cls.of_readme(path), _read(path), list(as_written)
         written = read_metadata(cards[0])
-        chosen = frozenset(k for k, v in read_metadata(text).items() if written.get(k) != v)
-        prose = replace(prose, header=prose.header if chosen else "", chosen=chosen)
+        chosen = {k: v for k, v in read_metadata(text).items() if written.get(k) != v}
+        prose = replace(prose, header=dump_yaml(chosen) if chosen else "", chosen=frozenset(chosen))
         if not (section := section_of(text)) or digest_of(text) == digest:
             return prose
         if pristine := next((card for card in cards if digest_of(card) == digest), None):
@@ -68,7 +73,7 @@ class Prose:
 
     def with_additions(self, pristine: str, edited: str) -> Self:
         """What stands before the first heading of the second level goes above."""
-        old, new = pristine.split("\n"), edited.split("\n")
+        old, new = _UNIT.findall(pristine), _UNIT.findall(edited)
         first = next((n for n, line in enumerate(old[2:], 2) if line.startswith("## ")), len(old))
         sides = {"above": [self.above], "below": [self.below]}
         for kind, at, _, start, end in SequenceMatcher(None, old, new, False).get_opcodes():
@@ -77,11 +82,13 @@ class Prose:
         above, below = (_joined(sides["above"]), _joined([*sides["below"][1:], self.below]))
         return replace(self, above=above, below=below)
 
-    def around(self, card: str, title: str, overruled: Iterable[str], *, marked: bool) -> str:
+    def around(
+        self, card: str, title: str | None, overruled: Iterable[str], *, marked: bool
+    ) -> str:
         """`card` with this text around its section. Its metadata wins for the `overruled` keys."""
         above, below = self.above, self.below
-        if above and not re.search(r"^(# |<h1|=+$)", above, re.MULTILINE):
-            above = f"# {title}\n\n{above}" if marked else above
+        if above and title and not _TITLE.search(above):
+            above = f"# {title}\n\n{above}"
         if marked:
             above, below = (
                 text and "\n".join([PROSE_MARKERS[side][0], text, PROSE_MARKERS[side][1]])
@@ -90,6 +97,17 @@ class Prose:
         body = _joined([above, f"{SECTION_START}\n{SECTION_END}", below])
         own = f"---\n{self.header}---\n\n{body}\n"
         return merge_card(own, card, keep=self.chosen - {*overruled, "tags", "library_name"})
+
+
+def has_own_title(card: str) -> bool:
+    """Whether a repo's card has a title outside hubport's section."""
+    return bool(_TITLE.search(Card.split(card).around_section()[0]))
+
+
+def has_own_text(card: str) -> bool:
+    """Whether it has any text above that section that no publish has put there."""
+    above = Card.split(card).around_section()[0].replace("\r\n", "\n")
+    return bool(above.replace(prose_blocks(card).get("above", ""), "").strip())
 
 
 def section_of(card: str) -> str:

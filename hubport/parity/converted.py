@@ -147,10 +147,16 @@ class ConvertedModel:
         named = getattr(transformers, name, None)
         if getattr(named, "config_class", None) is not type(config):
             yield f"{name} is no class of this kind of model"
-        elif lacking := self._not_absent(
-            load(named, self.folder, is_mapped=self.is_mapped)[1]["missing_keys"]
-        ):
+            return
+        _, loading = load(named, self.folder, is_mapped=self.is_mapped)
+        if lacking := self._not_absent(loading["missing_keys"]):
             yield f"{name} would fill {lacking[0]} at random"
+        unused = tuple(loading["unexpected_keys"])
+        # One of the two may name a tensor with the scope of the base model, and the other without.
+        for key in sorted(self._loading["unexpected_keys"]) if self.target.is_audit else ():
+            if not any(each.endswith(key) or key.endswith(each) for each in unused):
+                yield f"{name} uses {key}, with which nothing of the original is compared"
+                return
 
     def _not_absent(self, missing: Collection[str]) -> list[str]:
         absent = tuple(f"{module}." for module in self.target.absent_modules)

@@ -28,8 +28,6 @@ _TASK_BY_CLASS = {
     "ForTokenClassification": "token-classification",
     "ForQuestionAnswering": "question-answering",
     "ForCTC": "automatic-speech-recognition",
-    "LMHeadModel": None,
-    "Model": "feature-extraction",
 }
 _REPEATED = {*MODEL_FLAGS, "tokenizer", "base", "mapping", "user_dir", "plugin", "sha256"}
 """The flags of an audit that a conversion of the same original needs too."""
@@ -65,15 +63,21 @@ class Port:
         pulled, dtypes = pull(source, sha256=recipe.sha256, progress=progress), self.dtypes
         if not recipe.dtype and dtypes in ([each] for each in get_args(StorageDtype)[1:]):
             recipe = recipe.model_copy(update={"dtype": dtypes[0]})
-        name = self.architecture or ""
-        task = next((task for end, task in _TASK_BY_CLASS.items() if name.endswith(end)), None)
         output = None
-        if task and not recipe.task:
-            with suppress(SourceError, UsageError):  # the comparison then shows what is lacking
+        if not recipe.task and (task := self._task()):
+            with suppress(SourceError, UsageError):  # the comparison then fails on the head
                 output = plan(pulled, recipe.model_copy(update={"task": task}), progress)
         output = output or plan(pulled, recipe, progress)
         target = replace(output.conversion.target, is_audit=True)
         return replace(output, conversion=replace(output.conversion, target=target))
+
+    def _task(self) -> str | None:
+        """Not every class that ends in `Model` is a bare one: `MarianMTModel` translates."""
+        from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
+
+        if (name := self.architecture or "") in MODEL_MAPPING_NAMES.values():
+            return "feature-extraction"
+        return next((task for end, task in _TASK_BY_CLASS.items() if name.endswith(end)), None)
 
     @contextmanager
     def as_safetensors(self, progress: Progress) -> Iterator[Path]:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
-from hubport.hashing import sha256_of, start_hashing
+from hubport.conversion.mapping_file import MappingFile
+from hubport.hashing import Hasher, sha256_of
 from hubport.hub.card import check_card_options, check_edits, write_card
 from hubport.hub.plot import render_plot
 from hubport.location import Location
@@ -55,7 +56,9 @@ def convert(
     `hashes` has no effect, and is accepted for programs that pass it.
     """
     check_recipe(recipe)
-    return run_conversion(plan(source, recipe, progress), Path(out), progress)
+    pulled = pull(source, sha256=recipe.sha256, progress=progress)
+    (hasher := Hasher()).start_on_largest(pulled.path)
+    return run_conversion(plan(pulled, recipe, progress), Path(out), progress, hasher=hasher)
 
 
 def convert_in_place(
@@ -75,13 +78,20 @@ def convert_in_place(
 def check_recipe(recipe: Recipe) -> None:
     """What can be refused before anything is downloaded or written."""
     check_card_options(recipe.card)
+    if recipe.mapping is not None:
+        MappingFile.read(recipe.mapping)
     if recipe.verify:
         check_device(recipe.device)
     check_parity_flags(recipe)
 
 
 def run_conversion(
-    output: Output, out: Path, progress: Progress, before_parity: CheckFiles = lambda _: None
+    output: Output,
+    out: Path,
+    progress: Progress,
+    before_parity: CheckFiles = lambda _: None,
+    *,
+    hasher: Hasher | None = None,
 ) -> Manifest:
     recipe, sources = output.recipe, output.conversion.sources
     intact = check_output(out, sources.values())
@@ -91,7 +101,7 @@ def run_conversion(
     can_verify = recipe.verify and output.conversion.reference
     running = run_original(output, progress) if can_verify else nullcontext()
     with running as original, staged(out) as folder:
-        hashes = start_hashing(sources)
+        hashes = (hasher or Hasher()).start(sources)
         files = output.write(folder, progress)
         before_parity(files)
 

@@ -32,7 +32,7 @@ def trials_for(output: Output) -> Iterator[Mapping[str, Trial]]:
         yield {}
         return
     if not output.library.texts_at_once:
-        raise UsageError("--texts does not apply to a bundle", hint="it runs on its --inputs")
+        raise UsageError("--texts does not apply to a bundle, which has inputs of its own")
     files = output.kept or output.conversion.files
     processor = next((json.loads(files[n]) for n in _PROCESSOR_FILES if n in files), None)
     if path.is_dir() != (processor is not None):

@@ -98,7 +98,9 @@ def plan_in_place(
     if not has_own_config or is_changed or any(test(output) for test in misleads):
         return output
     paths = (path for pattern in VOCABULARY_FILES for path in source.path.glob(pattern))
-    return replace(output, kept={p.name: p.read_bytes() for p in paths if ".index." not in p.name})
+    renewed = {path.name for path in recipe.card.files}
+    kept = (path for path in paths if ".index." not in path.name and path.name not in renewed)
+    return replace(output, kept={path.name: path.read_bytes() for path in kept})
 
 
 def _loads_otherwise(output: Output) -> bool:

@@ -15,6 +15,7 @@ from hubport.hub.description import render_description
 from hubport.hub.download import holds_checkpoint, holds_model
 from hubport.hub.preflight import check_push
 from hubport.hub.push import Pushed, push
+from hubport.hub.revision import Revision
 from hubport.hub.tag import check_tag_is_free
 from hubport.location import Location, local_path
 from hubport.manifest import Manifest
@@ -49,7 +50,6 @@ def publish(
     if source and (here := local_path(source)) and (converted := Manifest.find(here)):
         # A converted folder needs no device and no torch, and has card metadata of its own.
         card = CardOptions(**converted.card | card.model_dump(exclude_defaults=True))
-        _check_conversion_flags(recipe, converted, here, progress)
     else:
         check_recipe(recipe)
     main = check_push(repo, card, delivery, progress)
@@ -71,28 +71,29 @@ def publish(
     ):
         publication = Publication(*earlier)
     else:
-        verb = "Update" if holds_model(main.files) else "Add"
-        publication = _convert_and_push(repo, source, recipe, delivery, fingerprint, verb, progress)
+        publication = _convert_and_push(main, source, recipe, delivery, fingerprint, progress)
     if card.collection and not delivery.dry_run:
         add_to_collection(repo, card.collection, progress)
     return publication
 
 
 def _convert_and_push(
-    repo: str,
+    main: Revision,
     source: Location | None,
     recipe: Recipe,
     delivery: Delivery,
     fingerprint: str | None,
-    verb: str,
     progress: Progress,
 ) -> Publication:
+    repo, verb = main.repo, "Update" if holds_model(main.files) else "Add"
     with workspace_for(f"{constants.ENDPOINT}/{repo}", progress) as workspace:
         manifest, adopted = _prepare(repo, source, workspace, recipe, delivery, progress)
         _check_proved(manifest.verdict == "passed", delivery)
+        if adopted:
+            _check_conversion_flags(recipe, manifest, progress)
         if fingerprint:
             manifest = manifest.model_copy(update={"job_fingerprint": fingerprint})
-        manifest = write_card(manifest, workspace.folder, recipe.card, adopted, progress, repo)
+        manifest = write_card(manifest, workspace.folder, recipe.card, adopted, progress, main)
         title = f"{verb} {manifest.model.architecture}, converted from {manifest.model.origin}"
         pushed = push(
             workspace.folder,
@@ -136,15 +137,13 @@ def _prepare(
     return workspace.convert(plan(pulled, recipe, progress), check_tag), None
 
 
-def _check_conversion_flags(
-    recipe: Recipe, converted: Manifest, folder: Path, progress: Progress
-) -> None:
+def _check_conversion_flags(recipe: Recipe, converted: Manifest, progress: Progress) -> None:
     """A release job has the same options for `convert` and for this step, which is no fault."""
     if recipe.texts:
-        progress.notice(f"--texts is not run: {folder} is converted already")
+        progress.notice("--texts is not run: the source is converted already")
     if recipe.generation and recipe.generation != converted.model.flags.get("generation"):
         raise UsageError(
-            f"{folder} was converted with other defaults than --generation gives",
+            "the source was converted with other defaults than --generation gives",
             hint="convert the checkpoint again, with these",
         )
 

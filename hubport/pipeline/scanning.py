@@ -12,12 +12,14 @@ from huggingface_hub import Discussion, HfApi
 
 from hubport.errors import NetworkError, UsageError
 from hubport.family import Screen
+from hubport.hub.account import find_account
 from hubport.hub.client import ask_hub, refusal_of
 from hubport.hub.download import holds_checkpoint, holds_model, source_files
 from hubport.hub.pull_request import PullRequest
 from hubport.hub.revision import Revision
 from hubport.parity.no_code import requests_for_code
 from hubport.progress import SILENT, Progress
+from hubport.project import Job
 from hubport.registry import all_families
 
 MOST_JOBS = 256
@@ -38,6 +40,7 @@ class Stranded:
     pull_request: str | None = None
     """The state of hubport's newest: open, in conflict, closed or merged."""
     pr_url: str | None = None
+    pr_author: str | None = None
 
     @property
     def is_pending(self) -> bool:
@@ -61,6 +64,21 @@ def scan(pattern: str, *, progress: Progress = SILENT) -> list[Stranded]:
     stranded = [main for main in mains if not holds_model(main.files)]
     with progress.step(f"Looking at {len(stranded)} of {len(mains)} repos"):
         return [_look_at(main, screens, progress) for main in stranded]
+
+
+def reason_to_skip(stranded: Stranded, job: Job, progress: Progress) -> str | None:
+    """Why a pattern leaves a repo alone. An open pull request of our own may need a commit."""
+    if stranded.converts == "no" and not job.source:
+        return stranded.why
+    if job.delivery.again:
+        return None
+    if stranded.pull_request == "closed":
+        return f"{stranded.pr_url} was closed; --again asks anew"
+    if stranded.pull_request == "open":
+        account = ask_hub("find the token's owner", find_account, progress)
+        if not (account and account.name in (None, stranded.pr_author)):
+            return f"{stranded.pr_author} has opened {stranded.pr_url}; --again opens another"
+    return None
 
 
 def batches(repos: Sequence[str]) -> list[list[str]]:
@@ -115,18 +133,16 @@ def _screened(main: Revision, screens: Sequence[Screen]) -> tuple[Converts, str]
     return ("no", refusal) if refusal else ("yes", f"{model_type} in {name}")
 
 
-def _newest_pull_request(main: Revision) -> tuple[str | None, str | None]:
-    """Whoever ran hubport opened it. One that is open counts before any that is not."""
+def _newest_pull_request(main: Revision) -> tuple[str, ...]:
+    """Its state, URL and author, if there is one. One that is open counts before any other."""
     api, repo = main.api, main.repo
     listed: list[Discussion] = []
     if refusal_of(
         lambda: listed.extend(api.get_repo_discussions(repo, discussion_type="pull_request"))
     ):
-        return None, None
+        return ()
     for each in sorted(listed, key=lambda each: (each.status != "open", -each.num)):
         if ours := PullRequest.fetch(api, repo, each.num):
-            return (
-                "in conflict" if ours.conflict and each.status == "open" else each.status,
-                ours.url,
-            )
-    return None, None
+            state = "in conflict" if ours.conflict and each.status == "open" else each.status
+            return state, ours.url, ours.author
+    return ()

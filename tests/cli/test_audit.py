@@ -55,6 +55,26 @@ def test_a_right_port_in_a_pickle_passes_and_is_described_as_it_is(cli, hub, por
     assert model["notes"] == ["XLMRobertaForMaskedLM does not use the port's roberta.pooler.dense."]
 
 
+def test_a_head_that_is_not_compared_fails(port, example):
+    report = verify(port, example, Recipe(task="feature-extraction")).report
+
+    assert report.verdicts["weights"] == "failed"
+    assert "XLMRobertaForMaskedLM uses lm_head." in report.first_failure.detail
+
+
+def test_a_class_that_only_sounds_bare_keeps_its_head(forged, out, tmp_path):
+    bare = Recipe(verify=False, tokenizer=["none"])
+    convert(forged("fairseq_translation") / "marian-joint", source := tmp_path / "source", bare)
+    (source / "hubport.json").unlink()
+    with editing_weights(shutil.copytree(source, out)) as tensors:
+        tensors["final_logits_bias"][0, 5] += 1
+
+    result = verify(out, source)
+
+    assert result.report.causes[0].startswith("final_logits_bias differs")
+    assert "--task" not in result.repair
+
+
 def test_a_pickle_runs_no_code(cli, port, example, tmp_path):
     class Trap:
         def __reduce__(self):

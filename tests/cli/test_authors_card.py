@@ -8,6 +8,7 @@ from huggingface_hub import ModelCard
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hubport import Recipe, UsageError, convert, inspect, verify
+from hubport.hub.card_section import SECTION_END, SECTION_START
 
 REPO, PR = "acme/model", "refs/pr/1"
 CITATION = "## Citation\n\n```bibtex\n@misc{lab, title={{XLM-R}}, note={{#1} {% x %}}}\n```"
@@ -92,6 +93,45 @@ def test_a_readme_is_taken_as_it_is_and_replaced_by_the_next(publish, hub, examp
 
     assert ("{{ books }}" in card_in(hub), "{{ news }}" in card_in(hub)) == (True, False)
     assert card_in(hub).endswith("A maintainer's remark.\n")
+
+
+def test_an_edited_copy_of_the_repos_card_takes_its_place(publish, hub, example, here):
+    hub.seed(REPO, {"README.md": README})
+    (here / "about.md").write_text(README.replace("trained", "fitted"))
+
+    publish(example, "--card", "readme=about.md")
+
+    assert [card_in(hub).count(each) for each in ("trained on {", "fitted", CITATION)] == [0, 1, 1]
+
+
+def test_text_that_changes_sides_is_not_left_behind(publish, hub, example, here):
+    (readme := here / "about.md").write_text(f"# Ours\n{SECTION_START}\n{SECTION_END}\n{CITATION}")
+    publish(example, "--card", "readme=about.md", "--direct")
+    readme.write_text(README)
+
+    publish(example, "--card", "readme=about.md")
+
+    assert card_in(hub).count(CITATION) == 1
+
+
+def test_an_edited_example_moves_whole_and_old_metadata_goes(example, out):
+    convert(example, out, Recipe(verify=False, card={"license": "mit", "language": ["en"]}))
+    edit(path := out / "README.md", "```python\n", "```python\n# load it\n")
+    edit(path, "license: mit", "license: mit\nthumbnail: a.png")
+
+    convert(example, out, Recipe(verify=False, card={"language": ["de"]}))
+
+    data = ModelCard(card := path.read_text()).data
+    assert (data.license, data.language, data.thumbnail) == (None, ["de"], "a.png")
+    assert "```python\n# load it\nfrom transformers" in card.partition(SECTION_END)[2]
+
+
+def test_a_repo_with_a_title_gets_no_second_one(publish, hub, example):
+    hub.seed(REPO, {"README.md": "# Ours\n"})
+
+    publish(example)
+
+    assert [line for line in card_in(hub).splitlines() if line.startswith("# ")] == ["# Ours"]
 
 
 def test_all_else_that_a_lab_adds(cli, hub, example, here, out):

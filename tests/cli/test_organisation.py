@@ -9,11 +9,16 @@ import threading
 from collections import Counter
 
 import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import AutoTokenizer
 
-from hubport import scan
+from hubport import Recipe, convert, scan
+from hubport.cache import cache_folder
 from hubport.hub import allowance
 from hubport.pipeline.scanning import MOST_JOBS, batches
 from tests.standin_hub.server import HangUpError, refusal
+from tests.tampering import editing_json
 
 UNVERIFIED = "--no-verify", "--allow-unverified"
 LOADABLE = {"config.json": "{}", "pytorch_model.bin": b"weights", "tf_model.h5": b"weights"}
@@ -22,8 +27,6 @@ LOADABLE = {"config.json": "{}", "pytorch_model.bin": b"weights", "tf_model.h5":
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     """The runtimes stay where they are installed."""
-    from hubport.cache import cache_folder
-
     (root := tmp_path / "cache").mkdir()
     (root / "runtimes").symlink_to(cache_folder("runtimes"))
     monkeypatch.setenv("HUBPORT_CACHE", str(root))
@@ -82,6 +85,35 @@ def test_scan_tells_what_converts_from_listings_and_small_files(cli, hub, strand
     }
     assert cli("publish", "acme/de*", *UNVERIFIED, "--json").json["models"][0]["state"] == "skipped"
     assert cli("publish", "acme/de*", *UNVERIFIED, "--again", "--json").json["models"][0]["changed"]
+
+
+def test_a_pattern_leaves_a_colleagues_pull_request_alone(cli, hub, stranded, monkeypatch):
+    hub.seed("acme/xlmr", stranded)
+    cli("publish", "acme/*", *UNVERIFIED)
+    monkeypatch.setenv("HF_TOKEN", hub.add_user("colleague"))
+
+    [result] = cli("publish", "acme/*", *UNVERIFIED, "--json").json["models"]
+
+    assert result["message"].startswith(f"skipped: {hub.user} has opened")
+    assert len(hub.pull_requests("acme/xlmr")) == 1
+
+
+def test_a_tokenizer_that_version_5_misreads_is_repaired_in_place(cli, hub, tf1_checkpoint, out):
+    """T5's class builds its steps anew, and so would ignore this normalizer."""
+    convert(tf1_checkpoint("t5"), out, Recipe(verify=False))
+    with editing_json(out / "tokenizer_config.json") as config:
+        config["tokenizer_class"] = "T5Tokenizer"
+    with editing_json(out / "tokenizer.json") as tokenizer:
+        tokenizer["normalizer"] = {"type": "Lowercase"}
+    torch.save(load_file(out / "model.safetensors"), out / "model.pt")
+    left = ("model.safetensors", "hubport.json", "README.md")
+    hub.seed("acme/t5", {path.name: path for path in out.iterdir() if path.name not in left})
+
+    run = cli("publish", "acme/t5", *UNVERIFIED, "--json")
+
+    assert "tokenizer_config.json" in run.json["updated"]
+    repaired = AutoTokenizer.from_pretrained("acme/t5", revision="refs/pr/1")
+    assert repaired("THE HOUSE") == repaired("the house")
 
 
 @pytest.mark.parametrize("count", [1, 200, 2560, 2561, 9999])

@@ -59,9 +59,13 @@ def record(load: Callable[[AnyRequest], Original], request: AnyRequest) -> Recor
         recording = original.record()
         recording.rounding_drift = recording.distance_from(exact)
     recording.disclosures = disclosed
+    assumed = len(disclosed.assumptions)
     for name, trial in common.get("trials", {}).items():
         with own_inputs.trying(trial):
             recording.trials[name] = original.record().as_trial()
+        # It would be published as unproved, and may quote an input that is private.
+        for doubt in disclosed.assumptions[assumed:]:
+            raise RefusedError(f"on the inputs of --texts, the original cannot show {doubt}")
     return recording
 
 
