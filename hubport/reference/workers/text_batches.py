@@ -120,10 +120,10 @@ def random_batches(ids: Sequence[int], max_length: int, pad: int) -> list[TokenB
     ]
 
 
-def stacked(batches: Sequence[TokenBatch], pad: int) -> TokenBatch:
-    """The rows of all `batches` as one."""
+def stacked(batches: Sequence[TokenBatch], pad: int, width: int | None = None) -> TokenBatch:
+    """The rows of all `batches` as one, of this `width` or else that of the longest."""
     rows = [ids[mask == 1].tolist() for b in batches for ids, mask in zip(b.ids, b.mask)]
-    return padded(rows, pad, [probe for batch in batches for probe in batch.probes])
+    return padded(rows, pad, [probe for batch in batches for probe in batch.probes], width)
 
 
 def token_types(batch: TokenBatch, separator: int | None, types: int) -> Any:
@@ -151,10 +151,12 @@ def _truncated(ids: list[int], length: int, closed: int) -> list[int]:
     return ids if len(ids) <= length else ids[: length - closed] + ids[len(ids) - closed :]
 
 
-def padded(rows: Sequence[list[int]], pad: int, probes: list[int]) -> TokenBatch:
-    """Make a batch of these rows of ids."""
+def padded(
+    rows: Sequence[list[int]], pad: int, probes: list[int], width: int | None = None
+) -> TokenBatch:
+    """Make a batch of these rows of ids, of this `width` or else that of the longest."""
     lengths = np.array([len(row) for row in rows])
-    mask = np.arange(lengths.max()) < lengths[:, None]
+    mask = np.arange(width or lengths.max()) < lengths[:, None]
     ids = np.full(mask.shape, pad, dtype=np.int64)
     ids[mask] = np.concatenate(rows)
     return TokenBatch(ids, mask.astype(np.int64), probes)

@@ -46,12 +46,18 @@ def test_an_fsdp_shard_is_named(tmp_path, name, weights, entries):
         inspect(save_shard(tmp_path / name, weights, **entries))
 
 
-@pytest.mark.parametrize("name", ["checkpoint_last-shard{}.pt", "reshard-model_part-{}.pt"])
-def test_a_folder_of_fsdp_shards_is_no_choice_of_checkpoints(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "joined_by"),
+    [
+        ("checkpoint_last-shard{}.pt", "consolidate_shard"),
+        ("reshard-model_part-{}.pt", "metaseq.scripts.convert_to_singleton"),
+    ],
+)
+def test_a_folder_of_fsdp_shards_is_no_choice_of_checkpoints(tmp_path, name, joined_by):
     for rank in range(12):
         save_shard(tmp_path / name.format(rank))
 
-    with pytest.raises(SourceError, match=r"and 11 more are FSDP shards.*consolidate_shard"):
+    with pytest.raises(SourceError, match=f"and 11 more are FSDP shards.*{joined_by}"):
         inspect(tmp_path)
 
 

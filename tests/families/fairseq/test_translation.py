@@ -197,12 +197,12 @@ def test_beam_search_stops_as_fairseqs_does_where_sentences_end(made, tmp_path, 
     convert(with_early_endings(made / "marian", tmp_path / "source"), out)
     evidence = Evidence.read(next(out.glob("*.npz")))
     model, recording = ConvertedModel(out, evidence.target), evidence.recording
-    beams = Replay(model, recording, recording.searches[-1])
-    assert beams.compare().passed
+    beams = recording.searches[-1]
+    assert Replay(model, recording, beams).compare().passed
 
     model.module.generation_config.early_stopping = False
 
-    assert not beams.compare().passed
+    assert not Replay(model, recording, beams).compare().passed
 
 
 def test_a_beam_search_that_differs_by_construction_is_measured_and_warned_of(converted):

@@ -166,7 +166,7 @@ class Tf1Original:
 
     def _run_as_one(self, graph: OwnGraph, batches: list[TokenBatch]) -> list[Batch]:
         """A fixed graph computes its whole shape on every run. The converted model need not."""
-        stack = text_batches.stacked(batches, self._text.pad)
+        stack = text_batches.stacked(batches, self._text.pad, graph.length)
         results = graph.run(self._inputs(stack))
         if self._landmarks.reads_padding:  # so the converted model needs the same padding
             return [self._batch(stack, results)]
