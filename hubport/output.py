@@ -57,11 +57,16 @@ class Output:
         }
 
     @property
+    def companion_files(self) -> Mapping[str, bytes]:
+        """The tokenizer and the like: the repo's own where those are kept, or else the new ones."""
+        return self.kept or self.conversion.files
+
+    @property
     def size(self) -> int:
         """About how many bytes `write` writes."""
         further = map(self._as_stored, self.conversion.weight_files.values())
         weights = sum(each.nbytes for file in (self.tensors, *further) for each in file.values())
-        return weights + sum(map(len, (self.kept or self.conversion.files).values()))
+        return weights + sum(map(len, self.companion_files.values()))
 
     @property
     def rounded_to(self) -> StorageDtype | None:

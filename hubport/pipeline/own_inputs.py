@@ -33,7 +33,7 @@ def trials_for(output: Output) -> Iterator[Mapping[str, Trial]]:
         return
     if not output.library.texts_at_once:
         raise UsageError("--texts does not apply to a bundle, which has inputs of its own")
-    files = output.kept or output.conversion.files
+    files = output.companion_files
     processor = next((json.loads(files[n]) for n in _PROCESSOR_FILES if n in files), None)
     if path.is_dir() != (processor is not None):
         wanted = "a file of texts" if path.is_dir() else "a folder of sounds or pictures"
@@ -76,7 +76,7 @@ def read_texts(path: Path) -> list[list[str]]:
 
 def _text_trials(path: Path, output: Output) -> dict[str, Trial]:
     texts, most = read_texts(path), output.library.texts_at_once
-    if "tokenizer_config.json" not in (output.kept or output.conversion.files):
+    if "tokenizer_config.json" not in output.companion_files:
         raise UsageError("--texts needs a tokenizer, and this model is converted without one")
     if output.conversion.target.auto_class.endswith(_GENERATORS) and max(map(len, texts)) > 1:
         raise UsageError(f"{path} holds pairs, and this model generates from one text")

@@ -1,5 +1,6 @@
 """`flax_model.msgpack`, whole or in shards, as transformers' Flax classes saved it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,16 +26,18 @@ def read_flax(path: Path, draft: Draft) -> FlaxCheckpoint:
     draft.depend_on(path)
     files: Shards = {"files": [path], "index": None}
     if path.suffix == ".json":
-        names = sorted(set(read_weight_map(path).values()))
-        files = {"files": (paths := [shard_path(path, name) for name in names]), "index": path}
-        tensors = _read_shards(path, [draft.depend_on(each) for each in paths])
+        weight_map = read_weight_map(path)
+        paths = [shard_path(path, name) for name in sorted(set(weight_map.values()))]
+        files = {"files": paths, "index": path}
+        tensors = _read_shards(path, weight_map, [draft.depend_on(each) for each in paths])
     else:
         tensors = read_flax_file(path)
     return FlaxCheckpoint(path, draft.edit(tensors).tensors, files)
 
 
-def _read_shards(index: Path, paths: list[Path]) -> dict[str, Tensor]:
-    weight_map = read_weight_map(index)
+def _read_shards(
+    index: Path, weight_map: Mapping[str, str], paths: list[Path]
+) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
     for path in paths:
         held = read_flax_file(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -57,6 +58,7 @@ class S2t(SpeechToText):
         }
 
 
+@lru_cache(maxsize=None)
 def _kaldi() -> Any:
     """Without the rest of torchaudio, whose compiled parts fit only one release of torch."""
     package: Any = importlib.util.find_spec("torchaudio")
