@@ -14,11 +14,20 @@ def cache_folder(name: str) -> Path:
     return root.expanduser().absolute() / name
 
 
-def check_free(folder: Path, size: int, download: str) -> None:
-    """Refuse a `download` for which the disk of `folder` has no room."""
-    if size > (free := shutil.disk_usage(folder).free):
+def check_free(place: Path, size: int, work: str) -> None:
+    """Refuse `work` that would put `size` bytes on the disk of `place`, which need not exist."""
+    if size > (free := free_bytes(place)):
         raise UsageError(
-            f"downloading {download} needs {size / 1e9:.2f} GB of disk space in {folder}, "
+            f"{work} needs about {size / 1e9:.2f} GB of disk space in {place}, "
             f"and {free / 1e9:.2f} GB are free",
-            hint="free some, as with `hubport cache prune`, or set HUBPORT_CACHE",
+            hint="free some, as with `hubport cache prune`, or use another disk: "
+            "HUBPORT_CACHE moves hubport's own files, and HF_HUB_CACHE the downloads from the Hub",
         )
+
+
+def free_bytes(place: Path) -> int:
+    return shutil.disk_usage(nearest_folder(place)).free
+
+
+def nearest_folder(place: Path) -> Path:
+    return next(each for each in (place, *place.resolve().parents) if each.is_dir())

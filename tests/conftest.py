@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from forge import cached
 from hubport.cli.commands import app
+from hubport.parity import memory
 
 pytest_plugins = ["tests.standin_hub.fixture"]
 
@@ -65,3 +66,14 @@ def cli():
         return Run(result.exit_code, result.stdout, result.stderr)
 
     return cli
+
+
+@pytest.fixture
+def short_of_memory(monkeypatch):
+    """A layer at a time fits, and no model does."""
+
+    def from_now_on():
+        monkeypatch.setattr(memory, "needed_from_disk", lambda _: 0)
+        monkeypatch.setenv("HUBPORT_MEMORY", str(memory.FRAMEWORK_BYTES))
+
+    return from_now_on

@@ -1,17 +1,18 @@
 """Fetches from the Hub: a model to verify, a vocabulary, or a checkpoint to convert."""
 
 import glob
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from huggingface_hub import HfApi, constants
 from huggingface_hub.utils import disable_progress_bars, tqdm
 
-from hubport.cache import cache_folder
+from hubport.cache import cache_folder, check_free, free_bytes
 from hubport.errors import UsageError
 from hubport.hub.client import TransientHubError, ask_hub, check_repo_id
 from hubport.hub.release import Identity
@@ -179,26 +180,31 @@ def _snapshot(
     repo_type: RepoType = "model",
 ) -> Path:
     def attempt(api: HfApi) -> Path:
-        info = None
-        if not constants.is_offline_mode():
-            info = fetch_info(api, repo, repo_type, revision, files_metadata=False)
+        cache = Path(_temporary.get() or constants.HF_HUB_CACHE)
+        download: Callable[..., Any] = partial(
+            api.snapshot_download,
+            repo,
+            repo_type=repo_type,
+            revision=revision,
+            allow_patterns=patterns,
+            ignore_patterns=list(ignored),
+            cache_dir=cache,
+            tqdm_class=_reporting_to(progress),
+        )
+        if constants.is_offline_mode():
+            return Path(download())
+        info = fetch_info(api, repo, repo_type, revision)
+        sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
+        wanted = _matching(sizes, patterns) - _matching(sizes, ignored)
         # The client's own bars would fight with the step's for the terminal's last line.
         with disable_progress_bars():
-            path = api.snapshot_download(
-                repo,
-                repo_type=repo_type,
-                revision=revision,
-                allow_patterns=patterns,
-                ignore_patterns=list(ignored),
-                cache_dir=_temporary.get(),
-                tqdm_class=_reporting_to(progress),
-            )
-        folder = Path(path)
-        if info is None:
-            return folder
+            # Asking which files are cached takes a request for each, so it is done only if needed.
+            if sum(sizes[file] for file in wanted) > free_bytes(cache):
+                files = download(dry_run=True)
+                lacking = sum(file.file_size for file in files if file.will_download)
+                check_free(cache, lacking, f"downloading {name}")
+            folder = Path(download())
         # When the Hub fails, the client quietly returns whichever snapshot it has cached.
-        listed = [file.rfilename for file in info.siblings or []]
-        wanted = _matching(listed, patterns) - _matching(listed, ignored)
         if folder.name != info.sha or not all((folder / file).exists() for file in wanted):
             raise TransientHubError(
                 f"could not download the newest commit of {name}", hint="run the command again"

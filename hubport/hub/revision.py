@@ -33,7 +33,7 @@ class Revision:
     def fetch(
         cls, api: HfApi, repo: str, revision: str, repo_type: RepoType = "model"
     ) -> "Revision":
-        info = fetch_info(api, repo, repo_type, revision, files_metadata=True)
+        info = fetch_info(api, repo, repo_type, revision)
         files = {file.rfilename: file for file in info.siblings or []}
         return cls(api, repo, info.sha, bool(info.private), files, repo_type)
 
@@ -105,10 +105,10 @@ class Revision:
 
 
 def fetch_info(
-    api: HfApi, repo: str, repo_type: RepoType, revision: str | None, *, files_metadata: bool
+    api: HfApi, repo: str, repo_type: RepoType, revision: str | None
 ) -> ModelInfo | DatasetInfo:
     ask = api.dataset_info if repo_type == "dataset" else api.model_info
-    return ask(repo, revision=revision, files_metadata=files_metadata)
+    return ask(repo, revision=revision, files_metadata=True)
 
 
 def find_main(api: HfApi, repo: str) -> Revision:

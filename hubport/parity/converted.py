@@ -12,7 +12,6 @@ import torch
 import transformers
 
 from hubport import private
-from hubport.formats.safetensors_file import read_safetensors
 from hubport.formats.tensor import Array
 from hubport.parity import memory
 from hubport.parity.corrections import correct
@@ -26,7 +25,6 @@ from hubport.parity.token_ids import ids_of
 from hubport.reference.workers import devices, mapped
 from hubport.reference.workers.devices import Device, Result
 from hubport.reference.workers.recording import CONTACTS, Batch, Output, Probe, Recording, as_array
-from hubport.reference.workers.spill import Spill
 
 NAMES_SHOWN = 4
 BARRED_BELOW = 40
@@ -39,13 +37,7 @@ class ConvertedModel:
     def __init__(self, folder: Path, target: Target) -> None:
         self.folder = folder
         self.target = target
-        sizes = (
-            each.size
-            for path in folder.glob("model*.safetensors")
-            for each in read_safetensors(path).values()
-        )
-        self.is_mapped = memory.needed_for(sum(sizes)) > memory.available()
-        """Whether it is too large for memory, so that its weights stay in their files."""
+        self.is_mapped = memory.is_too_large(folder)
         self._load()
         self.own_dtype: torch.dtype = (
             self.module.config.dtype if self.is_mapped else self.module.dtype
@@ -248,7 +240,7 @@ def load(model_class: Any, folder: Path, *, is_mapped: bool, **options: Any) -> 
     options |= {"use_safetensors": True, "output_loading_info": True, **AS_DATA}
     model, loading = mapped.from_pretrained(model_class, folder, is_mapped=is_mapped, **options)
     if is_mapped and model.config.dtype == torch.float32:
-        mapped.Stream(model, Spill(str(memory.spill_folder())))
+        mapped.Stream(model, memory.new_spill())
     return model, loading
 
 

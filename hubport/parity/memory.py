@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from hubport.cache import cache_folder
 from hubport.errors import UsageError
+from hubport.formats.safetensors_file import read_safetensors
 from hubport.recipe import bytes_in
+from hubport.reference.workers.spill import Spill
 
 LIMIT_VARIABLE = "HUBPORT_MEMORY"
 FRAMEWORK_BYTES = 10**9
@@ -51,11 +53,17 @@ def needed_for(parameters: int) -> int:
     return 4 * parameters + FRAMEWORK_BYTES
 
 
+def is_too_large(folder: Path) -> bool:
+    """Whether a converted model does not fit, so that its weights must stay in their files."""
+    files = map(read_safetensors, folder.glob("model*.safetensors"))
+    return needed_for(sum(each.size for file in files for each in file.values())) > available()
+
+
 def layer_sizes(sizes: Mapping[str, int]) -> Counter[str]:
     """The number of parameters in each layer, by the tensors' names. The rest stands under ``."""
     layers: Counter[str] = Counter()
     for name, size in sizes.items():
-        layer = re.match(r".*?\.\d+\.", name)
+        layer = re.match(r"(.*?\.)??\d+\.", name)
         layers[layer[0] if layer else ""] += size
     return layers
 
@@ -69,6 +77,10 @@ def spill_folder() -> Path:
     """In the cache, because the system's temporary folder may itself lie in memory."""
     (folder := cache_folder("spill")).mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def new_spill() -> Spill:
+    return Spill(str(spill_folder()))
 
 
 def available() -> int:

@@ -1,10 +1,8 @@
 """The model after `save_pretrained` and a reload, as every user who fine-tunes it will have it."""
 
-import errno
-import os
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +13,18 @@ import transformers
 
 from hubport import private
 from hubport.formats.tensor import Array
-from hubport.parity import memory
 from hubport.parity.converted import ConvertedModel, load
 from hubport.parity.findings import Findings
 from hubport.parity.loss import as_tensors
 from hubport.parity.no_code import AS_DATA
 from hubport.parity.outputs import RELATIVE_TOLERANCE
 from hubport.parity.processors import load_processor
-from hubport.parity.report import cause_of
+from hubport.parity.saving import NAME, lack_of_room, with_room_to_save
 from hubport.parity.target import TARGET_FOLDER
-from hubport.reference.workers import devices
 from hubport.reference.workers.recording import Probe, Recording, Speech
-from hubport.scratch import scratch_folder
 
-NAME = "save and reload"
 CHANGES_SHOWN = 3
 FEWEST_TOKENS = 12
-SPARE_DISK = 10**8
 LONGEST_PROBE = 200
 LARGE_VOCABULARY = 100_000
 TOKENIZER_SETTINGS = (
@@ -45,19 +38,9 @@ _BOOKKEEPING = frozenset(
 
 
 def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
-    # The copy takes memory, and so does its file if the temporary folder lies there.
-    needed = memory.needed_for(2 * model.module.num_parameters())
-    is_mapped = model.is_mapped or needed > memory.available()
-    parent = memory.spill_folder() if is_mapped else None
-    with scratch_folder("hubport-saved-", parent) as folder, model.uncorrected():
-        try:
-            findings = _compare(model, recording, folder, is_mapped=is_mapped)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            if os.strerror(errno.ENOSPC) in str(error):  # safetensors has an error of its own
-                return _unchecked("the disk for temporary files became full")
-            findings = Findings.of(NAME, False, cause_of(error, folder, model.folder))
+    with model.uncorrected():
+        compare = partial(_compare, model, recording)
+        findings = with_room_to_save(model.module, model.folder, compare, is_mapped=model.is_mapped)
     if findings.passed or not recording.is_same_class or model.target.overridden:
         return findings
     # The class is the source's own, and earlier stages have shown that its config is too.
@@ -69,14 +52,14 @@ def compare_reloaded(model: ConvertedModel, recording: Recording) -> Findings:
 
 
 def _compare(
-    model: ConvertedModel, recording: Recording, folder: Path, *, is_mapped: bool
+    model: ConvertedModel, recording: Recording, folder: Path, is_mapped: bool
 ) -> Findings:
     module = model.module
     module.config.save_pretrained(folder)  # AutoTokenizer reads it
     if changes := list(_processor_changes(model, recording, folder)):
         return _found(changes)
-    if lack := _lack_of_room(model, folder):
-        return _unchecked(lack)
+    if lack := lack_of_room(module, folder):
+        return lack
     module.save_pretrained(folder)
     inputs = _one_short_row(model.inputs_of(recording.batches[0], recording))
     changes, drift = _reload(model, inputs, folder, is_mapped=is_mapped)
@@ -95,24 +78,9 @@ def _compare(
     return findings
 
 
-def _unchecked(cause: str) -> Findings:
-    warning = (
-        f"Saving and reloading the weights was not checked, because {cause}. "
-        "Convert on a machine with more to check it."
-    )
-    return Findings(warnings=[warning])
-
-
 def _found(changes: list[str], how: str = "") -> Findings:
     detail = f"changed: {'; '.join(changes[:CHANGES_SHOWN])}" if changes else f"unchanged {how}"
     return Findings.of(NAME, not changes, detail.strip())
-
-
-def _lack_of_room(model: ConvertedModel, folder: Path) -> str | None:
-    needed = sum(each.nbytes for each in model.module.parameters()) + SPARE_DISK
-    if needed > shutil.disk_usage(folder).free:
-        return f"it takes about {needed / 1e9:.1f} GB of free disk space for temporary files"
-    return None
 
 
 def _reload(
@@ -121,7 +89,7 @@ def _reload(
     """What changed, and how far the outputs moved relative to their scale."""
     before = model.module
     after, _ = load(getattr(transformers, model.target.auto_class), folder, is_mapped=is_mapped)
-    devices.move(after, str(before.device))
+    after.to(before.device)
     drift = max(map(_distance, _outputs(before, inputs), _outputs(after, inputs)))
     changes = [
         *_changed_tensors(before.state_dict(), after.state_dict()),

@@ -1,12 +1,12 @@
 """Whether there is enough memory and disk space, found before the long work."""
 
-import shutil
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from hubport.errors import RuntimeSetupError, UsageError
+from hubport.cache import check_free, nearest_folder
+from hubport.errors import RuntimeSetupError
 from hubport.formats.torch_file import is_legacy_torch_file
 from hubport.output import Output
 from hubport.parity import memory
@@ -30,8 +30,7 @@ class Room:
         if needed <= free:
             return cls(side_by_side=2 * needed <= free)
         reference = output.conversion.reference
-        # The mean of several steps is in no file.
-        if reference and reference.from_disk and not output.recipe.average:
+        if reference and reference.from_disk:
             needed = min(needed, memory.needed_from_disk(sizes))
         if needed > free:
             raise RuntimeSetupError(
@@ -44,29 +43,27 @@ class Room:
 
 def check_disk(output: Output, out: Path | None) -> None:
     """For writing to `out`, if that is given, and for verifying."""
-    needs: dict[Path, int] = {}
+    needs: Counter[Path] = Counter()
     if out:
-        place = next(each for each in out.resolve().parents if each.exists())
-        needs[place] = output.size * (1 + len(set(output.recipe.also))) + SPARE_BYTES
+        copies = 1 + len(set(output.recipe.also))
+        needs[nearest_folder(out.resolve().parent)] += output.size * copies + SPARE_BYTES
     verifies = output.recipe.verify and output.conversion.reference
     if verifies and (spilled := Room.find(output).spill_bytes):
-        needs[memory.spill_folder()] = spilled
+        needs[memory.spill_folder()] += spilled
     by_disk: Counter[int] = Counter()
     for place, size in needs.items():
         by_disk[disk := place.stat().st_dev] += size
-        if by_disk[disk] > (free := shutil.disk_usage(place).free):
-            raise UsageError(
-                f"this needs about {by_disk[disk] / 1e9:.2f} GB of disk space in {place}, "
-                f"and {free / 1e9:.2f} GB are free",
-                hint="free some, as with `hubport cache prune`, or use another disk: "
-                "HUBPORT_CACHE moves what publishing and verifying keep",
-            )
+        check_free(place, by_disk[disk], "this")
 
 
 def _spill_bytes(output: Output, sizes: dict[str, int]) -> int:
-    """An upper limit. A pass with rounded weights needs copies of its own."""
+    """An upper limit for the files that either side makes in order to run from disk."""
     conversion, passes = output.conversion, 2 if output.rounded_to else 1
-    if conversion.reference and conversion.reference.from_disk == "copied":
-        return 4 * sum(sizes.values()) * passes
+    widened = 4 * memory.layer_sizes(sizes)[""] * passes
     unmappable = filter(is_legacy_torch_file, conversion.sources.values())
-    return 4 * memory.layer_sizes(sizes)[""] * passes + sum(p.stat().st_size for p in unmappable)
+    copied = sum(path.stat().st_size for path in unmappable)
+    if output.recipe.average:  # the mean is in no file yet
+        copied += 4 * sum(sizes.values())
+    elif conversion.reference and conversion.reference.from_disk == "copied":
+        copied += sum(tensor.nbytes for tensor in conversion.plan.targets.values())
+    return widened + copied

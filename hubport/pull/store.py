@@ -229,7 +229,7 @@ def _receive(remote: Remote, slot: Path, progress: Progress) -> str:
         with remote.open(file.tell() if version else 0, version) as reply:
             file.truncate(received := reply.start)
             (slot / "version").write_text(reply.version or "", encoding="utf-8")
-            check_free(slot, (reply.size or 0) - received, remote.name)
+            check_free(slot, (reply.size or 0) - received, f"downloading {remote.name}")
             with progress.step(f"Downloading {remote.name}", reply.size) as advance:
                 advance(received)
                 for chunk in reply.chunks:

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 from hubport.errors import RuntimeSetupError, SourceError, UsageError
 from hubport.progress import SILENT, Progress
@@ -45,6 +45,10 @@ _WITHHELD = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|KEY|AUTH|[TX]F32")
 # As Python, torch and TensorFlow put it.
 _OUT_OF_MEMORY = re.compile("MemoryError|can(not|'t) allocate memory|ResourceExhausted", re.I)
 _WAY_FORWARD = "if the checkpoint needs a fork, name that environment with --reference-python"
+_NEEDS_MEMORY = (
+    "it ran from disk, which not every model can: verify with enough memory to load it whole, or, "
+    f"{_WAY_FORWARD}"
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Reference:
     from_disk: Literal["mapped", "copied"] | None = None
     """How it runs an original that does not fit in memory, if it can.
 
-    Its weights are `mapped` as they are stored, or first `copied` into files of float32.
+    Its weights are `mapped` from the source's files, or first `copied` into files of its own.
     """
 
     def foreign_files(self) -> list[Path]:
@@ -76,6 +80,7 @@ class Worker:
 
     process: subprocess.Popen[bytes]
     scratch: Path
+    is_from_disk: bool = False
 
     def wait(self) -> Path:
         """Return the folder with the worker's results, or say why there are none."""
@@ -100,11 +105,13 @@ class Worker:
             )
         # On a full disk the worker may not have been able to say so.
         if os.strerror(errno.ENOSPC) in cause or not shutil.disk_usage(self.scratch).free:
+            variable = "HUBPORT_CACHE" if self.is_from_disk else "TMPDIR"
             raise RuntimeSetupError(
                 f"the original ran out of disk space in {self.scratch.parent}",
-                hint="TMPDIR moves its scratch folder",
+                hint=f"{variable} moves its scratch folder",
             )
-        raise RuntimeSetupError(f"the original could not run: {cause}", hint=_WAY_FORWARD)
+        hint = _NEEDS_MEMORY if self.is_from_disk else _WAY_FORWARD
+        raise RuntimeSetupError(f"the original could not run: {cause}", hint=hint)
 
     def _cause(self) -> str:
         if (failure := self.scratch / "failure.txt").exists():
@@ -119,9 +126,11 @@ def start_worker(
 ) -> Iterator[Worker]:
     """Start the reference, in the user's `python` if given. It ends with the block."""
     path = [] if python else _import_path(reference.runtime, progress)
+    # A worker may copy weights into its folder, and the system's temporary one may lie in memory.
+    spill = cast(Path | None, reference.request.get("spill"))
     with ExitStack() as stack:
         try:
-            scratch = stack.enter_context(scratch_folder("hubport-reference-"))
+            scratch = stack.enter_context(scratch_folder("hubport-reference-", spill))
             _copy_code(reference.worker, scratch)
             request = json.dumps(reference.request, default=lambda path: str(path.absolute()))
             (scratch / "request.json").write_text(request, encoding="utf-8")
@@ -134,7 +143,7 @@ def start_worker(
                 hint="make room for them, or set TMPDIR to another folder",
             ) from error
         stack.callback(process.kill)
-        yield Worker(process, scratch)
+        yield Worker(process, scratch, is_from_disk=spill is not None)
 
 
 def _copy_code(worker: str, scratch: Path) -> None:

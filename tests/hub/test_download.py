@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 from huggingface_hub import constants
 
+from hubport import cache
 from hubport.errors import NetworkError, UsageError
 from hubport.hub.client import WAITS_SECONDS
 from hubport.hub.download import download_model, download_vocabulary, find_original, source_files
@@ -33,6 +36,22 @@ def test_main_is_the_default_and_a_commit_can_be_named(hub, publish):
 
     assert "model.safetensors" not in names_in(download_model(REPO))
     assert "model.safetensors" in names_in(download_model(REPO, revision=first.commit))
+
+
+def test_what_the_disk_cannot_hold_is_refused_unless_it_is_cached(hub, publish, monkeypatch):
+    publish(direct=True)
+    folder = download_model(REPO)
+    publish(SHARDED)
+    monkeypatch.setattr(
+        cache, "shutil", SimpleNamespace(disk_usage=lambda _: SimpleNamespace(free=1))
+    )
+
+    assert download_model(REPO) == folder
+    with pytest.raises(
+        UsageError, match=r"downloading acme/model at refs/pr/1 needs about 0\.00 GB"
+    ):
+        download_model(REPO, pr=1)
+    assert list(folder.parent.iterdir()) == [folder]
 
 
 def test_offline_mode_uses_the_cache(hub, publish, monkeypatch):

@@ -1,18 +1,13 @@
-"""Verification when memory is short."""
+"""How much memory and disk space there is, and what is done with it."""
 
 import shutil
 from types import SimpleNamespace
 
 import pytest
-import torch
-from transformers import BertConfig, BertForMaskedLM
 
-from hubport import Recipe, RuntimeSetupError, UsageError, convert, inspect, verify
+from hubport import RuntimeSetupError, UsageError, convert, inspect
 from hubport.parity import converted, memory
-from hubport.parity.rounding import widened
-from hubport.pipeline import room
 from hubport.reference.process import Worker
-from tests.tampering import editing_weights
 
 
 @pytest.fixture
@@ -40,109 +35,8 @@ def test_an_original_that_cannot_fit_is_refused_before_the_work(example, out, mo
     assert list(out.parent.iterdir()) == []
 
 
-@pytest.fixture
-def short_of_memory(monkeypatch):
-    """A layer at a time fits, and no model does."""
-
-    def from_now_on():
-        monkeypatch.setattr(memory, "needed_from_disk", lambda _: 0)
-        monkeypatch.setenv("HUBPORT_MEMORY", str(memory.FRAMEWORK_BYTES))
-
-    return from_now_on
-
-
-def resaved(source, folder, *, half=False, zipped=True):
-    """Halving each tensor by itself also stores a tied table twice, as people's scripts do."""
-    path = shutil.copytree(source, folder) / "model.pt"
-    saved = torch.load(path, weights_only=False)
-    saved["model"] = {name: t.half() if half else t for name, t in saved["model"].items()}
-    torch.save(saved, path, _use_new_zipfile_serialization=zipped)
-    return folder
-
-
-def compared(report):
-    return report.verdict, report.coverage, [check.name for check in report.checks]
-
-
-@pytest.mark.parametrize(
-    ("saving", "dtype"),
-    [({}, None), ({"half": True}, None), ({"half": True, "zipped": False}, None), ({}, "bfloat16")],
-)
-def test_from_disk_the_same_is_compared(example, out, tmp_path, short_of_memory, saving, dtype):
-    source, recipe = resaved(example, tmp_path / "source", **saving), Recipe(dtype=dtype)
-    usual = convert(source, out, recipe).parity
-    short_of_memory()
-
-    mapped = convert(source, out, recipe).parity
-
-    assert compared(mapped) == compared(usual)
-    assert (mapped.rounding_drift or 0) == pytest.approx(usual.rounding_drift or 0, rel=1e-3)
-    assert verify(out).report.verdict == "passed"
-    with editing_weights(out) as tensors:
-        tensors["roberta.encoder.layer.1.output.dense.weight"][3, 5] += 0.1
-    assert "layer 2" in [check.name for check in verify(out).report.checks if not check.passed]
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "fairseq_translation/m2m100",
-        "fairseq_language_model/xglm",
-        "fairseq_mms/languages",
-        "fairseq_s2t/recogniser",
-        "fairseq_esm/esm2",
-        "tf1_t5/t5",
-        "tf1_gpt2/gpt2",
-    ],
-)
-def test_each_kind_of_reference_runs_from_disk(forged, out, short_of_memory, source):
-    module, name = source.split("/")
-    short_of_memory()
-
-    assert convert(forged(module) / name, out, Recipe(dtype="float16")).verdict == "passed"
-
-
-def test_a_folder_of_transformers_in_half_precision_runs_from_disk(
-    example, out, tmp_path, short_of_memory
-):
-    convert(example, source := tmp_path / "source", Recipe(dtype="bfloat16", verify=False))
-    (source / "hubport.json").unlink()
-    short_of_memory()
-
-    assert convert(source, out).verdict == "passed"
-
-
-def test_only_the_layer_that_runs_is_widened(tmp_path):
-    sizes = {"hidden_size": 32, "intermediate_size": 64, "max_position_embeddings": 64}
-    config = BertConfig(vocab_size=100, num_hidden_layers=3, num_attention_heads=4, **sizes)
-    BertForMaskedLM(config).half().save_pretrained(tmp_path)
-    (model, _), (usual, _) = (
-        converted.load(BertForMaskedLM, tmp_path, is_mapped=each, dtype=torch.float32)
-        for each in (True, False)
-    )
-    layers, seen, ids = model.bert.encoder.layer, [], torch.arange(9)[None]
-
-    def dtypes():
-        return [layer.output.dense.weight.dtype for layer in layers]
-
-    layers[1].output.register_forward_hook(lambda *_: seen.append(dtypes()))
-
-    assert torch.equal(model(ids).logits, usual(ids).logits)
-    with widened(model):
-        model(ids)
-    half, single, double = torch.float16, torch.float32, torch.float64
-    assert [*seen, dtypes()] == [[half, single, half], [half, double, half], [half] * 3]
-
-
-def test_a_reference_that_cannot_run_from_disk_is_refused(forged, out, short_of_memory):
-    short_of_memory()
-
-    with pytest.raises(RuntimeSetupError, match="GB of memory to run"):
-        convert(forged("keras_dozen") / "bert", out)
-
-
 def test_a_disk_without_room_is_refused_before_the_work(cli, example, out, monkeypatch):
-    monkeypatch.setattr(room.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
 
     run = cli("convert", example, out)
 

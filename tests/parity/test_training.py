@@ -14,7 +14,7 @@ import transformers
 
 from hubport import Recipe, convert, inspect
 from hubport.manifest import EVIDENCE_NAME
-from hubport.parity import reloading
+from hubport.parity import reloading, saving
 from hubport.parity.converted import ConvertedModel
 from hubport.parity.evidence import Evidence
 from hubport.parity.loss import compare_loss
@@ -264,7 +264,7 @@ def test_a_large_tokenizer_is_judged_by_its_settings(copied, monkeypatch):
 def test_a_save_without_room_is_said_to_be_unchecked(converted, monkeypatch):
     made = converted("xglm")
     model = ConvertedModel(made.folder, made.target)
-    monkeypatch.setattr(reloading, "SPARE_DISK", 10**18)
+    monkeypatch.setattr(saving, "SPARE_DISK", 10**18)
 
     findings = compare_reloaded(model, made.recording)
 

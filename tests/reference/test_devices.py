@@ -7,11 +7,13 @@ import torch
 
 from hubport import Recipe, convert, verify
 from hubport.families.pytorch.transformers.reference import PytorchPretrained
+from hubport.parity import memory
 from hubport.parity.findings import Findings
 from hubport.progress import Progress
-from hubport.reference.runtimes import COLBERT, FAIRSEQ
+from hubport.reference.runtimes import COLBERT, FAIRSEQ, PYLATE
 from hubport.reference.workers import devices
 from hubport.reference.workers.devices import Device, full_precision
+from hubport.reference.workers.mapped import Stream
 from hubport.reference.workers.recording import Recording
 from tests.conftest import ROOT
 from tests.reference.standin_gpu import GPU, StandInGpu
@@ -22,11 +24,13 @@ sys.path[:0] = [os.getcwd(), *{{packages}}, "{ROOT}"]
 from tests.reference.standin_gpu import StandInGpu
 from hubport.reference.workers import devices
 devices.gpu_count = lambda: 1
-attempt = devices.Device._attempt
-def on_stand_in(*arguments):
-    with StandInGpu():
-        return attempt(*arguments)
-devices.Device._attempt = on_stand_in
+def on_stand_in(method):
+    def run(*arguments):
+        with StandInGpu():
+            return method(*arguments)
+    return run
+devices.Device._attempt = on_stand_in(devices.Device._attempt)
+devices._Placed.round_weights = on_stand_in(devices._Placed.round_weights)
 runpy.run_module(sys.argv[-1], run_name="__main__")
 """
 NOISY = """
@@ -199,6 +203,36 @@ def test_colbert_leaves_no_tensor_behind(on_stand_in, colbert, out):
     assert (report.verdict, report.device) == ("passed", GPU)
 
 
+def test_layers_stream_from_disk_and_leave_no_tensor_behind(
+    on_stand_in, roberta, colbert, forged, out, short_of_memory
+):
+    sources = {
+        roberta / "xlmr": [FAIRSEQ],
+        colbert: [COLBERT],
+        forged("pylate_models") / "bert": [PYLATE, COLBERT],
+    }
+    short_of_memory()
+
+    for source, runtimes in sources.items():
+        report = convert(source, out, on_stand_in(*runtimes, dtype="bfloat16")).parity
+
+        assert (report.verdict, report.device) == ("passed", GPU)
+
+
+def test_only_the_layer_that_runs_is_on_the_gpu(stand_in):
+    layers = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(3)))
+    Stream(layers, memory.new_spill(), lists=(torch.nn.Sequential,))
+    seen = []
+    layers[1].register_forward_pre_hook(
+        lambda *_: seen.extend(str(e.weight.device) for e in layers)
+    )
+
+    layers.to(GPU)(torch.ones(2, device=GPU))
+
+    assert seen == [GPU, GPU, "cpu"]  # the first matrix stays, since it tells the model's device
+    assert str(layers[1].weight.device) == "cpu"
+
+
 def test_a_seeded_bundle_leaves_the_gpu_on_both_sides(on_stand_in, noisy, out):
     source, options = noisy(original_is_full=False)
 
@@ -269,6 +303,13 @@ def test_fairseq_on_a_gpu_though_the_caller_uses_tf32(roberta, out, monkeypatch)
 @needs_cuda
 def test_colbert_on_a_gpu(colbert, out):
     assert convert(colbert, out).parity.device == "cuda:0"
+
+
+@needs_cuda
+def test_layers_stream_through_a_gpu(roberta, out, short_of_memory):
+    short_of_memory()
+
+    assert convert(roberta / "xlmr", out, Recipe(dtype="bfloat16")).parity.device == "cuda:0"
 
 
 @needs_cuda

@@ -9,7 +9,6 @@ import re
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import reduce
-from itertools import chain
 from typing import Any, Callable, Iterator, Mapping, Protocol, TypeVar
 
 import torch
@@ -94,7 +93,7 @@ class Device:
         return result
 
     def _attempt(self, model: Any, compute: Callable[[], Result]) -> Result:
-        move(model, self.name)
+        model.to(self.name)
         # The CPU's fused attention is exact and faster, and obeys the same switches.
         with full_precision(), nullcontext() if self.name == CPU else _math_attention():
             return compute()
@@ -114,11 +113,16 @@ class TorchOriginal(Original, Protocol):
     """The module that holds all the weights."""
 
 
-def on_device(load: Callable[[AnyRequest], TorchOriginal]) -> Callable[[AnyRequest], Original]:
-    """Wrap a reference, whose `model` is a torch module, to run on the requested device."""
+def on_device(
+    load: Callable[[AnyRequest], TorchOriginal], *, maps_itself: bool = False
+) -> Callable[[AnyRequest], Original]:
+    """Wrap a reference, whose `model` is a torch module, to run on the requested device.
+
+    It loads under `mapped.loading`, unless it has a way of its own to leave its weights on disk.
+    """
 
     def placed(request: AnyRequest) -> Original:
-        with mapped.loading():
+        with nullcontext() if maps_itself else mapped.loading():
             return _Placed(load(request), request)
 
     return placed
@@ -135,13 +139,6 @@ class _Placed:
 
     def round_weights(self, dtype: str) -> None:
         self._original.round_weights(dtype)
-
-
-def move(model: Any, device: str) -> None:
-    if stream := mapped.stream_of(model):
-        stream.move_to(device)
-    else:
-        model.to(device)
 
 
 def tensor(array: Any, model: Any) -> Any:
@@ -164,7 +161,7 @@ def beside(value: Any, model: Any) -> Any:
 
 
 def _first_tensor(model: Any) -> Any:
-    return next(chain(model.parameters(), model.buffers()), None)
+    return next(mapped.tensors_of(model), None)
 
 
 @contextmanager

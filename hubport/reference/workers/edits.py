@@ -10,7 +10,7 @@ from typing import Any, Callable, Collection, Iterable, Mapping
 
 import numpy as np
 
-from . import disclosures
+from . import disclosures, spill
 from .wire import DROPS, RENAMES
 
 Weights = Mapping[str, Any]
@@ -49,7 +49,9 @@ class Edits:
         made: dict[str, Any] = {}
         for step in self._steps:
             arrays = [made[key] if key in made else read(key) for key in step["sources"]]
-            made.update(zip(step["targets"], map(np.array, _results(step, arrays))))
+            made.update(
+                zip(step["targets"], map(spill.kept, map(np.array, _results(step, arrays))))
+            )
         return made
 
     def take_if_needed(self) -> bool:
@@ -67,10 +69,13 @@ class Edits:
         """A torch state dict under the new names, with the dropped tensors whose names are free."""
         import torch
 
+        from .mapped import copy_in
+
         made = self.made(lambda key: weights[key].detach().double().numpy())
         values = dict(weights)
         for key, array in made.items():
-            values[key] = torch.tensor(array, dtype=weights[self.stored_as(key)[0]].dtype)
+            dtype = weights[self.stored_as(key)[0]].dtype
+            values[key] = copy_in(spill.current, torch.from_numpy(array), dtype)
         return {name: values[key] for name, key in self.keys(weights).items()}
 
 

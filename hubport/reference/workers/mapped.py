@@ -26,71 +26,81 @@ _streams: WeakKeyDictionary[Any, Stream] = WeakKeyDictionary()
 
 
 class Stream:
-    """Decides on the precision and the device of a model's weights, in the place of `to`."""
+    """Decides on the precision and the device of a model's weights, in the place of its `to`."""
 
-    def __init__(self, model: Any, room: Spill) -> None:
+    def __init__(
+        self,
+        model: Any,
+        room: Spill,
+        dtypes: Mapping[Any, torch.dtype] | None = None,
+        lists: tuple[type[nn.Module], ...] = (nn.ModuleList,),
+    ) -> None:
+        """Each tensor computes in float32, or as `dtypes` says. The layers stand in `lists`."""
         self.device = torch.device("cpu")
-        self._dtype = torch.float32
+        self._dtypes = dtypes or dict.fromkeys(tensors_of(model), torch.float32)
         self._rounded_to: torch.dtype | None = None
         self._room = room
-        streamed: set[int] = set()
-        first = next(model.parameters())  # by which a model of transformers tells its own dtype
-        for layer in layers_of(model):
-            matrices = [each for each in layer.parameters() if each.ndim > 1 and each is not first]
-            streamed.update(map(id, matrices))
+        streamed: set[Any] = set()
+        first = next(model.parameters(), None)  # by which a model of transformers tells its dtype
+        for layer in layers_of(model, lists):
+            matrices = [
+                each for each in layer.parameters() if is_matrix(each) and each is not first
+            ]
+            streamed.update(matrices)
             self._widen_while_running(layer, [(each, each.data) for each in matrices])
-        tensors = chain(model.parameters(), model.buffers())
-        self._resident = [(each, each.data) for each in tensors if id(each) not in streamed]
+        self._resident = [(each, each.data) for each in tensors_of(model) if each not in streamed]
         self._settle()
         _streams[model] = self
-
-    def compute_in(self, dtype: torch.dtype) -> None:
-        if dtype != self._dtype:
-            self._dtype = dtype
-            self._settle()
+        model.to = partial(self._to, model)
 
     def round_to(self, dtype: torch.dtype, saved: Mapping[str, Any]) -> None:
         """Of the buffers, only those that are `saved`, since the others are computed on loading."""
-        self._rounded_to, kept = dtype, set(map(id, saved.values()))
+        self._rounded_to, kept = dtype, set(saved.values())
         self._resident = [
-            (each, self._whole(stored, dtype) if id(each) in kept else stored)
+            (each, self._whole(stored, dtype) if each in kept else stored)
             for each, stored in self._resident
         ]
         self._settle()
 
-    def move_to(self, device: str) -> None:
-        if torch.device(device) != self.device:
-            self.device = torch.device(device)
+    def _to(self, model: Any, *arguments: Any, **options: Any) -> Any:
+        """Libraries call this too: sentence-transformers moves its model before each use."""
+        asked = torch.empty(0, dtype=torch.int8, device=self.device).to(*arguments, **options)
+        before = self.device, self._dtypes
+        self.device = asked.device
+        if asked.is_floating_point():
+            self._dtypes = dict.fromkeys(self._dtypes, asked.dtype)
+        if (self.device, self._dtypes) != before:
             self._settle()
+        return model
 
     def _widen_while_running(self, layer: Any, matrices: list[tuple[Any, Any]]) -> None:
         def widen(*_: Any) -> None:
             for matrix, stored in matrices:
-                matrix.data = self._wide(stored)
+                matrix.data = self._wide(stored, matrix)
 
         def release(*_: Any) -> None:
             for matrix, stored in matrices:
                 matrix.data = stored
 
-        layer.register_forward_pre_hook(widen)
+        # Before the layer's own hooks, such as the one with which weight norm computes a weight.
+        layer.register_forward_pre_hook(widen, prepend=True)
         layer.register_forward_hook(release)
         for matrix, stored in matrices:
-            matrix.widened = partial(self._wide, stored)  # for `as_array`
+            matrix.widened = partial(self._wide, stored, matrix)  # for `as_array`
 
-    def _wide(self, stored: Any) -> Any:
-        return stored.to(self._rounded_to or stored.dtype).to(self.device).to(self._dtype)
+    def _wide(self, stored: Any, matrix: Any) -> Any:
+        return stored.to(self._rounded_to or stored.dtype).to(self.device).to(self._dtypes[matrix])
 
     def _settle(self) -> None:
         for tensor, stored in self._resident:
-            tensor.data = self._whole(stored, self._dtype).to(self.device)
+            tensor.data = self._whole(stored, self._dtypes[tensor]).to(self.device)
 
     def _whole(self, stored: Any, dtype: torch.dtype) -> Any:
         if not stored.is_floating_point() or stored.dtype == dtype:
             return stored
         if stored.numel() <= VALUES_AT_ONCE:
             return stored.to(dtype)
-        room = torch.from_numpy(self._room.empty([stored.numel() * dtype.itemsize], "u1"))
-        return room.view(dtype).view(stored.shape).copy_(stored)
+        return copy_in(self._room, stored, dtype)
 
 
 def stream_of(model: Any) -> Stream | None:
@@ -99,29 +109,52 @@ def stream_of(model: Any) -> Stream | None:
 
 def compute_in(model: Any, dtype: torch.dtype) -> Any:
     """What a reference calls in the place of `model.float()` or `model.double()`."""
-    if spill.current is None:
-        return model.to(dtype)
-    (stream_of(model) or Stream(model, spill.current)).compute_in(dtype)
-    return model
+    if spill.current and not stream_of(model):
+        Stream(model, spill.current, dict.fromkeys(tensors_of(model), dtype))
+    return model.to(dtype)
 
 
-def layers_of(module: nn.Module) -> Iterator[nn.Module]:
+def copy_in(room: Spill | None, tensor: Any, dtype: torch.dtype | None = None) -> Any:
+    """A contiguous copy, which lies in a file if there is `room`, and otherwise in memory."""
+    dtype = dtype or tensor.dtype
+    if room is None or not tensor.numel():
+        return torch.empty(tensor.shape, dtype=dtype).copy_(tensor.detach())
+    raw = torch.from_numpy(room.empty([tensor.numel() * dtype.itemsize], "u1"))
+    return raw.view(dtype).view(tensor.shape).copy_(tensor.detach())
+
+
+def bytes_of(tensor: Any) -> Any:
+    """Its values as an array of bytes, since NumPy lacks some of torch's dtypes."""
+    return tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy()
+
+
+def tensors_of(model: nn.Module) -> Iterator[Any]:
+    return chain(model.parameters(), model.buffers())
+
+
+def is_matrix(tensor: Any) -> bool:
+    return bool(tensor.ndim > 1 and tensor.is_floating_point())
+
+
+def layers_of(
+    module: nn.Module, lists: tuple[type[nn.Module], ...] = (nn.ModuleList,)
+) -> Iterator[nn.Module]:
     """The outermost modules that stand in a list."""
     for child in module.children():
-        is_layer = isinstance(module, nn.ModuleList) and not isinstance(child, nn.ModuleList)
-        yield from [child] if is_layer else layers_of(child)
+        is_layer = isinstance(module, lists) and not isinstance(child, lists)
+        yield from [child] if is_layer else layers_of(child, lists)
 
 
-def shared(model: Any, weights: Mapping[str, Any]) -> dict[str, Any]:
+def shared(model: Any, weights: Mapping[str, Any], *, as_stored: bool) -> dict[str, Any]:
     """Have the parameters share the pages of a mapped file, and return what is left to load.
 
-    Unless memory is short, only those that are stored in float32 do.
+    Only those that are stored in float32 do, unless all are to stay `as_stored`.
     """
     weights = dict(weights)
     for name, parameter in model.named_parameters():
         stored: Any = weights.get(name)
         fits = stored is not None and stored.shape == parameter.shape
-        if fits and stored.is_floating_point() and (spill.current or stored.dtype == torch.float32):
+        if fits and stored.is_floating_point() and (as_stored or stored.dtype == torch.float32):
             weights[name] = parameter.data = stored.contiguous()
     # A tied table that is stored twice would be copied over itself, page by page into memory.
     for name, parameter in model.state_dict().items():
@@ -153,13 +186,18 @@ def loading() -> Iterator[None]:
     load = nn.Module.load_state_dict
 
     def load_shared(model: Any, weights: Any, *arguments: Any, **options: Any) -> Any:
-        return load(model, shared(model, weights), *arguments, **options)
+        return load(model, shared(model, weights, as_stored=True), *arguments, **options)
 
     with ExitStack() as patches:
         if spill.current:
             patches.enter_context(without_random_weights())
             patches.enter_context(mock.patch.object(nn.Module, "load_state_dict", load_shared))
         yield
+
+
+def ignoring_casts() -> Any:
+    """A context for a library that casts a model, once loaded, to the dtype of its first tensor."""
+    return mock.patch.object(nn.Module, "to", lambda module, *_, **__: module)
 
 
 def from_pretrained(model_class: Any, *arguments: Any, is_mapped: bool, **options: Any) -> Any:

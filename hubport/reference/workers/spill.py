@@ -47,10 +47,10 @@ current: Spill | None = None
 """Set in a worker whose original does not fit in memory."""
 
 
-def kept(array: Any) -> Any:
-    """`array` itself, or if memory is short a copy on disk."""
+def kept(array: Any, dtype: Any = None) -> Any:
+    """`array`, in `dtype` if that is given. If memory is short it is a copy on disk."""
     if current is None:
-        return array
-    spilled = current.empty(array.shape, array.dtype)
+        return np.asarray(array, dtype)
+    spilled = current.empty(array.shape, array.dtype if dtype is None else dtype)
     spilled[...] = array
     return spilled

@@ -9,7 +9,7 @@ import tarfile
 import types
 import zipfile
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Mapping
 from unittest import mock
 
 import numpy as np
@@ -145,6 +145,19 @@ def restricting_torch_load() -> Any:
         return load_restricted(file.name if hasattr(file, "read") else str(file))
 
     return mock.patch.object(torch, "load", load)
+
+
+def save_safetensors(state: Mapping[str, Any], path: Path) -> None:
+    """Only a tensor that is strided, or overlaps another, is copied: the format takes neither."""
+    from safetensors.torch import save_file
+
+    separate, end = {}, 0
+    for name, tensor in sorted(state.items(), key=lambda item: item[1].data_ptr()):
+        if tensor.is_contiguous() and tensor.data_ptr() >= end:
+            separate[name], end = tensor, tensor.data_ptr() + tensor.nbytes
+        else:
+            separate[name] = mapped.copy_in(spill.current, tensor)
+    save_file(separate, str(path), {"format": "pt"})
 
 
 def plain(value: Any) -> Any:

@@ -16,6 +16,7 @@ from typing import Any, Iterator, Mapping
 import numpy as np
 import torch
 
+from . import mapped
 from .recording import Output
 from .wire import INPUT_FILES
 
@@ -57,7 +58,7 @@ def make_calls(inputs: str, folder: Path) -> list[Any]:
 
 def run(model: Any, call: Any) -> dict[str, Output]:
     """Every number that the model returns, and a checksum of each of its tensors."""
-    checksums = np.array([_crc(tensor) for tensor in model.state_dict().values()] or [0])
+    checksums = np.array([_crc(each) for each in model.state_dict(keep_vars=True).values()] or [0])
     with seeded(), torch.no_grad():
         if isinstance(call, Mapping):
             results = model(**call)
@@ -97,4 +98,5 @@ def _numbers(results: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _crc(tensor: Any) -> int:
-    return zlib.crc32(tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy())
+    """Of the values that the model computes with, whether or not they are mapped."""
+    return zlib.crc32(mapped.bytes_of(tensor.widened() if hasattr(tensor, "widened") else tensor))

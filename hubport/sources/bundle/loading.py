@@ -35,7 +35,7 @@ def build(
     allow_missing: bool = False,
     allow_unexpected: bool = False,
 ) -> Model:
-    model, name = model_class(**_arguments(bundle)), model_class.__name__
+    model, name = model_class(**arguments_of(bundle)), model_class.__name__
     state = {key: _as_torch(tensor) for key, tensor in bundle.tensors.items()}
     try:
         missing, unexpected = model.load_state_dict(state, strict=False)
@@ -49,7 +49,7 @@ def build(
     return model.eval()
 
 
-def _arguments(bundle: Bundle) -> Any:
+def arguments_of(bundle: Bundle) -> Any:
     """The init kwargs as a converted folder would give them, so that no stand-in is passed on."""
     encoder = Encoder(refusals := Refusals())
     parts = {KWARGS: encoder.encode(bundle.init_kwargs, (KWARGS,))}

@@ -1,20 +1,25 @@
 """A bundle's class built from the converted folder, against the same class built from the file."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors.torch import load_file
 
 from hubport.errors import UsageError
+from hubport.formats.safetensors_file import WEIGHTS_NAME
+from hubport.parity import memory
 from hubport.parity.findings import Findings
 from hubport.parity.outputs import Tables, compare_output
 from hubport.parity.report import Check, Report, failing_as
 from hubport.recipe import Recipe
 from hubport.reference.workers import user_code, wire
 from hubport.reference.workers.devices import Device, beside
+from hubport.reference.workers.mapped_class import MappedClass
 from hubport.reference.workers.recording import Batch, Recording
 from hubport.sources.bundle import Bundle
-from hubport.sources.bundle.loading import build
+from hubport.sources.bundle.loading import arguments_of, build
 from hubport.targets.library import Compare
 
 
@@ -34,7 +39,7 @@ def _judge(
 ) -> Report:
     findings, model = Findings(), None
     with failing_as("weights", findings.checks, folder), user_code.seeded():
-        model = build(model_class, Bundle.in_folder(folder))
+        model = _build(model_class, folder)
         findings += Findings.of("weights", True, "none missing, none left over")
     if model is not None:
         with failing_as("outputs", findings.checks, folder):
@@ -45,6 +50,15 @@ def _judge(
                 raise ValueError("the model returns no numbers to compare")
             findings.checks += [_compare(name, ours[name], theirs[name]) for name in theirs]
     return findings.about("weights").report(recording, device.name)
+
+
+def _build(model_class: Any, folder: Path) -> Any:
+    bundle = Bundle.in_folder(folder)
+    if not memory.is_too_large(folder):
+        return build(model_class, bundle)
+    on_disk = MappedClass(partial(model_class, **arguments_of(bundle)), memory.new_spill())
+    on_disk.load(load_file(folder / WEIGHTS_NAME))
+    return on_disk.model.eval()
 
 
 def _tables(model: Any, calls: list[Any]) -> dict[str, list[Any]]:

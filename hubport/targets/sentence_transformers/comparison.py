@@ -12,7 +12,7 @@ import torch
 from sentence_transformers import MultiVectorEncoder
 
 from hubport.formats.tensor import Array
-from hubport.parity import dtypes, own_inputs
+from hubport.parity import dtypes, memory, own_inputs, saving
 from hubport.parity.embeddings import compare_embeddings
 from hubport.parity.findings import Findings
 from hubport.parity.judge import Stages, judge
@@ -22,10 +22,10 @@ from hubport.parity.report import Check, Example
 from hubport.parity.settings import compare_settings
 from hubport.parity.target import Target
 from hubport.recipe import Recipe
-from hubport.reference.workers import devices
+from hubport.reference.workers import devices, mapped
 from hubport.reference.workers.devices import Device
+from hubport.reference.workers.private import keeping_stored_dtypes
 from hubport.reference.workers.recording import Batch, Output, Recording, as_array
-from hubport.scratch import scratch_folder
 from hubport.targets.library import Compare
 from hubport.targets.sentence_transformers import colbert_files, colbert_tokens
 
@@ -38,10 +38,12 @@ RANKS_SHOWN, DOCUMENT_SHOWN = 3, 40
 class _Colbert:
     def __init__(self, folder: Path, target: Target) -> None:
         self.folder, self.target = folder, target
-        self.as_loaded = _load(folder)
+        self.is_mapped = memory.is_too_large(folder)
+        load = partial(_load, folder, is_mapped=self.is_mapped)
+        self.as_loaded = load()
         """In the dtype that its config names, as a user gets it."""
         is_exact = self.as_loaded.dtype == torch.float32
-        self.model = self.as_loaded if is_exact else _load(folder, dtype=torch.float32)
+        self.model = self.as_loaded if is_exact else load(dtype=torch.float32)
         self.vectors: dict[str, list[Any]] = {}
         """By side, those of each text that the original embedded."""
 
@@ -110,7 +112,7 @@ class _Colbert:
 
     def compare_own_dtype(self, recording: Recording) -> Findings:
         def outputs() -> Iterator[tuple[str, Array, Array]]:
-            as_loaded = self.as_loaded.to(self.model.device)
+            as_loaded = self.as_loaded.to("cpu" if self.is_mapped else self.model.device)
             for side in colbert_tokens.SIDES:
                 ours = _joined(_embed_all(as_loaded, side, recording))
                 yield "the embeddings hold", ours, _joined(self.vectors[side])
@@ -120,11 +122,15 @@ class _Colbert:
         return dtypes.compare_own_dtype(self.as_loaded.dtype, self.target, outputs(), moved, remedy)
 
     def compare_reloaded(self, recording: Recording) -> Findings:
+        compare = partial(self._compare_saved, recording)
+        return saving.with_room_to_save(self.model, self.folder, compare, is_mapped=self.is_mapped)
+
+    def _compare_saved(self, recording: Recording, folder: Path, is_mapped: bool) -> Findings:
         """sentence-transformers saves in a layout of its own, as after fine-tuning."""
-        name, checks = "save and reload", []
-        with scratch_folder("hubport-saved-") as saved:
-            self.model.save_pretrained(str(saved), create_model_card=False)
-            reloaded = _load(saved)
+        if lack := saving.lack_of_room(self.model, folder):
+            return lack
+        self.model.save_pretrained(str(folder), create_model_card=False)
+        reloaded, checks = _load(folder, is_mapped=is_mapped), []
         for side in colbert_tokens.SIDES:
             checks += colbert_tokens.compare_tokens(reloaded, side, recording).checks
             batch = _embedded_batch(side, recording)
@@ -132,8 +138,8 @@ class _Colbert:
             ours, before = _embed(reloaded, side, texts), self.vectors[side][: len(texts)]
             checks.append(compare_output(f"{side}_embeddings", [_joined(ours)], [_joined(before)]))
         if failure := next((check for check in checks if not check.passed), None):
-            return Findings.of(name, False, f"{failure.name}: {failure.finding}")
-        return Findings.of(name, True, "the same ids and embeddings")
+            return Findings.of(saving.NAME, False, f"{failure.name}: {failure.finding}")
+        return Findings.of(saving.NAME, True, "the same ids and embeddings")
 
 
 def _stages(_: _Colbert, recording: Recording, so_far: Findings) -> Stages[_Colbert]:
@@ -151,7 +157,7 @@ def _stages(_: _Colbert, recording: Recording, so_far: Findings) -> Stages[_Colb
     if so_far.passed:
         yield dtypes.NAME, "config", _Colbert.compare_own_dtype
     if so_far.passed:
-        yield "save and reload", "config", _Colbert.compare_reloaded
+        yield saving.NAME, "config", _Colbert.compare_reloaded
     if recording.trials:
         yield own_inputs.NAME, "weights", partial(own_inputs.compare_trials, _Colbert.compare_trial)
 
@@ -163,9 +169,16 @@ def comparison_for(_: Recipe, **options: Any) -> Compare:
     return partial(compare, **options)
 
 
-def _load(folder: Path, **options: Any) -> Any:
+def _load(folder: Path, *, is_mapped: bool, **options: Any) -> Any:
     options["use_safetensors"] = True
-    return MultiVectorEncoder(str(folder), device="cpu", model_kwargs=options, **AS_DATA)
+    load = partial(MultiVectorEncoder, str(folder), device="cpu", model_kwargs=options, **AS_DATA)
+    if not is_mapped:
+        return load()
+    with keeping_stored_dtypes(), mapped.ignoring_casts():
+        model = load()
+    if (dtype := model[0].auto_model.config.dtype) == torch.float32:
+        mapped.Stream(model, memory.new_spill())
+    return model.to(dtype)
 
 
 def _embedded_batch(side: str, recording: Recording) -> Batch:

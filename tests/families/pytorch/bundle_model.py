@@ -33,5 +33,36 @@ class Smaller(Sampler):
         del self.unused
 
 
+class Stack(Sampler):
+    """Layers in both kinds of list, with weight norm, float64, and noise that is never saved."""
+
+    def __init__(self):
+        super().__init__()
+        layer = torch.nn.TransformerEncoderLayer(4, 2, 8)
+        self.encoder = torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+        normed = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(4, 4))
+        self.steps = torch.nn.Sequential(torch.nn.Linear(4, 4), normed)
+        self.precise = torch.nn.ModuleList([torch.nn.Linear(4, 4, dtype=torch.float64)])
+        self.register_buffer("features", torch.empty(4, 4).normal_(), persistent=False)
+
+    def forward(self, ids):
+        hidden = self.steps(self.encoder(self.embed(ids))) @ self.features
+        return self.project(hidden), self.precise[0](hidden.double())
+
+
+class ReachesIntoALayer(Stack):
+    def forward(self, ids):
+        return self.embed(ids) @ self.steps[0].weight
+
+
+class KeepsAView(Sampler):
+    def __init__(self):
+        super().__init__()
+        self.table = self.embed.weight.detach()
+
+    def forward(self, ids):
+        return self.table[ids]
+
+
 def inputs():
     return [{"ids": torch.randint(5, (6,))}, (torch.arange(5),)]

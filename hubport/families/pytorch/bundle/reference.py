@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import cast
 
-from hubport.reference.workers import devices, edits, torch_loading, user_code
+import numpy as np
+
+from hubport.reference.workers import devices, edits, spill, torch_loading, user_code
 from hubport.reference.workers.kit import Batch, File, Recording, RefusedError, Request, serve
+from hubport.reference.workers.mapped_class import MappedClass
 
 
 class BundleRequest(Request):
@@ -25,18 +29,22 @@ class BundleClass:
         self.inputs, self.folder = cast(str, request["inputs"]), Path(request["folder"])
         model_class = user_code.import_named(request["model_class"], self.folder)
         saved = torch_loading.load_restricted(request["checkpoint"])
+        construct = partial(model_class, **saved["init_kwargs"])
         with user_code.seeded():
-            self.model = model_class(**saved["init_kwargs"]).eval()
+            on_disk = spill.current and MappedClass(construct, spill.current)
+            self.model = (on_disk.model if on_disk else construct()).eval()
+        load = on_disk.load if on_disk else partial(self.model.load_state_dict, strict=True)
         try:
-            self.model.load_state_dict(
-                edits.fitted(self.model, saved["model_state_dict"]), strict=True
-            )
+            load(edits.fitted(self.model, saved["model_state_dict"]))
         except RuntimeError as misfit:
             raise RefusedError(" ".join(str(misfit).split())) from None
 
     def record(self) -> Recording:
         calls = devices.beside(user_code.make_calls(self.inputs, self.folder), self.model)
         batches = [Batch({}, user_code.run(self.model, call)) for call in calls]
+        outputs = (output for batch in batches for output in batch.outputs.values())
+        if spill.current and any(np.isnan(output.values).any() for output in outputs):
+            raise ValueError("it returns NaN, as it does with a matrix that the file does not hold")
         return Recording(f"{type(self.model).__name__}, built from the original file", [], batches)
 
     def round_weights(self, dtype: str) -> None:
@@ -52,4 +60,4 @@ def _uncover_hubport() -> None:
 
 if __name__ == "__main__":
     _uncover_hubport()
-    serve(devices.on_device(BundleClass))
+    serve(devices.on_device(BundleClass, maps_itself=True))

@@ -91,7 +91,7 @@ def finish(
         tensors=checkpoint.tensors,
         rules=rules,
         target=Target("MultiVectorEncoder", absent_modules=absent, library="sentence-transformers"),
-        reference=Reference(*reference, request),
+        reference=Reference(*reference, request, from_disk="copied"),
     )
 
 

@@ -13,9 +13,9 @@ import torch
 
 from hubport.families.pytorch.colbert.reference import ColbertRequest, loading
 from hubport.families.pytorch.colbert.reference.retriever import Retriever
-from hubport.families.pytorch.colbert.reference.setup import hide
+from hubport.families.pytorch.colbert.reference.setup import hide, leaving_weights_on_disk
 from hubport.families.pytorch.colbert.reference.trainers import Trainer
-from hubport.reference.workers import devices
+from hubport.reference.workers import devices, mapped
 from hubport.reference.workers.edits import by_new_names
 from hubport.reference.workers.kit import File, Output, RefusedError, serve
 from hubport.reference.workers.vocabulary import Example, Vocabulary
@@ -59,8 +59,9 @@ class PyLate(Retriever):
         self._pylate = import_pylate()
         self.name, self.texts = f"PyLate {self._pylate.__version__}", request["texts"]
         state = by_new_names(loading.read_weights(Path(request["weights"])))
-        self.model = model = self._pylate.models.ColBERT(str(_stage(request, state)), device="cpu")
-        model.float().eval()
+        with leaving_weights_on_disk():
+            model = self._pylate.models.ColBERT(str(_stage(request, state)), device="cpu")
+        self.model = mapped.compute_in(model, torch.float32).eval()
         self.backbone, self.tokenizer = model[0].auto_model, model.tokenizer
         self.has_pooler = any(name.startswith("pooler.") for name in state)
         missing = self.backbone.state_dict().keys() - state.keys()
@@ -136,4 +137,4 @@ def _stage(request: PyLateRequest, state: dict[str, Any]) -> Path:
 
 
 if __name__ == "__main__":
-    serve(devices.on_device(PyLate))
+    serve(devices.on_device(PyLate, maps_itself=True))

@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors.torch import save_file
 
 from hubport.reference.workers import devices, edits, mapped, private, spill, torch_loading
 from hubport.reference.workers.kit import as_array, serve
@@ -72,8 +71,7 @@ class PytorchPretrained(Pretrained):
             self.config.save_pretrained(folder)  # a generative class looks for it there
             if (edited := edits.Edits()).take_if_needed():
                 state = edited.applied(self._read("cpu"))
-                copies = {name: tensor.contiguous().clone() for name, tensor in state.items()}
-                save_file(copies, Path(folder, "model.safetensors"), {"format": "pt"})
+                torch_loading.save_safetensors(state, Path(folder, "model.safetensors"))
             else:
                 for path in self._files:
                     Path(folder, path.name).symlink_to(path)

@@ -89,7 +89,7 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
         rules=[rules, TRAINING_STATE, slots, leftovers],
         roles=architecture.roles(draft.settings, suffix, labels=head.outputs),
         target=Target(f"AutoModel{suffix}", corrections=(POOLED_MASK,) if is_pooled else ()),
-        reference=Reference(TENSORFLOW, f"{__name__}.reference", request),
+        reference=Reference(TENSORFLOW, f"{__name__}.reference", request, from_disk="copied"),
     )
 
 

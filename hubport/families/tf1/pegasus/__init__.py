@@ -81,7 +81,7 @@ def _plan(checkpoint: Tf1Checkpoint, draft: Draft) -> Conversion:
         rules=[model, TRAINING_STATE, optimizer_slots(checkpoint, draft, model), others],
         roles=ARCHITECTURE.roles(draft.settings, SEQ2SEQ),
         target=Target(f"AutoModel{SEQ2SEQ}", corrections=(EPSILON,)),
-        reference=Reference(TENSORFLOW, f"{__name__}.reference", request),
+        reference=Reference(TENSORFLOW, f"{__name__}.reference", request, from_disk="copied"),
     )
 
 

@@ -69,7 +69,7 @@ class RoFormer(tf1.Encoder):
         rates = tf.constant([10000.0 ** float(each) for each in exponents], tf.float32)
         angles = tf.range(length, dtype=tf.float32)[:, None, None] * rates
         sin, cos = tf.sin(angles), tf.cos(angles)
-        if dtype := self._variables.round_to:  # transformers stores these among its weights
+        if dtype := self._variables.edited.round_to:  # transformers stores these among its weights
             sin, cos = (tf.cast(tf.cast(each, dtype), tf.float32) for each in (sin, cos))
         even, odd = x[..., ::2], x[..., 1::2]
         turned = tf.stack([even * cos - odd * sin, odd * cos + even * sin], axis=-1)

@@ -13,7 +13,7 @@ from unittest import mock
 
 import torch
 
-from .. import disclosures, edits, mapped, torch_loading
+from .. import disclosures, edits, mapped, spill, torch_loading
 from ..serve import RefusedError
 from ..torch_loading import plain, restricting_torch_load
 from ..wire import FairseqRequest, File
@@ -161,7 +161,7 @@ def loaded_model(task: Any, config: Any, weights: dict[str, Any], optional: str 
 def load_into(model: Any, weights: dict[str, Any], optional: str = "") -> Any:
     """Only tensors with `optional` in their name may be missing or unused, if that is given."""
     weights = {n: tensor for n, tensor in unedited(model, weights).items() if not _is_copy(n)}
-    weights = mapped.shared(model, weights)
+    weights = mapped.shared(model, weights, as_stored=bool(spill.current))
     if any(getattr(module, "can_use_fastpath", None) is False for module in model.modules()):
         disclosures.patch("the encoder's fused fast path is off, as it is in training")
     return filled(model, weights, lambda name: bool(optional) and optional in name)

@@ -7,7 +7,7 @@ from typing import Any, Iterator
 
 import torch
 
-from .. import disclosures
+from .. import disclosures, mapped, spill
 from ..torch_loading import load_restricted
 from ..wire import FairseqRequest
 
@@ -46,9 +46,7 @@ def _distinct_steps(request: FairseqRequest) -> Iterator[Any]:
         saved = load_restricted(path)
         history = saved.get("optimizer_history") or [{}]
         floats = {name: each for name, each in saved["model"].items() if _is_float(each)}
-        sums = (
-            zlib.crc32(floats[name].detach().float().numpy().tobytes()) for name in sorted(floats)
-        )
+        sums = (zlib.crc32(mapped.bytes_of(floats[name])) for name in sorted(floats))
         if (step := (history[-1].get("num_updates"), *sums)) not in seen:
             seen.add(step)
             yield saved
@@ -59,7 +57,7 @@ def _mean(steps: Iterator[Any]) -> Any:
     floats = [name for name, value in total.items() if _is_float(value)]
     for name in floats:  # copied, since tied weights share their memory
         wide = torch.promote_types(total[name].dtype, torch.float32)
-        total[name] = total[name].detach().to(wide, copy=True)
+        total[name] = mapped.copy_in(spill.current, total[name], wide)
     for weights in steps:
         count += 1
         for name in floats:

@@ -39,8 +39,27 @@ def imported(mesh: Any, ids: Any) -> Any:
     return mtf.import_tf_tensor(mesh, tf.constant(ids, tf.int32), mtf.Shape(shape))
 
 
+class _OneDevice(mtf.placement_mesh_impl.PlacementMeshImpl):  # type: ignore[name-defined,misc]
+    def einsum(self, equation: str, *factors: Any) -> Any:
+        """A matrix that is fed in half precision is widened once the other factors are there.
+
+        TensorFlow runs an operation as soon as it can, so it would widen all matrices at the start.
+        """
+        with tf.control_dependencies([each for each in factors if not _is_widened(each)]):
+            wide = [_widen(each.op.inputs[0]) if _is_widened(each) else each for each in factors]
+        return super().einsum(equation, *wide)
+
+
+def _widen(placeholder: Any, name: str | None = None) -> Any:
+    return tf.cast(placeholder, tf.float32, name)
+
+
+def _is_widened(tensor: Any) -> bool:
+    return bool(tensor.op.type == "Cast" and tensor.op.inputs[0].op.type == "Placeholder")
+
+
 def lowered(mesh: Any) -> Any:
-    one_device = mtf.placement_mesh_impl.PlacementMeshImpl([], [], [""])
+    one_device = _OneDevice([], [], [""])
     return mtf.Lowering(mesh.graph, {mesh: one_device}, autostack=False)
 
 
@@ -51,10 +70,13 @@ def run(
     feeds = {}
 
     def fed(name: str, shape: list[int], **_: Any) -> Any:
-        with tf.name_scope(None):
-            placeholder = tf.placeholder(tf.float32, shape, name)
-        feeds[placeholder] = value_of(name, shape)
-        return placeholder
+        value = value_of(name, shape)
+        placeholder = tf.placeholder(value.dtype, shape)
+        feeds[placeholder] = value
+        with tf.name_scope(None):  # Mesh TensorFlow finds a variable again by this name
+            return (
+                tf.identity(placeholder, name) if value.itemsize == 4 else _widen(placeholder, name)
+            )
 
     # Optimising a graph takes longer than running it once, and may reorder its arithmetic.
     config = tf.ConfigProto()

@@ -54,7 +54,7 @@ class Tf1Original:
         self._text = TextInputs(self._config.tokenizer(request), request["texts"], rows)
 
     def round_weights(self, dtype: str) -> None:
-        self._variables.round_to = dtype
+        self._variables.edited.round_weights(dtype)
 
     def record(self) -> Recording:
         recording = self._record_outputs()

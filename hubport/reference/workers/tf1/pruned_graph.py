@@ -6,7 +6,7 @@ from typing import Any, Mapping
 
 from .. import disclosures
 from ..tensorflow.pure_ops import why_impure
-from .graph import VARIABLE_OPS, Edge, Graph, Node, UnusableGraphError, ancestors
+from .graph import PRODUCTS, VARIABLE_OPS, Edge, Graph, Node, UnusableGraphError, ancestors
 from .graph_search import Feed
 from .variables import Variables, tf
 
@@ -25,6 +25,8 @@ class PrunedGraph:
         self._variables = variables
         self._feeds = dict(feeds)
         self._outputs = dict(outputs)
+        self._narrow: dict[str, Any] = {}
+        """The variables that the session takes in half precision, with their dtypes."""
         self._prune(graph)
 
     @property
@@ -38,8 +40,11 @@ class PrunedGraph:
         for name, feed in self._feeds.items():
             is_flat = len(feed.edge.shape or ()) == 1
             values[f"fed/{name}:0"] = inputs[name].ravel() if is_flat else inputs[name]
-        for name, part in self._parts.items():
-            values[f"{name}:0"] = self._variables.stored_value(part.variable)[part.where]
+        read = self._variables.edited.stored_to_feed
+        weights = {name: read(part.variable)[part.where] for name, part in self._parts.items()}
+        if (narrow := {n: w.dtype for n, w in weights.items() if w.itemsize < 4}) != self._narrow:
+            self._narrow, self._session = narrow, _open_session(_widening(self._pruned, narrow))
+        values.update((f"{name}:0", weight) for name, weight in weights.items())
         try:
             return self._session.run({n: edge.name for n, edge in self._outputs.items()}, values)
         except tf.errors.InvalidArgumentError as error:  # it may fix sizes that it does not declare
@@ -55,7 +60,7 @@ class PrunedGraph:
             _add_placeholder(pruned, f"fed/{name}", feed.dtype)
         for node in nodes:
             _add_node(pruned, node, [cuts.get(edge, edge.name) for edge in node.inputs])
-        self._session = _open_session(pruned)
+        self._pruned, self._session = pruned, _open_session(pruned)
         if graph.had_dropout:
             disclosures.patch("dropout is removed from the checkpoint's graph")
         if any(value.type in _NARROW for node in nodes for value in node.attr.values()):
@@ -93,6 +98,29 @@ def _add_placeholder(pruned: Any, name: str, dtype: int) -> None:
     placeholder = pruned.node.add(name=name, op="Placeholder")
     placeholder.attr["dtype"].type = _FLOAT32 if dtype in _NARROW else dtype
     placeholder.attr["shape"].shape.unknown_rank = True
+
+
+def _widening(pruned: Any, narrow: Mapping[str, Any]) -> Any:
+    """A copy that is fed the `narrow` variables in their dtypes, and widens each where it is used.
+
+    TensorFlow runs an operation as soon as it can, so it would widen all of them at the start.
+    Each therefore waits for the last matrix product that the program made before it.
+    """
+    graph = tf.compat.v1.GraphDef(versions=pruned.versions)
+    after: list[str] = []
+    types = {name: tf.as_dtype(dtype).as_datatype_enum for name, dtype in narrow.items()}
+    for node in pruned.node:
+        (copy := graph.node.add()).CopyFrom(node)
+        if node.name in types:
+            copy.attr["dtype"].type = types[node.name]
+        for place, tensor in enumerate(node.input):
+            if dtype := types.get(tensor.partition(":")[0]):
+                copy.input[place] = name = f"widened/{len(graph.node)}"
+                cast = graph.node.add(name=name, op="Cast", input=[tensor, *after])
+                cast.attr["SrcT"].type, cast.attr["DstT"].type = dtype, _FLOAT32
+        if node.op in PRODUCTS:
+            after = [f"^{node.name}"]
+    return graph
 
 
 def _open_session(pruned: Any) -> Any:

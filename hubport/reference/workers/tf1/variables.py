@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from typing import Any, Callable, Iterable, NamedTuple
+from typing import Any, Iterable, NamedTuple
 
-from .. import spill
 from ..serve import RefusedError
 from ..tensorflow.setup import import_tensorflow
 from ..wire import Tf1Request
@@ -40,28 +39,10 @@ class Variables:
         self.edited = EditedVariables(weights.shapes, weights.value)
         self.shapes = self.edited.shapes
         self._stored = _by_original_name(self.shapes)
-        self.round_to: str | None = None
-        self._spilled: dict[object, Any] = {}
 
     def value(self, name: str) -> Any:
         """The variable's value in float32, however it is stored."""
-        return self._read(self.edited.value, name)
-
-    def stored_value(self, stored: str) -> Any:
-        """The same by its name in the file, as the graph asks for it. No edit applies."""
-        return self._read(self.edited.stored_value, stored)
-
-    def _read(self, read: Callable[[str], Any], name: str) -> Any:
-        if spill.current is None or self.round_to is None:
-            return self.rounded(read(name))
-        if (key := (read, name, self.round_to)) not in self._spilled:
-            self._spilled[key] = spill.kept(self.rounded(read(name)))
-        return self._spilled[key]
-
-    def rounded(self, value: Any) -> Any:
-        if self.round_to is None:
-            return value
-        return value.astype(tf.as_dtype(self.round_to).as_numpy_dtype).astype("float32")
+        return self.edited.value(name)
 
     def has(self, name: str) -> bool:
         return self.tower + name in self._stored

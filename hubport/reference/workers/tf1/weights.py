@@ -30,11 +30,12 @@ class ChosenWeights:
             self._readers = list({self._content(each): each for each in self._readers}.values())
 
     def value(self, name: str) -> Any:
-        """In float32, however it is stored."""
+        """As it is stored, except that a mean is in float32."""
         stored = self._shadows.get(name, name)
-        values = (each.get_tensor(stored).astype("float32", copy=False) for each in self._readers)
-        total = next(values)
-        return sum(values, total) / np.float32(len(self._readers)) if self._readers[1:] else total
+        values = (np.asarray(each.get_tensor(stored)) for each in self._readers)
+        if len(self._readers) == 1:
+            return next(values)
+        return sum(each.astype("float32") for each in values) / np.float32(len(self._readers))
 
     def _content(self, reader: Any) -> tuple[int, ...]:
         """Equal for a step and its copy, which must not count twice."""

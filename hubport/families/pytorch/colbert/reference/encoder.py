@@ -86,4 +86,4 @@ class ColbertEncoder(Retriever):
 
 
 if __name__ == "__main__":
-    serve(devices.on_device(ColbertEncoder))
+    serve(devices.on_device(ColbertEncoder, maps_itself=True))

@@ -14,14 +14,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file, save_file
+import torch
+from safetensors.torch import load_file
 
+from hubport.reference.workers import mapped
 from hubport.reference.workers.edits import by_new_names
 from hubport.reference.workers.kit import RefusedError, disclosures
-from hubport.reference.workers.torch_loading import load_restricted, plain
+from hubport.reference.workers.torch_loading import load_restricted, plain, save_safetensors
 
 from . import ColbertRequest
-from .setup import import_colbert, load_checkpoint
+from .setup import import_colbert, leaving_weights_on_disk, load_checkpoint
 from .trainers import OPTIONS, PLACEHOLDER, Trainer, prepare_text_as, trainer_of
 
 NAMES_SHOWN = 4
@@ -62,7 +64,9 @@ def load_original(request: ColbertRequest) -> Loaded:
     trainer = trainer_of(request["version"], stored, state, folder)
     options = {"dim": len(state[_PROJECTION]), **options_of(stored, trainer, request["overridden"])}
     config = colbert.infra.ColBERTConfig(**{key: options[key] for key in ("dim", *OPTIONS)})
-    checkpoint = load_checkpoint(str(folder), config)
+    with leaving_weights_on_disk():
+        checkpoint = load_checkpoint(str(folder), config)
+    mapped.compute_in(checkpoint, torch.float32)
     prepare_text_as(trainer, checkpoint, has_placeholder=options.get(PLACEHOLDER, False))
 
     missing = [name for name in checkpoint.model.state_dict() if name not in state]
@@ -133,9 +137,7 @@ def stage_config(folder: Path, request: ColbertRequest, state: dict[str, Any]) -
 
 
 def stage_weights(folder: Path, state: dict[str, Any]) -> None:
-    """As copies, since safetensors takes no two tensors that share their storage."""
-    weights = {name: tensor.contiguous().clone() for name, tensor in state.items()}
-    save_file(weights, str(folder / "model.safetensors"), {"format": "pt"})
+    save_safetensors(state, folder / "model.safetensors")
 
 
 def read_json(path: Path) -> dict[str, Any]:

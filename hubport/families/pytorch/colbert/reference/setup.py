@@ -1,11 +1,16 @@
 """The real colbert-ai, in float32, without a compiler."""
 
+from __future__ import annotations
+
 import os
 import sys
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, Iterator
 from unittest import mock
 
 import torch
+
+from hubport.reference.workers import mapped, spill
 
 
 def hide(*packages: str) -> None:
@@ -25,6 +30,24 @@ def import_colbert() -> Any:
 
     ColBERT.loaded_extensions = True  # only search over an index needs the C++
     return colbert
+
+
+@contextmanager
+def leaving_weights_on_disk() -> Iterator[None]:
+    """If memory is short, the runtime's transformers 4.57 loads each matrix in its file's dtype."""
+    if spill.current is None:
+        yield
+        return
+    from transformers import modeling_utils
+
+    infer = vars(modeling_utils)["_infer_parameter_dtype"]
+
+    def as_stored(model: Any, name: str, tensor: Any, *more: Any) -> tuple[bool, Any]:
+        is_contiguous, dtype = infer(model, name, tensor, *more)
+        return is_contiguous, None if mapped.is_matrix(tensor) else dtype
+
+    with mock.patch.object(modeling_utils, infer.__name__, as_stored), mapped.ignoring_casts():
+        yield
 
 
 def load_checkpoint(folder: str, config: Any = None) -> Any:

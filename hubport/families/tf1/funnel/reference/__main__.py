@@ -44,7 +44,7 @@ class Funnel:
         self._text = TextInputs(tokenizer, request["texts"], rows)
 
     def round_weights(self, dtype: str) -> None:
-        self._variables.round_to = dtype
+        self._variables.edited.round_weights(dtype)
 
     def record(self) -> Recording:
         probes, tokenizer = self._text.probes(LENGTH), self._text.tokenizer

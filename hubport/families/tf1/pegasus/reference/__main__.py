@@ -41,7 +41,7 @@ class Pegasus:
         )
 
     def round_weights(self, dtype: str) -> None:
-        self._variables.round_to = dtype
+        self._variables.edited.round_weights(dtype)
         self._graph, self._why_no_graph = None, f"its sinusoids cannot be rounded to {dtype}"
 
     def record(self) -> Recording:

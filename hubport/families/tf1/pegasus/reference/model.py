@@ -95,17 +95,17 @@ class Forward:
 
     def _decoder_signal(self, length: int, width: int) -> Any:
         signal = self._time_signal(length, width)
-        if not self._variables.round_to:
+        if not self._variables.edited.round_to:
             return signal.astype(np.float32)
         disclosures.patch("the sinusoids are rounded as stored, the first less the padding's row")
-        stored = self._variables.edited.value(self._variables.in_tower(TABLE))
+        stored = self._variables.edited.exact_value(self._variables.in_tower(TABLE))
         signal[0] -= width**0.5 * stored[0].astype(float)
         signal = self._rounded(signal)
         signal[0] += self._embedded(0)
         return signal
 
     def _rounded(self, values: Any) -> Any:
-        return self._variables.rounded(values.astype(np.float32))
+        return self._variables.edited.rounded(values.astype(np.float32)).astype(np.float32)
 
     def _stack(self, side: str, x: Any, sees: Any, memory: Any = None) -> list[Any]:
         states = []

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hubport.reference.workers import kit, spill
+from hubport.reference.workers import kit
 from hubport.reference.workers.digests import checksum
 from hubport.reference.workers.kit import Batch, Digest, Output, disclosures, text_batches
 from hubport.reference.workers.losses import IGNORED, Loss, short_rows
@@ -42,11 +42,10 @@ class T5:
         self._options = Options(request["gin"], self._variables.shapes)
         self._texts = request["texts"]
         self._tokenizer = self._vocabulary(request["tokenizer"] or disclosures.hint("tokenizer"))
-        self._round_to: str | None = None
         self._values: dict[str, Any] = {}
 
     def round_weights(self, dtype: str) -> None:
-        self._round_to = dtype
+        self._variables.round_weights(dtype)
         self._values.clear()
 
     def record(self) -> kit.Recording:
@@ -129,12 +128,7 @@ class T5:
             raise kit.RefusedError(
                 f"with these options, Mesh TensorFlow needs a variable {name} of shape {shape}"
             )
-        if name not in self._values:
-            value = self._variables.value(name)
-            if self._round_to:
-                rounded = value.astype(tf.as_dtype(self._round_to).as_numpy_dtype)
-                value = spill.kept(rounded.astype("float32"))
-            self._values[name] = value
+        self._values[name] = self._variables.to_feed(name)
         return self._values[name]
 
     def _vocabulary(self, source: kit.File | None) -> Pieces | Bytes | None:

@@ -74,7 +74,7 @@ class Xlnet:
             self._why_no_graph = str(why)
 
     def round_weights(self, dtype: str) -> None:
-        self._variables.round_to = dtype
+        self._variables.edited.round_weights(dtype)
 
     def record(self) -> Recording:
         recording, variables = self._record_outputs(), self._variables

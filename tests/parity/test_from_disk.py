@@ -1,0 +1,240 @@
+"""Verification of a model that does not fit in memory."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import BertConfig, BertForMaskedLM
+
+from hubport import Recipe, RuntimeSetupError, convert, verify
+from hubport.manifest import EVIDENCE_NAME
+from hubport.parity import converted, memory
+from hubport.parity.rounding import widened
+from hubport.reference.runtimes import MESH_TENSORFLOW, TENSORFLOW
+from hubport.reference.workers.mapped_class import MappedClass
+from hubport.reference.workers.torch_loading import save_safetensors
+from tests.conftest import ROOT
+from tests.families.pytorch import bundle_model
+from tests.tampering import editing_weights
+
+HALF, SINGLE, DOUBLE = torch.float16, torch.float32, torch.float64
+
+
+def resaved(source, folder, *, half=False, zipped=True):
+    """Halving each tensor by itself also stores a tied table twice, as people's scripts do."""
+    path = shutil.copytree(source, folder) / "model.pt"
+    saved = torch.load(path, weights_only=False)
+    saved["model"] = {name: t.half() if half else t for name, t in saved["model"].items()}
+    torch.save(saved, path, _use_new_zipfile_serialization=zipped)
+    return folder
+
+
+def compared(report):
+    return report.verdict, report.coverage, [check.name for check in report.checks]
+
+
+@pytest.mark.parametrize(
+    ("saving", "dtype"),
+    [({}, None), ({"half": True}, None), ({"half": True, "zipped": False}, None), ({}, "bfloat16")],
+)
+def test_from_disk_the_same_is_compared(example, out, tmp_path, short_of_memory, saving, dtype):
+    source, recipe = resaved(example, tmp_path / "source", **saving), Recipe(dtype=dtype)
+    usual = convert(source, out, recipe).parity
+    short_of_memory()
+
+    mapped = convert(source, out, recipe).parity
+
+    assert compared(mapped) == compared(usual)
+    assert (mapped.rounding_drift or 0) == pytest.approx(usual.rounding_drift or 0, rel=1e-3)
+    assert verify(out).report.verdict == "passed"
+    with editing_weights(out) as tensors:
+        tensors["roberta.encoder.layer.1.output.dense.weight"][3, 5] += 0.1
+    assert "layer 2" in [check.name for check in verify(out).report.checks if not check.passed]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "fairseq_translation/m2m100",
+        "fairseq_language_model/xglm",
+        "fairseq_mms/languages",
+        "fairseq_s2t/recogniser",
+        "fairseq_esm/esm2",
+        "tf1_t5/t5",
+        "tf1_gpt2/gpt2",
+        "tf1_pegasus/pegasus",
+        "tf1_funnel/classifier",
+        "colbert_models/modernbert",
+    ],
+)
+def test_each_kind_of_reference_runs_from_disk(forged, out, short_of_memory, source):
+    module, name = source.split("/")
+    short_of_memory()
+
+    assert convert(forged(module) / name, out, Recipe(dtype="float16")).verdict == "passed"
+
+
+def test_a_folder_of_transformers_in_half_precision_runs_from_disk(
+    example, out, tmp_path, short_of_memory
+):
+    convert(example, source := tmp_path / "source", Recipe(dtype="bfloat16", verify=False))
+    (source / "hubport.json").unlink()
+    short_of_memory()
+
+    assert convert(source, out).verdict == "passed"
+
+
+def test_only_the_layer_that_runs_is_widened(tmp_path):
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "max_position_embeddings": 64}
+    config = BertConfig(vocab_size=100, num_hidden_layers=3, num_attention_heads=4, **sizes)
+    BertForMaskedLM(config).half().save_pretrained(tmp_path)
+    (model, _), (usual, _) = (
+        converted.load(BertForMaskedLM, tmp_path, is_mapped=each, dtype=torch.float32)
+        for each in (True, False)
+    )
+    layers, seen, ids = model.bert.encoder.layer, [], torch.arange(9)[None]
+
+    def dtypes():
+        return [layer.output.dense.weight.dtype for layer in layers]
+
+    layers[1].output.register_forward_hook(lambda *_: seen.append(dtypes()))
+
+    assert torch.equal(model(ids).logits, usual(ids).logits)
+    with widened(model):
+        model(ids)
+    assert [*seen, dtypes()] == [[HALF, SINGLE, HALF], [HALF, DOUBLE, HALF], [HALF] * 3]
+
+
+def test_a_reference_that_cannot_run_from_disk_is_refused(forged, out, short_of_memory):
+    short_of_memory()
+
+    with pytest.raises(RuntimeSetupError, match="GB of memory to run"):
+        convert(forged("keras_dozen") / "bert", out)
+
+
+@pytest.mark.parametrize("source", ["tf1_t5/t5", "tf1_bert/bert-half"])
+def test_a_graph_computes_the_same_from_half_precision_on_disk(
+    forged, out, short_of_memory, source
+):
+    module, name = source.split("/")
+    convert(forged(module) / name, out)
+    usual = recorded(out)
+    short_of_memory()
+
+    assert convert(forged(module) / name, out).verdict == "passed"
+    assert recorded(out) == usual
+
+
+def recorded(folder):
+    return (folder / EVIDENCE_NAME).read_bytes()
+
+
+@pytest.mark.parametrize("graph", ["mesh", "saved"])
+def test_a_graph_widens_one_matrix_at_a_time(graph):
+    runtimes = [str(runtime.install()) for runtime in (MESH_TENSORFLOW, TENSORFLOW)]
+    command = [sys.executable, "-m", "tests.parity.narrow_graphs", graph]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(runtimes)}
+
+    widened_at_once = float(subprocess.check_output(command, cwd=ROOT, env=environment))
+
+    assert 0.5 < widened_at_once < 4  # of 16
+
+
+def test_the_mean_of_steps_runs_from_disk(forged, out, short_of_memory):
+    short_of_memory()
+
+    assert convert(forged("fairseq_run") / "run", out, Recipe(average=True)).verdict == "passed"
+
+
+@pytest.mark.parametrize("family", ["colbert_models", "pylate_models"])
+def test_a_colbert_in_mixed_precision_is_compared_alike(
+    forged, out, tmp_path, short_of_memory, family
+):
+    """Its libraries cast a model to the dtype of its first tensor, which would round the rest."""
+    source = shutil.copytree(forged(family) / "bert", tmp_path / "source")
+    with editing_weights(source) as tensors:
+        halved = (name for name in tensors if "embeddings" in name or "attention" in name)
+        tensors.update({name: tensors[name].half() for name in halved})
+    usual = convert(source, out).parity, recorded(out)
+    short_of_memory()
+
+    mapped = convert(source, out).parity
+
+    assert (compared(mapped), recorded(out)) == (compared(usual[0]), usual[1])
+    with editing_weights(out) as tensors:
+        tensors[next(name for name in tensors if name.endswith("value.weight"))][3, 5] += 0.1
+    assert verify(out).report.verdict == "failed"
+
+
+def test_tensors_that_overlap_are_staged_each_with_its_values(tmp_path):
+    flat = torch.arange(12.0)
+    state = {"a": flat[:6], "tied": flat[:6], "b": flat[4:], "strided": flat.view(3, 4).T}
+
+    save_safetensors(state, path := tmp_path / "model.safetensors")
+
+    torch.testing.assert_close(load_file(path), state, rtol=0, atol=0)
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    def bundle(name, **options):
+        state = getattr(bundle_model, name)().half().state_dict()
+        torch.save({"init_kwargs": {}, "model_state_dict": state}, path := tmp_path / "model.pt")
+        module = bundle_model.__name__
+        return path, Recipe(model_class=f"{module}:{name}", inputs=f"{module}:inputs", **options)
+
+    return bundle
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("Sampler", None), ("Stack", None), ("Stack", "bfloat16")]
+)
+def test_a_bundle_computes_the_same_from_disk(
+    bundle, out, monkeypatch, short_of_memory, name, dtype
+):
+    source, recipe = bundle(name, dtype=dtype)
+    short_of_memory()
+
+    assert convert(source, out, recipe).verdict == "passed"
+    with monkeypatch.context() as patch:  # the original from disk, against the folder in memory
+        patch.setattr(memory, "is_too_large", lambda _: False)
+        assert verify(out, source, recipe).report.verdict == "passed"
+    with editing_weights(out) as tensors:
+        tensors["project.weight"][3, 2] += 0.1
+    assert verify(out, source, recipe).report.verdict == "failed"
+
+
+def test_a_class_keeps_no_matrix_in_memory_and_widens_one_layer():
+    stored = bundle_model.Stack().half().state_dict()
+    on_disk, seen = MappedClass(bundle_model.Stack, memory.new_spill()), []
+    model = on_disk.model
+    matrices = [*(layer.linear1.weight for layer in model.encoder.layers), model.steps[0].weight]
+
+    assert all(each.isnan().all() for each in matrices)
+    on_disk.load(stored)
+    model.encoder.layers[1].linear1.register_forward_hook(
+        lambda *_: seen.extend(each.dtype for each in matrices)
+    )
+    model.eval()(torch.arange(5))
+
+    assert seen == [HALF, SINGLE, HALF]
+    assert matrices[1].data_ptr() == stored["encoder.layers.1.linear1.weight"].data_ptr()
+
+
+@pytest.mark.parametrize("name", ["ReachesIntoALayer", "KeepsAView"])
+def test_a_class_that_cannot_run_from_disk_is_told_so(
+    bundle, out, monkeypatch, short_of_memory, name
+):
+    source, recipe = bundle(name)
+    short_of_memory()
+
+    with pytest.raises(RuntimeSetupError) as error:
+        convert(source, out, recipe)
+
+    assert "enough memory to load it whole" in error.value.hint
+    monkeypatch.delenv("HUBPORT_MEMORY")
+    assert convert(source, out, recipe).verdict == "passed"
