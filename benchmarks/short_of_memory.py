@@ -1,6 +1,6 @@
 """A verified conversion with all the memory that there is, then with too little for the model.
 
-python -m benchmarks.short_of_memory SOURCE OUT LIMIT
+python -m benchmarks.short_of_memory SOURCE OUT LIMIT [FLAG ...]
 """
 
 import json
@@ -11,8 +11,9 @@ import sys
 from benchmarks.measure import measure
 
 if __name__ == "__main__":
-    source, out, limit = sys.argv[1:]
-    command, reports = [sys.executable, "-m", "hubport", "convert", source, out, "--json", "-q"], []
+    source, out, limit, *flags = sys.argv[1:]
+    command = [sys.executable, "-m", "hubport", "convert", source, out, "--json", "-q", *flags]
+    reports = []
     for name, limits in (("unconstrained", {}), (limit, {"HUBPORT_MEMORY": limit})):
         run = measure(command, env=os.environ | limits)
         shutil.rmtree(out)

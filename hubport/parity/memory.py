@@ -12,6 +12,7 @@ from hubport.cache import cache_folder
 from hubport.errors import UsageError
 from hubport.formats.safetensors_file import read_safetensors
 from hubport.recipe import bytes_in
+from hubport.reference.process import FromDisk
 from hubport.reference.workers.spill import Spill
 
 LIMIT_VARIABLE = "HUBPORT_MEMORY"
@@ -63,14 +64,17 @@ def layer_sizes(sizes: Mapping[str, int]) -> Counter[str]:
     """The number of parameters in each layer, by the tensors' names. The rest stands under ``."""
     layers: Counter[str] = Counter()
     for name, size in sizes.items():
-        layer = re.match(r"(.*?\.)??\d+\.", name)
+        layer = re.match(r".*?\.\d+\.", name)
         layers[layer[0] if layer else ""] += size
     return layers
 
 
-def needed_from_disk(sizes: Mapping[str, int]) -> int:
-    """By one side whose weights stay in their files: a layer, and as much for what it computes."""
-    return needed_for(2 * max((n for layer, n in layer_sizes(sizes).items() if layer), default=0))
+def needed_from_disk(sizes: Mapping[str, int], how: FromDisk) -> int:
+    """By one side whose weights stay in their files: what is wide at once, and as much again."""
+    layer = max((n for name, n in layer_sizes(sizes).items() if name), default=0)
+    tensor = max(sizes.values(), default=0)
+    at_once = {"mapped": 2 * layer, "copied": max(2 * layer, tensor), "built": 2 * tensor}
+    return needed_for(at_once[how])
 
 
 def spill_folder() -> Path:

@@ -10,6 +10,7 @@ from hubport.errors import RuntimeSetupError
 from hubport.formats.torch_file import is_legacy_torch_file
 from hubport.output import Output
 from hubport.parity import memory
+from hubport.reference.workers import spill
 
 SPARE_BYTES = 10**7
 """For the card, the evidence and the like."""
@@ -31,7 +32,7 @@ class Room:
             return cls(side_by_side=2 * needed <= free)
         reference = output.conversion.reference
         if reference and reference.from_disk:
-            needed = min(needed, memory.needed_from_disk(sizes))
+            needed = min(needed, memory.needed_from_disk(sizes, reference.from_disk))
         if needed > free:
             raise RuntimeSetupError(
                 f"the original needs about {needed / 1e9:.1f} GB of memory to run, "
@@ -57,13 +58,16 @@ def check_disk(output: Output, out: Path | None) -> None:
 
 
 def _spill_bytes(output: Output, sizes: dict[str, int]) -> int:
-    """An upper limit for the files that either side makes in order to run from disk."""
-    conversion, passes = output.conversion, 2 if output.rounded_to else 1
-    widened = 4 * memory.layer_sizes(sizes)[""] * passes
+    """About what the files take that either side makes in order to run from disk."""
+    conversion, reference = output.conversion, output.conversion.reference
+    how = reference and reference.from_disk
+    stored = sum(tensor.nbytes for tensor in conversion.plan.targets.values())
     unmappable = filter(is_legacy_torch_file, conversion.sources.values())
-    copied = sum(path.stat().st_size for path in unmappable)
-    if output.recipe.average:  # the mean is in no file yet
-        copied += 4 * sum(sizes.values())
-    elif conversion.reference and conversion.reference.from_disk == "copied":
-        copied += sum(tensor.nbytes for tensor in conversion.plan.targets.values())
-    return widened + copied
+    needed = spill.FILE_BYTES + sum(path.stat().st_size for path in unmappable)
+    # The tables are widened into files, and once more for a pass with rounded weights.
+    needed += 4 * memory.layer_sizes(sizes)[""] * (2 if output.rounded_to else 1)
+    if how == "built" or output.recipe.average:  # initial weights, and a mean, are in no file yet
+        needed += 4 * sum(sizes.values())
+    elif how == "copied":
+        needed += stored
+    return needed + stored * bool(conversion.edits.steps)

@@ -50,6 +50,12 @@ _NEEDS_MEMORY = (
     f"{_WAY_FORWARD}"
 )
 
+FromDisk = Literal["mapped", "copied", "built"]
+"""The weights are `mapped` from the source's files, or first `copied` into the worker's own.
+
+A model that is `built` draws its initial weights into files, and then maps the source's.
+"""
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -61,11 +67,8 @@ class Reference:
     """The module that is run, such as `f"{__package__}.reference"`, beside the family's file."""
     request: Mapping[str, object]
     """What the worker is asked, as JSON values and paths. See `workers/wire.py`."""
-    from_disk: Literal["mapped", "copied"] | None = None
-    """How it runs an original that does not fit in memory, if it can.
-
-    Its weights are `mapped` from the source's files, or first `copied` into files of its own.
-    """
+    from_disk: FromDisk | None = None
+    """How it runs an original that does not fit in memory, if it can."""
 
     def foreign_files(self) -> list[Path]:
         """The code of a worker that is not hubport's own, and the pins of such a runtime."""

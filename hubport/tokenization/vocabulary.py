@@ -141,7 +141,7 @@ class Vocabulary:
             yield (
                 f"The dictionary lacks {self.aliases:,} of the subword model's pieces. They have "
                 f"the ids from {len(self.tokens) - self.aliases} up, as aliases of {UNK}. "
-                f"Before fine-tuning, map those ids to {Dictionary.unk} in inputs and labels."
+                f"Before fine-tuning, map those ids to {Dictionary.unk} in the labels."
             )
         if self.foreign:
             yield (

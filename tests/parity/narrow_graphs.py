@@ -9,30 +9,33 @@ import tempfile
 
 import numpy as np
 
-from hubport.reference.workers.spill import Spill
+from hubport.reference.workers import disclosures, spill
 from hubport.reference.workers.tensorflow.mesh import mtf, run, tf
 from hubport.reference.workers.tf1 import pruned_graph
+from hubport.reference.workers.tf1.edited import EditedVariables
 
 LAYERS, WIDTH, ROWS = 16, 4096, 64
-MATRIX = Spill(tempfile.gettempdir()).empty((WIDTH, WIDTH), np.float16)
+NAMES = [f"layer_{n}/kernel" for n in range(LAYERS)]
 
 
-def mesh_graph(mesh):
-    rows, *widths = mtf.Dimension("rows", ROWS), *(mtf.Dimension(name, WIDTH) for name in "ab")
-    x = mtf.ones(mesh, [rows, widths[0]])
-    for n in range(LAYERS):
-        x = mtf.einsum([x, mtf.get_variable(mesh, f"layer_{n}", widths)], [rows, widths[1 - n % 2]])
-    return {"x": x}
+def run_mesh_graph(matrix):
+    def build(mesh):
+        rows, *widths = mtf.Dimension("rows", ROWS), *(mtf.Dimension(n, WIDTH) for n in "ab")
+        x = mtf.ones(mesh, [rows, widths[0]])
+        for n, name in enumerate(NAMES):
+            x = mtf.einsum([x, mtf.get_variable(mesh, name, widths)], [rows, widths[1 - n % 2]])
+        return {"x": x}
+
+    run(build, lambda *_: matrix)
 
 
-def run_saved_graph():
+def run_saved_graph(matrix):
     with tf.Graph().as_default() as graph:
         x = tf.ones([ROWS, WIDTH])
-        for n in range(LAYERS):
-            x @= tf.placeholder(tf.float32, MATRIX.shape, f"layer_{n}")
-    narrow = {f"layer_{n}": MATRIX.dtype for n in range(LAYERS)}
-    widening = pruned_graph._widening(graph.as_graph_def(), narrow)
-    pruned_graph._open_session(widening).run(x.name, {f"{name}:0": MATRIX for name in narrow})
+        for name in NAMES:
+            x @= tf.placeholder(tf.float32, matrix.shape, name)
+    widening = pruned_graph._widening(graph.as_graph_def(), dict.fromkeys(NAMES, matrix.dtype))
+    pruned_graph._open_session(widening).run(x.name, {f"{name}:0": matrix for name in NAMES})
 
 
 def peak_bytes():
@@ -41,7 +44,11 @@ def peak_bytes():
 
 
 if __name__ == "__main__":
-    MATRIX[...] = 0
-    before = peak_bytes()
-    run(mesh_graph, lambda *_: MATRIX) if sys.argv[1] == "mesh" else run_saved_graph()
-    print((peak_bytes() - before) / (4 * MATRIX.size))
+    disclosures.begin({})
+    spill.current = spill.Spill(tempfile.gettempdir())
+    shape = [WIDTH, WIDTH]
+    variables = EditedVariables({NAMES[0]: shape}, lambda _: np.zeros(shape, np.float16))
+    matrix, before = variables.to_feed(NAMES[0]), peak_bytes()
+    assert matrix.dtype == np.float16
+    {"mesh": run_mesh_graph, "saved": run_saved_graph}[sys.argv[1]](matrix)
+    print((peak_bytes() - before) / (4 * matrix.size))

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -14,7 +15,12 @@ from hubport import Recipe, RuntimeSetupError, convert, verify
 from hubport.manifest import EVIDENCE_NAME
 from hubport.parity import converted, memory
 from hubport.parity.rounding import widened
-from hubport.reference.runtimes import MESH_TENSORFLOW, TENSORFLOW
+from hubport.pipeline import room
+from hubport.pipeline.planning import plan
+from hubport.pull import pull
+from hubport.reference import process
+from hubport.reference.runtimes import COLBERT, MESH_TENSORFLOW, TENSORFLOW
+from hubport.reference.workers import spill, user_code
 from hubport.reference.workers.mapped_class import MappedClass
 from hubport.reference.workers.torch_loading import save_safetensors
 from tests.conftest import ROOT
@@ -133,13 +139,17 @@ def recorded(folder):
     return (folder / EVIDENCE_NAME).read_bytes()
 
 
+def last_line_of(arguments, *runtimes):
+    path = os.pathsep.join(str(runtime.install()) for runtime in runtimes)
+    command, environment = [sys.executable, *arguments], os.environ | {"PYTHONPATH": path}
+    return subprocess.check_output(command, cwd=ROOT, env=environment, text=True).splitlines()[-1]
+
+
 @pytest.mark.parametrize("graph", ["mesh", "saved"])
 def test_a_graph_widens_one_matrix_at_a_time(graph):
-    runtimes = [str(runtime.install()) for runtime in (MESH_TENSORFLOW, TENSORFLOW)]
-    command = [sys.executable, "-m", "tests.parity.narrow_graphs", graph]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(runtimes)}
+    arguments = ["-m", "tests.parity.narrow_graphs", graph]
 
-    widened_at_once = float(subprocess.check_output(command, cwd=ROOT, env=environment))
+    widened_at_once = float(last_line_of(arguments, MESH_TENSORFLOW, TENSORFLOW))
 
     assert 0.5 < widened_at_once < 4  # of 16
 
@@ -168,6 +178,29 @@ def test_a_colbert_in_mixed_precision_is_compared_alike(
     with editing_weights(out) as tensors:
         tensors[next(name for name in tensors if name.endswith("value.weight"))][3, 5] += 0.1
     assert verify(out).report.verdict == "failed"
+
+
+LOADS_A_COLBERT = """
+import sys
+from hubport.families.pytorch.colbert.reference import setup
+from hubport.reference.workers import spill
+setup.import_colbert()
+spill.current = spill.Spill(sys.argv[1])
+with setup.leaving_weights_on_disk():
+    model = setup.load_checkpoint(sys.argv[1]).bert
+print({str(each.dtype) for each in model.encoder.parameters() if each.ndim > 1})
+"""
+
+
+def test_colbert_ai_leaves_half_precision_as_it_is(forged, tmp_path):
+    source = shutil.copytree(forged("colbert_models") / "bert", tmp_path / "source")
+    with editing_weights(source) as tensors:
+        tensors.update({name: each.half() for name, each in tensors.items()})
+    # As a worker does, it sees the reference alone: the rest of hubport needs transformers 5.
+    process._copy_code("hubport.families.pytorch.colbert.reference.encoder", tmp_path)
+    (script := tmp_path / "load.py").write_text(LOADS_A_COLBERT)
+
+    assert last_line_of([script, source], COLBERT) == "{'torch.float16'}"
 
 
 def test_tensors_that_overlap_are_staged_each_with_its_values(tmp_path):
@@ -208,33 +241,52 @@ def test_a_bundle_computes_the_same_from_disk(
     assert verify(out, source, recipe).report.verdict == "failed"
 
 
-def test_a_class_keeps_no_matrix_in_memory_and_widens_one_layer():
+def is_in_a_file(tensor):
+    maps = psutil.Process().memory_maps(grouped=False)
+    spans = ([int(end, 16) for end in each.addr.split("-")] for each in maps if "/" in each.path)
+    return any(start <= tensor.data_ptr() < stop for start, stop in spans)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's mappings")
+def test_a_class_holds_no_matrix_in_memory_and_none_stays_wide():
     stored = bundle_model.Stack().half().state_dict()
-    on_disk, seen = MappedClass(bundle_model.Stack, memory.new_spill()), []
-    model = on_disk.model
-    matrices = [*(layer.linear1.weight for layer in model.encoder.layers), model.steps[0].weight]
+    on_disk = MappedClass(bundle_model.Stack, memory.new_spill())
+    matrices = {name: each for name, each in on_disk.model.named_parameters() if each.ndim > 1}
 
-    assert all(each.isnan().all() for each in matrices)
+    assert all(map(is_in_a_file, matrices.values()))
     on_disk.load(stored)
-    model.encoder.layers[1].linear1.register_forward_hook(
-        lambda *_: seen.extend(each.dtype for each in matrices)
-    )
-    model.eval()(torch.arange(5))
+    user_code.run(on_disk.model, torch.arange(5))
 
-    assert seen == [HALF, SINGLE, HALF]
-    assert matrices[1].data_ptr() == stored["encoder.layers.1.linear1.weight"].data_ptr()
+    del matrices["embed.weight"]  # the first tells the model's dtype
+    assert all(each.data_ptr() == stored[name].data_ptr() for name, each in matrices.items())
 
 
-@pytest.mark.parametrize("name", ["ReachesIntoALayer", "KeepsAView"])
-def test_a_class_that_cannot_run_from_disk_is_told_so(
-    bundle, out, monkeypatch, short_of_memory, name
-):
-    source, recipe = bundle(name)
+def test_a_class_that_cannot_run_from_disk_is_told_so(bundle, out, monkeypatch, short_of_memory):
+    source, recipe = bundle("KeepsAView")
     short_of_memory()
 
-    with pytest.raises(RuntimeSetupError) as error:
+    with pytest.raises(RuntimeSetupError, match=r"second view of embed\.weight.* enough memory"):
         convert(source, out, recipe)
 
-    assert "enough memory to load it whole" in error.value.hint
     monkeypatch.delenv("HUBPORT_MEMORY")
     assert convert(source, out, recipe).verdict == "passed"
+
+
+@pytest.mark.parametrize(
+    ("source", "least"), [("colbert_models/bert", 4), ("tf1_t5/t5", 2), ("fairseq_run/run", 4)]
+)
+def test_the_copies_on_disk_are_named_before_the_work(
+    forged, out, monkeypatch, short_of_memory, source, least
+):
+    module, name = source.split("/")
+    source, recipe = forged(module) / name, Recipe(average=module == "fairseq_run")
+    needs = {}
+    monkeypatch.setattr(room, "check_free", lambda place, size, _: needs.update({place: size}))
+    output = plan(pull(source), recipe)
+    room.check_disk(output, None)
+    assert not needs
+    short_of_memory()
+
+    room.check_disk(output, None)
+
+    assert needs[memory.spill_folder()] > spill.FILE_BYTES + least * output.summary().parameters

@@ -16,6 +16,7 @@ from hubport.reference.workers.devices import Device, full_precision
 from hubport.reference.workers.mapped import Stream
 from hubport.reference.workers.recording import Recording
 from tests.conftest import ROOT
+from tests.families.pytorch import bundle_model
 from tests.reference.standin_gpu import GPU, StandInGpu
 
 WORKER_WITH_A_STAND_IN = f"""#!{sys.executable}
@@ -219,18 +220,27 @@ def test_layers_stream_from_disk_and_leave_no_tensor_behind(
         assert (report.verdict, report.device) == ("passed", GPU)
 
 
-def test_only_the_layer_that_runs_is_on_the_gpu(stand_in):
-    layers = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(3)))
-    Stream(layers, memory.new_spill(), lists=(torch.nn.Sequential,))
-    seen = []
-    layers[1].register_forward_pre_hook(
-        lambda *_: seen.extend(str(e.weight.device) for e in layers)
-    )
+def test_a_bundle_streams_from_disk(on_stand_in, tmp_path, out, short_of_memory):
+    saved = {"init_kwargs": {}, "model_state_dict": bundle_model.Stack().half().state_dict()}
+    torch.save(saved, source := tmp_path / "model.pt")
+    module = bundle_model.__name__
+    recipe = on_stand_in(model_class=f"{module}:Stack", inputs=f"{module}:inputs")
+    short_of_memory()
 
-    layers.to(GPU)(torch.ones(2, device=GPU))
+    report = convert(source, out, recipe).parity
+
+    assert (report.verdict, report.device) == ("passed", GPU)
+
+
+def test_only_the_layer_that_runs_is_on_the_gpu(stand_in):
+    model, seen = torch.nn.ModuleList(torch.nn.Linear(2, 2) for _ in range(3)), []
+    Stream(model, memory.new_spill())
+    model[1].register_forward_pre_hook(lambda *_: seen.extend(str(e.weight.device) for e in model))
+
+    model.to(GPU)[1](torch.ones(2, device=GPU))
 
     assert seen == [GPU, GPU, "cpu"]  # the first matrix stays, since it tells the model's device
-    assert str(layers[1].weight.device) == "cpu"
+    assert str(model[1].weight.device) == "cpu"
 
 
 def test_a_seeded_bundle_leaves_the_gpu_on_both_sides(on_stand_in, noisy, out):

@@ -71,7 +71,11 @@ class Edits:
 
         from .mapped import copy_in
 
-        made = self.made(lambda key: weights[key].detach().double().numpy())
+        def read(key: str) -> Any:
+            tensor = weights[key].detach()
+            return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+        made = self.made(read)
         values = dict(weights)
         for key, array in made.items():
             dtype = weights[self.stored_as(key)[0]].dtype

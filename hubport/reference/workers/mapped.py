@@ -33,21 +33,30 @@ class Stream:
         model: Any,
         room: Spill,
         dtypes: Mapping[Any, torch.dtype] | None = None,
-        lists: tuple[type[nn.Module], ...] = (nn.ModuleList,),
+        *,
+        by_layer: bool = True,
     ) -> None:
-        """Each tensor computes in float32, or as `dtypes` says. The layers stand in `lists`."""
+        """Each tensor computes in float32, or as `dtypes` says.
+
+        Unless they are widened `by_layer`, whatever uses a matrix must ask for it `widened()`.
+        """
         self.device = torch.device("cpu")
-        self._dtypes = dtypes or dict.fromkeys(tensors_of(model), torch.float32)
+        self._dtypes = {
+            each: torch.float32 if dtypes is None else dtypes.get(each, each.dtype)
+            for each in tensors_of(model)
+        }
         self._rounded_to: torch.dtype | None = None
         self._room = room
         streamed: set[Any] = set()
         first = next(model.parameters(), None)  # by which a model of transformers tells its dtype
-        for layer in layers_of(model, lists):
-            matrices = [
-                each for each in layer.parameters() if is_matrix(each) and each is not first
-            ]
-            streamed.update(matrices)
-            self._widen_while_running(layer, [(each, each.data) for each in matrices])
+        for part in layers_of(model) if by_layer else [model]:
+            own: Iterator[Any] = filter(is_matrix, part.parameters())
+            matrices = [(each, each.data) for each in own if each is not first]
+            for matrix, stored in matrices:
+                matrix.widened = partial(self._wide, stored, matrix)
+                streamed.add(matrix)
+            if by_layer:
+                self._widen_while_running(part, matrices)
         self._resident = [(each, each.data) for each in tensors_of(model) if each not in streamed]
         self._settle()
         _streams[model] = self
@@ -85,8 +94,6 @@ class Stream:
         # Before the layer's own hooks, such as the one with which weight norm computes a weight.
         layer.register_forward_pre_hook(widen, prepend=True)
         layer.register_forward_hook(release)
-        for matrix, stored in matrices:
-            matrix.widened = partial(self._wide, stored, matrix)  # for `as_array`
 
     def _wide(self, stored: Any, matrix: Any) -> Any:
         return stored.to(self._rounded_to or stored.dtype).to(self.device).to(self._dtypes[matrix])
@@ -136,13 +143,11 @@ def is_matrix(tensor: Any) -> bool:
     return bool(tensor.ndim > 1 and tensor.is_floating_point())
 
 
-def layers_of(
-    module: nn.Module, lists: tuple[type[nn.Module], ...] = (nn.ModuleList,)
-) -> Iterator[nn.Module]:
+def layers_of(module: nn.Module) -> Iterator[nn.Module]:
     """The outermost modules that stand in a list."""
     for child in module.children():
-        is_layer = isinstance(module, lists) and not isinstance(child, lists)
-        yield from [child] if is_layer else layers_of(child, lists)
+        is_layer = isinstance(module, nn.ModuleList) and not isinstance(child, nn.ModuleList)
+        yield from [child] if is_layer else layers_of(child)
 
 
 def shared(model: Any, weights: Mapping[str, Any], *, as_stored: bool) -> dict[str, Any]:

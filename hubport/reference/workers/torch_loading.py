@@ -154,7 +154,8 @@ def save_safetensors(state: Mapping[str, Any], path: Path) -> None:
     separate, end = {}, 0
     for name, tensor in sorted(state.items(), key=lambda item: item[1].data_ptr()):
         if tensor.is_contiguous() and tensor.data_ptr() >= end:
-            separate[name], end = tensor, tensor.data_ptr() + tensor.nbytes
+            separate[name] = tensor
+            end = tensor.data_ptr() + tensor.numel() * tensor.element_size()
         else:
             separate[name] = mapped.copy_in(spill.current, tensor)
     save_file(separate, str(path), {"format": "pt"})

@@ -16,7 +16,8 @@ from typing import Any, Iterator, Mapping
 import numpy as np
 import torch
 
-from . import mapped
+from .mapped import bytes_of
+from .mapped_class import widening
 from .recording import Output
 from .wire import INPUT_FILES
 
@@ -58,13 +59,14 @@ def make_calls(inputs: str, folder: Path) -> list[Any]:
 
 def run(model: Any, call: Any) -> dict[str, Output]:
     """Every number that the model returns, and a checksum of each of its tensors."""
-    checksums = np.array([_crc(each) for each in model.state_dict(keep_vars=True).values()] or [0])
-    with seeded(), torch.no_grad():
+    with seeded(), torch.no_grad(), widening(model):
+        saved = model.state_dict(keep_vars=True).values()
+        checksums = np.array([zlib.crc32(bytes_of(tensor)) for tensor in saved] or [0])
         if isinstance(call, Mapping):
             results = model(**call)
         else:
             results = model(*call) if isinstance(call, tuple) else model(call)
-    arrays = [(CHECKSUMS, checksums), *_numbers(results, "output")]
+        arrays = [(CHECKSUMS, checksums), *_numbers(results, "output")]
     return {name: Output.of(array) for name, array in arrays}
 
 
@@ -95,8 +97,3 @@ def _numbers(results: Any, path: str) -> Iterator[tuple[str, Any]]:
         if tensor.numel():
             tensor = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
             yield path, np.atleast_1d(tensor.numpy())
-
-
-def _crc(tensor: Any) -> int:
-    """Of the values that the model computes with, whether or not they are mapped."""
-    return zlib.crc32(mapped.bytes_of(tensor.widened() if hasattr(tensor, "widened") else tensor))

@@ -34,34 +34,29 @@ class Smaller(Sampler):
 
 
 class Stack(Sampler):
-    """Layers in both kinds of list, with weight norm, float64, and noise that is never saved."""
+    """It repeats, casts and reaches into its layers, and keeps what no file holds."""
 
     def __init__(self):
         super().__init__()
         layer = torch.nn.TransformerEncoderLayer(4, 2, 8)
         self.encoder = torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
         normed = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(4, 4))
-        self.steps = torch.nn.Sequential(torch.nn.Linear(4, 4), normed)
-        self.precise = torch.nn.ModuleList([torch.nn.Linear(4, 4, dtype=torch.float64)])
-        self.register_buffer("features", torch.empty(4, 4).normal_(), persistent=False)
+        self.steps = torch.nn.ModuleDict({"normed": normed, "lstm": torch.nn.LSTM(4, 4)})
+        self.precise = torch.nn.Linear(4, 4).double()
+        self.register_buffer("prior", layer.linear1.weight.detach()[:4].clone(), persistent=False)
 
     def forward(self, ids):
-        hidden = self.steps(self.encoder(self.embed(ids))) @ self.features
-        return self.project(hidden), self.precise[0](hidden.double())
-
-
-class ReachesIntoALayer(Stack):
-    def forward(self, ids):
-        return self.embed(ids) @ self.steps[0].weight
+        hidden, _ = self.steps["lstm"](self.steps["normed"](self.encoder(self.embed(ids))))
+        return self.project(hidden @ self.prior), hidden.double() @ self.precise.weight
 
 
 class KeepsAView(Sampler):
     def __init__(self):
         super().__init__()
-        self.table = self.embed.weight.detach()
+        self.codebook = self.embed.weight.detach()
 
     def forward(self, ids):
-        return self.table[ids]
+        return (self.embed(ids) @ self.codebook.T).argmax(-1)
 
 
 def inputs():

@@ -64,7 +64,7 @@ def _reference(path: Path, draft: Draft) -> Reference | None:
         "inputs": recipe.inputs and locate(recipe.inputs),
         "folder": Path.cwd(),
     }
-    return Reference(None, f"{__name__}.reference", request, from_disk="mapped")
+    return Reference(None, f"{__name__}.reference", request, from_disk="built")
 
 
 def _public_name(model_class: str | None) -> str:

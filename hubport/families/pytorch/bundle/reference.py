@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-import numpy as np
-
 from hubport.reference.workers import devices, edits, spill, torch_loading, user_code
 from hubport.reference.workers.kit import Batch, File, Recording, RefusedError, Request, serve
 from hubport.reference.workers.mapped_class import MappedClass
@@ -42,9 +40,6 @@ class BundleClass:
     def record(self) -> Recording:
         calls = devices.beside(user_code.make_calls(self.inputs, self.folder), self.model)
         batches = [Batch({}, user_code.run(self.model, call)) for call in calls]
-        outputs = (output for batch in batches for output in batch.outputs.values())
-        if spill.current and any(np.isnan(output.values).any() for output in outputs):
-            raise ValueError("it returns NaN, as it does with a matrix that the file does not hold")
         return Recording(f"{type(self.model).__name__}, built from the original file", [], batches)
 
     def round_weights(self, dtype: str) -> None:

@@ -83,7 +83,7 @@ def _plan(checkpoint: TorchCheckpoint, draft: Draft) -> Conversion:
             None,
             _BARE_REFERENCE if is_bare else f"{__name__}.reference",
             request,
-            from_disk="mapped",
+            from_disk="copied" if draft.edits and not is_bare else "mapped",
         ),
     )
 
