@@ -75,6 +75,14 @@ class Refusals:
     def add(self, cause: str, *, hint: str | None = None) -> None:
         self._causes.append(SourceError(cause, hint=hint))
 
+    def add_inexpressible(
+        self, target: str, *traits: tuple[object, str], hint: str | None = None
+    ) -> None:
+        """Refuse what `target` cannot express: `(whether the checkpoint has it, what it is)`."""
+        for is_present, trait in traits:
+            if is_present:
+                self.add(f"{target} cannot express {trait}", hint=hint)
+
     @contextmanager
     def collecting(self) -> Iterator[None]:
         """Keep a refusal raised in the block for later, and carry on after the block."""

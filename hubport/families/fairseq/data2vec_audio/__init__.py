@@ -22,13 +22,12 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
     speech = SpeechCheckpoint.of(checkpoint, draft, [NAME], expressed=["pos_conv_depth"])
     draft.refuse_part()
     options = speech.encoder
-    for is_so, what in (
+    draft.refusals.add_inexpressible(
+        "transformers' data2vec",
         (options.get("layer_norm_first"), "layer_norm_first"),
         (options.get("extractor_mode") != "layer_norm", "an extractor_mode other than layer_norm"),
         (options.get("pos_conv_depth", 1) == 1, "a pos_conv_depth of 1"),
-    ):
-        if is_so:
-            draft.refusals.add(f"transformers' data2vec cannot express {what}")
+    )
     draft.refusals.raise_if_any()
     return MODEL.plan(speech, draft)
 

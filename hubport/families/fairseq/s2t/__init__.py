@@ -59,14 +59,13 @@ def _plan(checkpoint: FairseqCheckpoint, draft: Draft) -> Conversion:
 
 
 def _refuse_other_layouts(checkpoint: FairseqCheckpoint, decoder: Stack, draft: Draft) -> None:
-    for is_so, what in (
+    draft.refusals.add_inexpressible(
+        "transformers' Speech2Text",
         (not Stack(checkpoint, "encoder").is_pre_norm, "a post-norm encoder"),
         (not decoder.is_pre_norm, "a post-norm decoder"),
         (decoder.positions != "sinusoidal", "a decoder without sinusoidal positions"),
         (decoder.has("layernorm_embedding"), "layernorm_embedding"),
-    ):
-        if is_so:
-            draft.refusals.add(f"transformers' Speech2Text cannot express {what}")
+    )
     draft.refusals.raise_if_any()
 
 
@@ -111,15 +110,14 @@ def _plan_filter_banks(model: SpeechToText, draft: Draft) -> None:
     transforms = by_split.get("_eval")
     transforms = by_split.get("*") or [] if transforms is None else transforms
     bins = draft.settings["input_feat_per_channel"]
-    for is_so, what in (
+    draft.refusals.add_inexpressible(
+        "transformers' feature extractor",
         (transforms not in ([], [NORMALISATION]), f"the transforms {transforms}"),
         (model.data.get("use_audio_input"), "use_audio_input"),
         (model.data.get("input_channels", 1) != 1, "several input_channels"),
         (model.data.get("input_feat_per_channel", bins) != bins, "features of another size"),
         (model.data.get("sample_rate", RATE) != RATE, f"a sample_rate other than {RATE}"),
-    ):
-        if is_so:
-            draft.refusals.add(f"transformers' feature extractor cannot express {what}")
+    )
     switches = model.table(NORMALISATION)
     config = {
         "feature_extractor_type": "Speech2TextFeatureExtractor",

@@ -13,7 +13,8 @@ def plan_adaptor(encoder: FairseqCheckpoint, draft: Draft, outputs: int) -> Rule
     """`outputs` is the decoder's width."""
     options, count = encoder.model, len(encoder.children(CONVOLUTIONS))
     is_projected = outputs != draft.settings[wav2vec2.WIDTH]
-    for is_so, what in (
+    draft.refusals.add_inexpressible(
+        "transformers",
         (options.get("adaptor_proj"), "the feed-forward blocks of adaptor_proj"),
         (
             count and options.get("adaptor_kernel_size", TAPS) != TAPS,
@@ -24,9 +25,7 @@ def plan_adaptor(encoder: FairseqCheckpoint, draft: Draft, outputs: int) -> Rule
             "this adaptor: between unequal widths it needs encoder_proj and adaptor_layernorm, "
             "and between equal ones no adaptor_layernorm",
         ),
-    ):
-        if is_so:
-            draft.refusals.add(f"transformers cannot express {what}")
+    )
     draft.settings.record(
         "shape",
         add_adapter=True,

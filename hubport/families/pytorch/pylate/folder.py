@@ -111,12 +111,12 @@ def _refuse_further_steps(folder: Path, dense: Path, draft: Draft) -> None:
     layer, encoder = dense / "config.json", folder / "sentence_bert_config.json"
     options = read_json(draft.depend_on(layer))
     lowers = encoder.is_file() and read_json(draft.depend_on(encoder)).get("do_lower_case")
-    for is_so, what in (
+    draft.refusals.add_inexpressible(
+        "the layout of ColBERT",
         (options.get("bias", True), "a projection with a bias"),
         (options.get("use_residual"), "a projection with use_residual"),
         (not str(options.get("activation_function")).endswith(".Identity"), "an activation"),
         (lowers, f"do_lower_case in {encoder.name}"),
-    ):
-        if is_so:
-            draft.refusals.add(f"the layout of ColBERT cannot express {what}", hint=AS_IT_IS)
+        hint=AS_IT_IS,
+    )
     draft.refusals.raise_if_any()
