@@ -73,7 +73,7 @@ def short_of_memory(monkeypatch):
     """A layer at a time fits, and no model does."""
 
     def from_now_on():
-        monkeypatch.setattr(memory, "needed_from_disk", lambda *_: 0)
+        monkeypatch.setattr(memory, "wide_at_once", lambda *_: 0)
         monkeypatch.setenv("HUBPORT_MEMORY", str(memory.FRAMEWORK_BYTES))
 
     return from_now_on

@@ -69,12 +69,11 @@ def layer_sizes(sizes: Mapping[str, int]) -> Counter[str]:
     return layers
 
 
-def needed_from_disk(sizes: Mapping[str, int], how: FromDisk) -> int:
-    """By one side whose weights stay in their files: what is wide at once, and as much again."""
+def wide_at_once(sizes: Mapping[str, int], how: FromDisk) -> int:
+    """The values in memory of a side that runs from disk: a layer, and as many that it computes."""
     layer = max((n for name, n in layer_sizes(sizes).items() if name), default=0)
     tensor = max(sizes.values(), default=0)
-    at_once = {"mapped": 2 * layer, "copied": max(2 * layer, tensor), "built": 2 * tensor}
-    return needed_for(at_once[how])
+    return {"mapped": 2 * layer, "copied": max(2 * layer, tensor), "built": 2 * tensor}[how]
 
 
 def spill_folder() -> Path:

@@ -193,7 +193,7 @@ def run_original(
         raise UsageError("a bundle is verified with its class", hint="give --class and --inputs")
     room = Room.find(output)
     if room.spill_bytes is not None:
-        progress.notice("The model does not fit in memory, so each side runs from disk")
+        progress.notice("The model does not fit in memory, so it runs from disk")
     with trials_for(output) as trials:
         settings = {
             "round_to": output.rounded_to,

@@ -22,17 +22,19 @@ class Room:
 
     side_by_side: bool
     spill_bytes: int | None = None
-    """Where even one side does not fit, so that each runs from disk, the space that this takes."""
+    """Where even the original alone does not fit, so that it runs from disk, the space it takes."""
 
     @classmethod
     def find(cls, output: Output) -> Self:
         sizes = {name: tensor.size for name, tensor in output.tensors.items()}
-        needed, free = memory.needed_for(sum(sizes.values())), memory.available()
-        if needed <= free:
-            return cls(side_by_side=2 * needed <= free)
-        reference = output.conversion.reference
+        reference, free = output.conversion.reference, memory.available()
+        parameters = sum(sizes.values())
+        copies = 2 if reference and reference.is_float64 else 1
+        if (needed := memory.needed_for(copies * parameters)) <= free:
+            return cls(side_by_side=needed + memory.needed_for(parameters) <= free)
         if reference and reference.from_disk:
-            needed = min(needed, memory.needed_from_disk(sizes, reference.from_disk))
+            at_once = memory.wide_at_once(sizes, reference.from_disk)
+            needed = min(needed, memory.needed_for(copies * at_once))
         if needed > free:
             raise RuntimeSetupError(
                 f"the original needs about {needed / 1e9:.1f} GB of memory to run, "

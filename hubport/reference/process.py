@@ -69,6 +69,8 @@ class Reference:
     """What the worker is asked, as JSON values and paths. See `workers/wire.py`."""
     from_disk: FromDisk | None = None
     """How it runs an original that does not fit in memory, if it can."""
+    is_float64: bool = False
+    """Whether it computes in float64, and so takes twice the memory."""
 
     def foreign_files(self) -> list[Path]:
         """The code of a worker that is not hubport's own, and the pins of such a runtime."""

@@ -5,8 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from hubport import RuntimeSetupError, UsageError, convert, inspect
+from hubport import Recipe, RuntimeSetupError, UsageError, convert, inspect
 from hubport.parity import converted, memory
+from hubport.pipeline.planning import plan
+from hubport.pipeline.room import Room
+from hubport.pull import pull
 from hubport.reference.process import Worker
 
 
@@ -33,6 +36,18 @@ def test_an_original_that_cannot_fit_is_refused_before_the_work(example, out, mo
     with pytest.raises(RuntimeSetupError, match=r"needs about 1\.0 GB .* 0\.5 GB are free"):
         convert(example, out)
     assert list(out.parent.iterdir()) == []
+
+
+def test_an_original_in_float64_runs_from_disk_where_only_float32_would_fit(forged, monkeypatch):
+    output = plan(pull(forged("fairseq_s2t") / "recogniser"), Recipe())
+    parameters = output.summary().parameters
+
+    def room_with(values):
+        monkeypatch.setenv("HUBPORT_MEMORY", str(memory.needed_for(values)))
+        return Room.find(output)
+
+    assert room_with(2 * parameters).spill_bytes is None
+    assert room_with(2 * parameters - 1).spill_bytes
 
 
 def test_a_disk_without_room_is_refused_before_the_work(cli, example, out, monkeypatch):

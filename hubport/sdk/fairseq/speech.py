@@ -100,7 +100,9 @@ class SpeechModel:
             rules=rules,
             roles=self.architecture.roles(draft.settings, suffix),
             target=Target(f"AutoModel{suffix}"),
-            reference=Reference(self.runtime, self.reference, request, from_disk="mapped"),
+            reference=Reference(
+                self.runtime, self.reference, request, from_disk="mapped", is_float64=True
+            ),
         )
 
 

@@ -140,7 +140,7 @@ class SpeechToText:
             rules=[rules, stack.LEFTOVERS],
             roles=roles,
             target=Target("AutoModelForSpeechSeq2Seq", vocabulary.aliases),
-            reference=Reference(*reference, request, from_disk="mapped"),
+            reference=Reference(*reference, request, from_disk="mapped", is_float64=True),
         )
 
     def _plan_tokenizer(self) -> tuple[Vocabulary, int | None]:

@@ -35,8 +35,15 @@ def build(
     allow_missing: bool = False,
     allow_unexpected: bool = False,
 ) -> Model:
-    model, name = model_class(**arguments_of(bundle)), model_class.__name__
+    model = model_class(**arguments_of(bundle))
     state = {key: _as_torch(tensor) for key, tensor in bundle.tensors.items()}
+    return filled(model, state, allow_missing=allow_missing, allow_unexpected=allow_unexpected)
+
+
+def filled(
+    model: Model, state: Any, *, allow_missing: bool = False, allow_unexpected: bool = False
+) -> Model:
+    name = type(model).__name__
     try:
         missing, unexpected = model.load_state_dict(state, strict=False)
     except RuntimeError as misfit:

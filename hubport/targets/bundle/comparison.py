@@ -19,7 +19,7 @@ from hubport.reference.workers.devices import Device, beside
 from hubport.reference.workers.mapped_class import MappedClass
 from hubport.reference.workers.recording import Batch, Recording
 from hubport.sources.bundle import Bundle
-from hubport.sources.bundle.loading import arguments_of, build
+from hubport.sources.bundle.loading import arguments_of, filled
 from hubport.targets.library import Compare
 
 
@@ -53,11 +53,13 @@ def _judge(
 
 
 def _build(model_class: Any, folder: Path) -> Any:
-    bundle = Bundle.in_folder(folder)
+    """The file is mapped, since a copy of its tensors beside the model might not fit."""
+    construct = partial(model_class, **arguments_of(Bundle.in_folder(folder)))
+    weights = load_file(folder / WEIGHTS_NAME)
     if not memory.is_too_large(folder):
-        return build(model_class, bundle)
-    on_disk = MappedClass(partial(model_class, **arguments_of(bundle)), memory.new_spill())
-    on_disk.load(load_file(folder / WEIGHTS_NAME))
+        return filled(construct(), weights)
+    on_disk = MappedClass(construct, memory.new_spill())
+    on_disk.load(weights)
     return on_disk.model.eval()
 
 
