@@ -3,6 +3,7 @@
 import shutil
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from hubport import Recipe, RuntimeSetupError, UsageError, convert, inspect
@@ -11,6 +12,7 @@ from hubport.pipeline.planning import plan
 from hubport.pipeline.room import Room
 from hubport.pull import pull
 from hubport.reference.process import Worker
+from hubport.reference.workers import spill
 
 
 @pytest.fixture
@@ -48,6 +50,16 @@ def test_an_original_in_float64_runs_from_disk_where_only_float32_would_fit(forg
 
     assert room_with(2 * parameters).spill_bytes is None
     assert room_with(2 * parameters - 1).spill_bytes
+
+
+@pytest.mark.parametrize("stored", [np.float32, np.float16])
+def test_tensorflow_can_use_kept_weights_without_a_copy(stored):
+    values = np.arange(40, dtype=stored)
+
+    for start in range(20):
+        kept = spill.kept(values[start:], np.float32)
+
+        assert (kept.ctypes.data % 64, kept.tolist()) == (0, values[start:].tolist())
 
 
 def test_a_disk_without_room_is_refused_before_the_work(cli, example, out, monkeypatch):

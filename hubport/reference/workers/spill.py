@@ -16,6 +16,11 @@ from .wire import File
 
 FILE_BYTES = 1 << 28
 """Arrays share files of at least this size, since each open one takes a descriptor."""
+ALIGNMENT = 64
+"""TensorFlow copies an array that it is fed unless its address is a multiple of this.
+
+A graph is fed all its weights at once, so their copies would double the memory that it takes.
+"""
 
 
 class Spill:
@@ -26,7 +31,7 @@ class Spill:
         self._free = np.empty(0, np.uint8)
 
     def empty(self, shape: Any, dtype: Any) -> Any:
-        """It starts on a page, as TensorFlow needs in order to use an array without a copy."""
+        """It starts on a page, and so has the `ALIGNMENT`."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if size > len(self._free):
             self._free = self._new_file(max(size, FILE_BYTES))
@@ -48,9 +53,16 @@ current: Spill | None = None
 
 
 def kept(array: Any, dtype: Any = None) -> Any:
-    """`array`, in `dtype` if that is given. If memory is short it is a copy on disk."""
-    if current is None:
-        return np.asarray(array, dtype)
-    spilled = current.empty(array.shape, array.dtype if dtype is None else dtype)
-    spilled[...] = array
-    return spilled
+    """The values of `array`, in `dtype` if that is given, and on disk if memory is short."""
+    dtype = array.dtype if dtype is None else dtype
+    if current is None and dtype == array.dtype and not array.ctypes.data % ALIGNMENT:
+        return array
+    copy = (current.empty if current else _aligned)(array.shape, dtype)
+    copy[...] = array
+    return copy
+
+
+def _aligned(shape: Any, dtype: Any) -> Any:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    return room[-room.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)
