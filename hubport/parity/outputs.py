@@ -97,9 +97,12 @@ def _incomparable(converted: Tables, original: Tables) -> str | None:
 def _tolerances(outputs: Sequence[Output]) -> list[Array]:
     """For each batch, a tolerance for each of its values."""
     largest = max(1.0, *(float(np.abs(output.values).max()) for output in outputs))
+
+    def allowed(peaks: Array) -> Array:
+        return RELATIVE_TOLERANCE * np.clip(HEADROOM * peaks.astype(float), 1.0, largest)
+
     peaks = (output.peaks or Peaks.of(output.values) for output in outputs)
-    nearby = (np.minimum.outer(each.rows, each.columns).astype(float) for each in peaks)
-    return [RELATIVE_TOLERANCE * np.clip(HEADROOM * each, 1.0, largest) for each in nearby]
+    return [np.minimum.outer(allowed(each.rows), allowed(each.columns)) for each in peaks]
 
 
 def _tolerance_used(ours: Tables, theirs: Tables, tolerances: Tables) -> Array:
