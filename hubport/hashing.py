@@ -9,15 +9,16 @@ from pathlib import Path
 from threading import Thread
 from typing import TypeVar
 
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 32 << 20
 
 Result = TypeVar("Result")
 
 
 def sha256_of(path: Path) -> str:
     """In large blocks: after each, a thread must wait for its turn at the interpreter."""
-    digest, block = hashlib.sha256(), memoryview(bytearray(_BLOCK_BYTES))
     with path.open("rb", buffering=0) as file:
+        size = min(_BLOCK_BYTES, os.fstat(file.fileno()).st_size or _BLOCK_BYTES)
+        digest, block = hashlib.sha256(), memoryview(bytearray(size))
         while count := file.readinto(block):
             digest.update(block[:count])
     return digest.hexdigest()
