@@ -3,9 +3,10 @@
 python -m tests.parity.narrow_graphs mesh|saved, with both TensorFlow runtimes on the path.
 """
 
-import resource
+import re
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -39,8 +40,8 @@ def run_saved_graph(matrix):
 
 
 def peak_bytes():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    """Not by `getrusage`, whose peak starts from that of the process which started this one."""
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 if __name__ == "__main__":

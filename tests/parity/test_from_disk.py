@@ -29,6 +29,8 @@ from tests.tampering import editing_weights
 
 HALF, SINGLE, DOUBLE = torch.float16, torch.float32, torch.float64
 
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
 
 def resaved(source, folder, *, half=False, zipped=True):
     """Halving each tensor by itself also stores a tied table twice, as people's scripts do."""
@@ -145,6 +147,7 @@ def last_line_of(arguments, *runtimes):
     return subprocess.check_output(command, cwd=ROOT, env=environment, text=True).splitlines()[-1]
 
 
+@needs_proc
 @pytest.mark.parametrize("graph", ["mesh", "saved"])
 def test_a_graph_widens_one_matrix_at_a_time(graph):
     arguments = ["-m", "tests.parity.narrow_graphs", graph]
@@ -247,7 +250,7 @@ def is_in_a_file(tensor):
     return any(start <= tensor.data_ptr() < stop for start, stop in spans)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's mappings")
+@needs_proc
 def test_a_class_holds_no_matrix_in_memory_and_none_stays_wide():
     stored = bundle_model.Stack().half().state_dict()
     on_disk = MappedClass(bundle_model.Stack, memory.new_spill())
