@@ -99,7 +99,8 @@ def _tolerances(outputs: Sequence[Output]) -> list[Array]:
     largest = max(1.0, *(float(np.abs(output.values).max()) for output in outputs))
 
     def allowed(peaks: Array) -> Array:
-        return RELATIVE_TOLERANCE * np.clip(HEADROOM * peaks.astype(float), 1.0, largest)
+        scales: Array = np.clip(HEADROOM * peaks.astype(float), 1.0, largest)
+        return RELATIVE_TOLERANCE * scales
 
     peaks = (output.peaks or Peaks.of(output.values) for output in outputs)
     return [np.minimum.outer(allowed(each.rows), allowed(each.columns)) for each in peaks]
