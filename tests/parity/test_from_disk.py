@@ -124,10 +124,8 @@ def test_a_reference_that_cannot_run_from_disk_is_refused(forged, out, short_of_
         convert(forged("keras_dozen") / "bert", out)
 
 
-@pytest.mark.parametrize("source", ["tf1_t5/t5", "tf1_bert/bert-half"])
-def test_a_graph_computes_the_same_from_half_precision_on_disk(
-    forged, out, short_of_memory, source
-):
+@pytest.mark.parametrize("source", ["tf1_t5/t5", "tf1_bert/bert-half", "tf1_xlnet/xlnet"])
+def test_a_graph_computes_the_same_from_disk(forged, out, short_of_memory, source):
     module, name = source.split("/")
     convert(forged(module) / name, out)
     usual = recorded(out)
