@@ -110,10 +110,9 @@ class Worker:
             )
         # On a full disk the worker may not have been able to say so.
         if os.strerror(errno.ENOSPC) in cause or not shutil.disk_usage(self.scratch).free:
-            variable = "HUBPORT_CACHE" if self.is_from_disk else "TMPDIR"
             raise RuntimeSetupError(
                 f"the original ran out of disk space in {self.scratch.parent}",
-                hint=f"{variable} moves its scratch folder",
+                hint=f"{_scratch_variable(self.is_from_disk)} moves its scratch folder",
             )
         hint = _NEEDS_MEMORY if self.is_from_disk else _WAY_FORWARD
         raise RuntimeSetupError(f"the original could not run: {cause}", hint=hint)
@@ -133,6 +132,7 @@ def start_worker(
     path = [] if python else _import_path(reference.runtime, progress)
     # A worker may copy weights into its folder, and the system's temporary one may lie in memory.
     spill = cast(Path | None, reference.request.get("spill"))
+    is_from_disk = spill is not None
     with ExitStack() as stack:
         try:
             scratch = stack.enter_context(scratch_folder("hubport-reference-", spill))
@@ -145,10 +145,16 @@ def start_worker(
             reason = error.args[0][0][-1] if isinstance(error, shutil.Error) else error
             raise RuntimeSetupError(
                 f"cannot write the original's temporary files: {reason}",
-                hint="make room for them, or set TMPDIR to another folder",
+                hint=f"make room for them, or set {_scratch_variable(is_from_disk)} "
+                "to another folder",
             ) from error
         stack.callback(process.kill)
-        yield Worker(process, scratch, is_from_disk=spill is not None)
+        yield Worker(process, scratch, is_from_disk)
+
+
+def _scratch_variable(is_from_disk: bool) -> str:
+    """The environment variable that decides where a worker's folder lies."""
+    return "HUBPORT_CACHE" if is_from_disk else "TMPDIR"
 
 
 def _copy_code(worker: str, scratch: Path) -> None:

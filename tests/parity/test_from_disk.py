@@ -117,6 +117,16 @@ def test_only_the_layer_that_runs_is_widened(tmp_path):
     assert [*seen, dtypes()] == [[HALF, SINGLE, HALF], [HALF, DOUBLE, HALF], [HALF] * 3]
 
 
+def test_a_worker_that_cannot_write_names_the_cache(tmp_path):
+    reference = process.Reference(None, "hubport.none", {"spill": tmp_path / "missing"})
+
+    with (
+        pytest.raises(RuntimeSetupError, match="set HUBPORT_CACHE"),
+        process.start_worker(reference),
+    ):
+        pass
+
+
 def test_a_reference_that_cannot_run_from_disk_is_refused(forged, out, short_of_memory):
     short_of_memory()
 
